@@ -1,0 +1,1 @@
+"""Metric learning with one metric, several metrics, or stochastic outcomes."""
