@@ -1,0 +1,1 @@
+"""Experiments too long for a chapter. `make results NAME=<module>` runs one into book/results."""

@@ -1,0 +1,3 @@
+"""Plots of fitted models and of results. Each draws on ``ax``, or a new figure, and returns it."""
+
+__all__: list[str] = []
