@@ -1,0 +1,39 @@
+title: Metric learning, one metric and many
+author: The mmlbook authors
+copyright: "2026"
+only_build_toc_files: true
+exclude_patterns: [_build, ".*", "**.ipynb_checkpoints", tests, README.md]
+
+execute:
+  execute_notebooks: "off" # `make book` turns it on, through book/_ext/execution.py.
+  timeout: 1200
+
+bibtex_bibfiles: [book/references.bib]
+
+launch_buttons:
+  notebook_interface: jupyterlab
+
+sphinx:
+  recursive_update: true
+  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx.ext.viewcode]
+  local_extensions:
+    execution: book/_ext
+    repo_links: book/_ext
+  config:
+    html_static_path: [book/_static]
+    mathjax_path: mathjax/tex-svg-full.js
+    mathjax3_config:
+      svg: { fontCache: global }
+    nb_ipywidgets_js: {} # The default loads scripts from other hosts.
+    nb_merge_streams: true
+    bibtex_reference_style: author_year
+    bibtex_default_style: plain
+    autodoc_typehints: none
+    autodoc_member_order: bysource
+    napoleon_google_docstring: false
+    napoleon_use_ivar: true
+    napoleon_use_rtype: false
+    toc_object_entries_show_parents: hide
+    html_context: { default_mode: light }
+    html_theme_options:
+      navbar_persistent: [] # Otherwise there are two search bars.

@@ -1,0 +1,67 @@
+"""The package's layers, and what importing it costs."""
+
+import ast
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import mmlbook
+
+PACKAGE = Path(mmlbook.__file__).parent
+FOUNDATION = {"kernels", "core"}
+MAY_IMPORT = {
+    "kernels": set(),
+    "core": {"kernels"},
+    "single": FOUNDATION,
+    "stochastic": FOUNDATION,
+    "multi": FOUNDATION | {"single", "stochastic"},
+    "features": FOUNDATION,
+    "datasets": FOUNDATION | {"features"},
+    "simulation": FOUNDATION | {"features"},
+    "evaluation": FOUNDATION | {"features", "datasets", "simulation"},
+}
+MAY_IMPORT["plotting"] = set(MAY_IMPORT)
+EXTRAS = {"pandas", "simpy", "dask", "distributed"}
+SOURCES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.glob("*/**/*.py"))
+
+
+def imported_names(source, nodes):
+    """Yield the absolute dotted name of everything that ``nodes`` import."""
+    package = ".".join(("mmlbook", *source.parent.parts))
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("source", SOURCES, ids=str)
+def test_a_module_imports_only_from_the_layers_below(source):
+    layer = source.parts[0]
+    tree = ast.parse((PACKAGE / source).read_text(encoding="utf-8"))
+    names = [name.split(".") for name in imported_names(source, ast.walk(tree))]
+    layers = {name[1] for name in names if name[0] == "mmlbook" and len(name) > 1}
+    assert layers <= MAY_IMPORT[layer] | {layer}
+    assert layer == "plotting" or all(name[0] != "matplotlib" for name in names)
+    at_import = {name.split(".")[0] for name in imported_names(source, tree.body)}
+    assert not at_import & EXTRAS
+
+
+def test_importing_compiles_nothing_and_needs_neither_matplotlib_nor_an_extra():
+    # scikit-learn loads pandas when it can, so the extras are hidden rather than looked for.
+    script = f"""
+import sys
+sys.modules.update(dict.fromkeys({sorted(EXTRAS)} + ["matplotlib"]))
+import mmlbook, mmlbook.datasets, mmlbook.evaluation, mmlbook.features, mmlbook.simulation
+from numba.extending import is_jitted
+modules = [module for name, module in sys.modules.items() if name.startswith("mmlbook")]
+kernels = [value for module in modules for value in vars(module).values() if is_jitted(value)]
+assert kernels
+assert not [kernel for kernel in kernels if kernel.signatures]
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
