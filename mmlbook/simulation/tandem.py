@@ -1,0 +1,231 @@
+"""A tandem queue with blocking: a compiled simulator, and exact answers from its Markov chain."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from scipy.sparse.linalg import expm_multiply, spsolve
+
+from mmlbook.kernels.jit import jit
+from mmlbook.simulation.trajectory import Trajectory
+from mmlbook.stochastic.counts import distinct_rows
+
+_MAX_EXACT_STATES = 5000
+
+
+@dataclass(frozen=True)
+class TandemQueue:
+    """Stations in a row, each with a few servers and a finite first-come-first-served buffer.
+
+    Customers arrive in a Poisson stream and are lost if the first station is full. Service times
+    are exponential. While a station is full, the one before it is blocked: its servers keep
+    their customers but pause. A customer's wait is the whole time from arrival to departure.
+
+    The state has two columns per station: the queue, and the servers that hold a customer.
+    The defaults give 4 columns and 36 states, as in the example of Laidler et al., whose own
+    parameters are not published. Exact answers are refused beyond 5,000 states.
+
+    Parameters
+    ----------
+    arrival_rate : float
+        Arrivals per unit of time.
+    service_rates : tuple of float
+        The rate of one server, for each station.
+    servers, buffer : int
+        The servers, and the places in the queue, at each station.
+    """
+
+    arrival_rate: float = 1.6
+    service_rates: tuple[float, ...] = (1.0, 1.0)
+    servers: int = 2
+    buffer: int = 3
+
+    def __post_init__(self) -> None:
+        rates = np.append(self.service_rates, self.arrival_rate)
+        if np.ndim(self.service_rates) != 1 or len(rates) < 2:
+            raise ValueError("service_rates must hold a rate for each station.")
+        if not (np.isfinite(rates) & (rates > 0)).all():
+            raise ValueError("arrival_rate and service_rates must be positive and finite.")
+        for name, least in ("servers", 1), ("buffer", 0):
+            value = getattr(self, name)
+            if not isinstance(value, int | np.integer) or value < least:
+                raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """The names of the columns of a state."""
+        stations = range(1, len(self.service_rates) + 1)
+        return tuple(f"{what}_{s}" for s in stations for what in ("queue", "busy"))
+
+    @property
+    def states(self) -> NDArray:
+        """Every possible state, sorted, of shape (m, d)."""
+        return self._features(np.array(self._occupancies()))
+
+    def simulate(self, duration: float, random_state: int | None = None) -> Trajectory:
+        """Run the queue from empty for `duration` units of time, and return its log."""
+        if not 0 < duration < np.inf:
+            raise ValueError(f"duration must be positive and finite, not {duration!r}.")
+        rng = np.random.default_rng(random_state)
+        arrivals = np.sort(rng.uniform(0, duration, rng.poisson(self.arrival_rate * duration)))
+        work = rng.exponential(size=(len(arrivals), len(self.service_rates))) / self.service_rates
+        times, occupancy, admitted, departures = _run(
+            arrivals, work, self.servers, self.servers + self.buffer, float(duration)
+        )
+        states = self._features(occupancy)
+        return Trajectory(
+            times, states, self.feature_names, arrivals[admitted], departures[admitted]
+        )
+
+    def exact_reached_within(self, X: ArrayLike, condition: ArrayLike, horizon: float) -> NDArray:
+        """Return the chance, from each state in `X`, that a condition holds within `horizon`.
+
+        `condition` says whether it holds in each of `states`. The answer is a matrix exponential
+        of the chain in which those states are absorbing.
+        """
+        nodes = self._occupancies()
+        holds = np.asarray(condition, dtype=bool)
+        if holds.shape != (len(nodes),):
+            raise ValueError(f"condition needs a value for each of the {len(nodes)} states.")
+        number = {n: i for i, n in enumerate(nodes)}
+        moves = [
+            [] if absorbing else [(number[after], rate) for _, after, rate in self._moves(n)]
+            for n, absorbing in zip(nodes, holds, strict=True)
+        ]
+        return _evolve(_generator(moves), holds, horizon)[self._locate(X)]
+
+    def exact_mean_wait(self, X: ArrayLike) -> NDArray:
+        """Return the expected wait of a customer who finds each state in `X`, by a linear solve."""
+        generator, start = self._follow_customer(X)
+        return np.atleast_1d(spsolve(-generator, np.ones(generator.shape[0])))[start]
+
+    def exact_wait_cdf(self, X: ArrayLike, wait: float) -> NDArray:
+        """Return the chance that a customer who finds each state in `X` leaves within `wait`."""
+        generator, start = self._follow_customer(X)
+        return 1 - _evolve(generator, np.ones(generator.shape[0]), wait)[start]
+
+    def _occupancies(self) -> list[tuple[int, ...]]:
+        levels = [int(self.servers + self.buffer + 1)] * len(self.service_rates)
+        if prod(levels) > _MAX_EXACT_STATES:
+            raise ValueError(
+                f"This queue has {prod(levels):,} states, and exact answers stop at "
+                f"{_MAX_EXACT_STATES:,}: use fewer stations or places, or simulate."
+            )
+        return list(product(*map(range, levels)))
+
+    def _features(self, occupancy: NDArray) -> NDArray:
+        busy = np.minimum(occupancy, self.servers)
+        return np.stack([occupancy - busy, busy], axis=2).reshape(len(occupancy), -1)
+
+    def _locate(self, X: ArrayLike) -> NDArray:
+        """Return the place of each row of `X` in `states`."""
+        known, rows = self.states, np.asarray(X, dtype=np.float64)
+        if rows.shape[1:] == known.shape[1:]:
+            distinct, place = distinct_rows(np.vstack([known, rows]))
+            if len(distinct) == len(known):
+                return place[len(known) :]
+        raise ValueError(f"X must hold states of this queue, with columns {self.feature_names}.")
+
+    def _moves(self, n: tuple[int, ...]) -> Iterator[tuple[int, tuple[int, ...], float]]:
+        """Yield (the station that a customer leaves, or -1; the next occupancy; the rate)."""
+        for s in range(-1, len(n)):
+            rate = self.arrival_rate if s < 0 else self.service_rates[s] * min(n[s], self.servers)
+            after = tuple(count - (k == s) + (k == s + 1) for k, count in enumerate(n))
+            if rate and max(after) <= self.servers + self.buffer:
+                yield s, after, rate
+
+    def _follow_customer(self, X: ArrayLike) -> tuple[sparse.csc_array, NDArray]:
+        """Return the chain on (occupancy, a customer's station, those ahead there), and starts."""
+        occupancies = self._occupancies()
+        nodes = [(n, s, ahead) for n in occupancies for s in range(len(n)) for ahead in range(n[s])]
+        number = {node: i for i, node in enumerate(nodes)}
+
+        def moves(n: tuple[int, ...], station: int, ahead: int) -> Iterator[tuple[int, float]]:
+            for s, after, rate in self._moves(n):
+                if s != station:
+                    yield number[after, station, ahead], rate
+                    continue
+                busy = min(n[s], self.servers)
+                for server in range(busy):
+                    if server != ahead:
+                        yield number[after, s, ahead - (server < ahead)], rate / busy
+                    else:  # Our customer moves on, or leaves the chain from the last station.
+                        yield number[after, s + 1, n[s + 1]] if s + 1 < len(n) else -1, rate / busy
+
+        starts = [number.get(((n[0] + 1, *n[1:]), 0, n[0]), -1) for n in occupancies]
+        start = np.array(starts)[self._locate(X)]
+        if (start < 0).any():
+            raise ValueError(
+                "A customer who finds the first station full is lost, and has no wait."
+            )
+        return _generator([list(moves(*node)) for node in nodes]), start
+
+
+def _generator(moves: list[list[tuple[int, float]]]) -> sparse.csc_array:
+    """Build a rate matrix from each node's (target, rate) pairs; target -1 leaves the chain."""
+    matrix = sparse.dok_array((len(moves), len(moves)))
+    for node, options in enumerate(moves):
+        for target, rate in options:
+            matrix[node, node] -= rate
+            if target >= 0:
+                matrix[node, target] += rate
+    return matrix.tocsc()
+
+
+def _evolve(generator: sparse.csc_array, indicator: NDArray, time: float) -> NDArray:
+    if not 0 <= time < np.inf:
+        raise ValueError(f"The time must be finite and not negative, not {time!r}.")
+    return np.clip(expm_multiply(generator * time, indicator.astype(np.float64)), 0, 1)
+
+
+@jit
+def _run(
+    arrivals: NDArray, work: NDArray, servers: int, capacity: int, end: float
+) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """Play out the events. Each customer has their own clock: the `work` left at each station."""
+    n, stations = work.shape
+    times = np.zeros(n * (stations + 1) + 2)
+    occupancy = np.zeros((len(times), stations), np.int64)
+    admitted = np.zeros(n, np.bool_)
+    departures = np.full(n, np.nan)
+    line = np.zeros((stations, capacity), np.int64)
+    count = np.zeros(stations + 1, np.int64)  # The extra station is the exit, which is never full.
+    now, coming, logged = 0.0, 0, 1
+    while True:
+        due = arrivals[coming] if coming < n else end
+        step, station, server = max(due - now, 0.0), -1, 0
+        for s in range(stations):
+            for k in range(min(count[s], servers) if count[s + 1] < capacity else 0):
+                if work[line[s, k], s] < step:
+                    step, station, server = work[line[s, k], s], s, k
+        for s in range(stations):
+            for k in range(min(count[s], servers) if count[s + 1] < capacity else 0):
+                work[line[s, k], s] -= step
+        if station >= 0:
+            now = min(now + step, due)
+            customer = line[station, server]
+            count[station] -= 1
+            for k in range(server, count[station]):
+                line[station, k] = line[station, k + 1]
+        else:
+            now, customer = due, coming
+            coming += 1
+            if customer < n:
+                if count[0] == capacity:
+                    continue
+                admitted[customer] = True
+        if station + 1 == stations:
+            departures[customer] = now
+        elif customer < n:
+            line[station + 1, count[station + 1]] = customer
+            count[station + 1] += 1
+        times[logged] = now
+        for s in range(stations):
+            occupancy[logged, s] = count[s]
+        logged += 1
+        if customer == n:
+            return times[:logged], occupancy[:logged], admitted, departures

@@ -1,0 +1,1 @@
+"""Learners for states that repeat and outcomes that are random."""
