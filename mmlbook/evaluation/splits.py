@@ -1,0 +1,86 @@
+"""Repeated random splits, with missing values filled in from the training part."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import train_test_split
+from sklearn.utils import check_X_y
+
+from mmlbook.datasets.benchmarks import load_benchmark
+
+Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+_WILT_TRAINING_ROWS = 4339
+
+
+def repeated_splits(
+    X: ArrayLike, y: ArrayLike, n_splits: int = 20, *, test_size: float = 0.3, random_state: int = 0
+) -> Iterator[Split]:
+    """Yield ``X_train, X_test, y_train, y_test`` for each of several random splits.
+
+    This is the protocol of Guo et al. (2023), so the splits are not stratified. A NaN becomes
+    the median of its column in the training part. Units are left as they are, since the learners
+    standardise inside ``fit``.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    y : array-like of shape (n,)
+    n_splits : int, default=20
+    test_size : float, default=0.3
+    random_state : int, default=0
+        Split ``i`` is scikit-learn's ``train_test_split`` with the seed ``random_state + i``.
+    """
+    X, y = _checked(X, y)
+    return (
+        _take(X, y, *_random_rows(len(y), test_size, random_state + i)) for i in range(n_splits)
+    )
+
+
+def benchmark_split(name: str, seed: int = 0) -> Split:
+    """Return ``X_train, X_test, y_train, y_test`` for one 70/30 split of a benchmark set.
+
+    It is split number `seed` of `repeated_splits`. Wilt has one published split, of 4,339 and
+    500 rows, which every seed gives.
+
+    Examples
+    --------
+    >>> X_train, X_test, y_train, y_test = benchmark_split("letter", 0)
+    >>> X_train.shape
+    (14000, 16)
+    """
+    X, y = load_benchmark(name)
+    if name.lower() == "wilt":
+        return _take(X, y, *np.split(np.arange(len(y)), [_WILT_TRAINING_ROWS]))
+    return next(repeated_splits(X, y, 1, random_state=seed))
+
+
+def _checked(X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return `X` as float64 with NaN for what is missing, or name the column that is text."""
+    if hasattr(X, "iloc") and X.ndim == 2:
+        columns = np.empty(X.shape)
+        for j, name in enumerate(X.columns):
+            try:
+                columns[:, j] = X.iloc[:, j].to_numpy(dtype=np.float64, na_value=np.nan)
+            except (TypeError, ValueError) as error:
+                raise ValueError(
+                    f"Column {name!r} is not numeric. Drop it, or encode it first, for example "
+                    "with pandas.get_dummies."
+                ) from error
+        X = columns
+    return check_X_y(X, y, dtype=np.float64, order="C", ensure_all_finite="allow-nan")
+
+
+def _random_rows(n: int, test_size: float, seed: int) -> list[np.ndarray]:
+    return train_test_split(np.arange(n), test_size=test_size, random_state=seed)
+
+
+def _take(X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> Split:
+    X_train, X_test = X[train], X[test]
+    if np.isnan(X).any():
+        imputer = SimpleImputer(strategy="median", keep_empty_features=True).fit(X_train)
+        X_train, X_test = imputer.transform(X_train), imputer.transform(X_test)
+    return X_train, X_test, y[train], y[test]
