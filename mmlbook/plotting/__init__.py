@@ -1,3 +1,15 @@
 """Plots of fitted models and of results. Each draws on ``ax``, or a new figure, and returns it."""
 
-__all__: list[str] = []
+from mmlbook.plotting.models import (
+    plot_decision_regions,
+    plot_fusion_path,
+    plot_local_metrics,
+    plot_loss_curve,
+)
+
+__all__ = [
+    "plot_decision_regions",
+    "plot_fusion_path",
+    "plot_local_metrics",
+    "plot_loss_curve",
+]

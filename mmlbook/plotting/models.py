@@ -1,0 +1,252 @@
+"""Pictures of a fitted learner."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from matplotlib.patches import Ellipse
+from matplotlib.ticker import LogFormatter, MaxNLocator
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array, check_consistent_length, check_scalar, column_or_1d
+from sklearn.utils.validation import check_is_fitted
+
+from mmlbook.plotting._style import colour, get_axes, label_axes, legend, line_style, point_style
+
+_MAX_ELONGATION = 8.0
+_MAX_LEGEND = 12
+
+
+def plot_fusion_path(
+    model: Any, X: ArrayLike | None = None, y: ArrayLike | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Plot accuracy against the number of metrics, and mark the step that ``fit`` chose.
+
+    This is Figure 1 of Guo et al. (2023), with the training-side estimate added. Nothing is
+    refitted. Choosing a step from the test curve would make its accuracy optimistic.
+
+    Parameters
+    ----------
+    model : MMLLMF or FusedNCA
+        Fitted.
+    X, y : array-like, optional
+        Test data, scored at every step.
+    ax : Axes, optional
+    """
+    path = _fitted(model, "path_", "a fusion path")
+    if (X is None) != (y is None):
+        raise ValueError("Give both X and y, or neither.")
+    curves = {"estimate from training data": np.asarray(path.scores)}
+    if X is not None:
+        curves["test data"] = model.score_path(X, y)
+    curves = {name: curve for name, curve in curves.items() if np.isfinite(curve).any()}
+    if not curves:
+        raise ValueError("This model did not score its path while fitting. Give X and y.")
+
+    ax = get_axes(ax)
+    handles = [
+        ax.plot(path.n_metrics, curve, **(point_style(i) | line_style(i)), markersize=4)[0]
+        for i, curve in enumerate(curves.values())
+    ]
+    handles.append(ax.axvline(model.n_metrics_, color="0.4", linestyle=":"))
+    ax.set_xscale("log")
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.xaxis.set_minor_formatter(LogFormatter())
+    label_axes(ax, "number of metrics", "accuracy")
+    legend(ax, handles, [*curves, f"chosen: {model.n_metrics_}"])
+    return ax
+
+
+def plot_local_metrics(
+    model: Any,
+    X: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    features: Sequence[int | str] = (0, 1),
+    n_ellipses: int = 25,
+    same_area: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the data, and around some rows the ellipse of points that are equally far from it.
+
+    An ellipse is short along the directions that the metric stresses. With more than two
+    features it is a section: the other features stay at the row's own values. No ellipse is drawn
+    more than eight times as long as it is wide, so that a metric of rank one stays visible.
+
+    Parameters
+    ----------
+    model : any fitted learner of this package
+    X : array-like of shape (n, d)
+    y : array-like of shape (n,), optional
+        Classes, shown by colour and marker.
+    features : two column numbers or names, default=(0, 1)
+    n_ellipses : int, default=25
+        They go to rows that are spread evenly over the picture.
+    same_area : bool, default=True
+        Show shapes only. If False, all the ellipses stand for one distance, so a larger one marks
+        a metric under which everything is nearer; sizes are held within a factor of eight of the
+        median.
+    ax : Axes, optional
+    """
+    local_metrics = _fitted(model, "local_metrics", "local metrics")
+    check_scalar(n_ellipses, "n_ellipses", int, min_val=1)
+    data, columns, names = _plane(X, y, features)
+    points = data[:, columns]
+    span = _span(points)
+    rows = _spread(points / span, n_ellipses)
+    metrics = local_metrics(_like(X, data[rows]))[:, columns][:, :, columns]
+
+    # Work in units of the picture's width and height, whatever the units of the features.
+    values, vectors = np.linalg.eigh(metrics * np.outer(span, span))
+    visible = values[:, 1] > 0
+    rows, values, vectors = rows[visible], values[visible], vectors[visible]
+    radii = np.maximum(values, values[:, 1:] / _MAX_ELONGATION**2) ** -0.5
+    size = np.sqrt(radii.prod(axis=1, keepdims=True))
+    radii /= size
+    if not same_area and len(rows):
+        radii *= np.clip(size / np.median(size), 1 / _MAX_ELONGATION, _MAX_ELONGATION)
+    radii *= min(0.2 / np.sqrt(n_ellipses), 0.08)
+
+    ax = get_axes(ax)
+    _scatter(ax, points, y, names, alpha=0.55)
+    for centre, radius, frame in zip(points[rows], radii, vectors):
+        axes, (long, short), _ = np.linalg.svd(span[:, None] * frame * radius)
+        angle = np.degrees(np.arctan2(axes[1, 0], axes[0, 0]))
+        ax.add_artist(
+            Ellipse(tuple(centre), 2 * long, 2 * short, angle=angle, fill=False, lw=1.3, zorder=3)
+        )
+    return ax
+
+
+def plot_decision_regions(
+    model: Any,
+    X: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    features: Sequence[int | str] = (0, 1),
+    resolution: int = 150,
+    ax: Axes | None = None,
+) -> Axes:
+    """Shade the plane of two features by the predicted class, and plot the data on it.
+
+    Any other features are held at their medians in `X`.
+
+    Parameters
+    ----------
+    model : any fitted classifier
+    X : array-like of shape (n, d)
+    y : array-like of shape (n,), optional
+        Classes, shown by colour and marker.
+    features : two column numbers or names, default=(0, 1)
+    resolution : int, default=150
+        Predictions along each side.
+    ax : Axes, optional
+    """
+    classes = np.asarray(_fitted(model, "classes_", "classes"))
+    check_scalar(resolution, "resolution", int, min_val=2)
+    data, columns, names = _plane(X, y, features)
+    points = data[:, columns]
+    margin = 0.05 * _span(points)
+    low, high = points.min(axis=0) - margin, points.max(axis=0) + margin
+    centres = low + (np.arange(resolution)[:, None] + 0.5) / resolution * (high - low)
+    grid = np.tile(np.median(data, axis=0), (resolution**2, 1))
+    grid[:, columns] = np.stack(np.meshgrid(*centres.T), axis=-1).reshape(-1, 2)
+    predicted = np.searchsorted(classes, model.predict(_like(X, grid)))
+
+    ax = get_axes(ax)
+    shades = to_rgba_array([colour(i) for i in range(len(classes))], alpha=0.25)
+    ax.imshow(
+        shades[predicted.reshape(resolution, resolution)],
+        extent=(low[0], high[0], low[1], high[1]),
+        origin="lower",
+        aspect=ax.get_aspect(),
+        interpolation="nearest",
+    )
+    _scatter(ax, points, y, names, known=classes)
+    return ax
+
+
+def plot_loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot the loss at each iteration of the fit, from ``model.loss_history_``.
+
+    Parameters
+    ----------
+    model : a fitted learner that iterates
+    ax : Axes, optional
+    """
+    history = _fitted(model, "loss_history_", "a loss history")
+    ax = get_axes(ax)
+    ax.plot(history, **line_style(len(ax.lines)), marker="." if len(history) < 30 else None)
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    label_axes(ax, "iteration", "loss")
+    return ax
+
+
+def _fitted(model: Any, attribute: str, description: str) -> Any:
+    check_is_fitted(model)
+    if not hasattr(model, attribute):
+        raise TypeError(f"This plot needs {description}, which {type(model).__name__} lacks.")
+    return getattr(model, attribute)
+
+
+def _plane(
+    X: Any, y: ArrayLike | None, features: Sequence[int | str]
+) -> tuple[np.ndarray, list[int], list[object]]:
+    """Return `X` as an array, and the numbers and names of the two columns to draw."""
+    data = check_array(X, dtype=np.float64, ensure_min_features=2)
+    check_consistent_length(data, y)
+    names = list(getattr(X, "columns", [f"feature {j}" for j in range(data.shape[1])]))
+    numbers = {name: j for j, name in enumerate(names)} | {j: j for j in range(len(names))}
+    columns = [numbers.get(feature, -1) for feature in features]
+    if len(columns) != 2 or -1 in columns or columns[0] == columns[1]:
+        raise ValueError(
+            f"features must name two different columns of X, or number them from 0 to "
+            f"{len(names) - 1}, not {features!r}."
+        )
+    return data, columns, [names[j] for j in columns]
+
+
+def _like(X: Any, rows: np.ndarray) -> Any:
+    """Give `rows` the column names of `X`, so that the model can check them."""
+    return type(X)(rows, columns=X.columns) if hasattr(X, "iloc") else rows
+
+
+def _span(points: np.ndarray) -> np.ndarray:
+    span = np.ptp(points, axis=0)
+    return np.where(span > 0, span, 1.0)
+
+
+def _spread(points: np.ndarray, count: int) -> np.ndarray:
+    """Return up to `count` rows, each the farthest from those before it."""
+    rows = [np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()]
+    gap = np.linalg.norm(points - points[rows[0]], axis=1)
+    while len(rows) < count and gap.any():
+        rows.append(gap.argmax())
+        gap = np.minimum(gap, np.linalg.norm(points - points[rows[-1]], axis=1))
+    return np.array(rows)
+
+
+def _scatter(
+    ax: Axes,
+    points: np.ndarray,
+    y: ArrayLike | None,
+    names: list[object],
+    known: Sequence[Any] | np.ndarray = (),
+    alpha: float = 1.0,
+) -> None:
+    """Draw the points by class; the `known` classes take the first styles, in their order."""
+    label_axes(ax, *names)
+    look: dict[str, Any] = {"s": 14, "linewidths": 0, "alpha": alpha}
+    if y is None:
+        ax.scatter(*points.T, color="0.5", **look)
+        return
+    labels = column_or_1d(y)
+    classes = list(dict.fromkeys([*known, *np.unique(labels)]))
+    handles = [
+        ax.scatter(*points[labels == label].T, **point_style(i), **look)
+        for i, label in enumerate(classes)
+    ]
+    if len(classes) <= _MAX_LEGEND:
+        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+        legend(ax, handles, classes, title="class", handletextpad=0, markerscale=1.5, **place)
