@@ -1,5 +1,10 @@
 """Plots of fitted models and of results. Each draws on ``ax``, or a new figure, and returns it."""
 
+from mmlbook.plotting.comparison import (
+    plot_comparison,
+    plot_critical_difference,
+    plot_score_against_time,
+)
 from mmlbook.plotting.models import (
     plot_decision_regions,
     plot_fusion_path,
@@ -8,8 +13,11 @@ from mmlbook.plotting.models import (
 )
 
 __all__ = [
+    "plot_comparison",
+    "plot_critical_difference",
     "plot_decision_regions",
     "plot_fusion_path",
     "plot_local_metrics",
     "plot_loss_curve",
+    "plot_score_against_time",
 ]
