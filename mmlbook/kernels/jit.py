@@ -20,8 +20,8 @@ def _compiler(**options: Any) -> Callable[[F], F]:
     return decorate
 
 
-#: Compile on first call, with arithmetic in the order written.
-jit = _compiler()
+#: Compile on first call, with arithmetic in the order written, even if the caller regroups.
+jit = _compiler(fastmath=False)
 
 #: The same, but sums may be regrouped, which lets reductions use vector instructions.
 #: Results stay repeatable on one machine, and infinities and NaN keep their meaning.

@@ -1,0 +1,1 @@
+"""What the learners share: input checks, base classes, constraints, fusion and saving."""

@@ -1,0 +1,69 @@
+"""L-BFGS over arrays of any shape."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from sklearn.exceptions import ConvergenceWarning
+from tqdm import tqdm
+
+from .types import Array, Objective
+
+
+def lbfgs(
+    objective: Objective,
+    start: Array,
+    *,
+    max_iter: int,
+    tol: float = 1e-7,
+    non_negative: bool = False,
+    progress: str | None = None,
+) -> tuple[Array, Array]:
+    """Minimise `objective`; return the result, and the loss at the start and after each step.
+
+    It stops once a step lowers the loss by less than `tol` times the larger of the loss and 1.
+    `progress` is the title of a progress bar.
+    """
+    history: list[float] = []
+
+    def flat(x: Array) -> tuple[float, Array]:
+        loss, gradient = objective(x.reshape(start.shape))
+        if not history:
+            history.append(float(loss))
+        return loss, gradient.ravel()
+
+    def record(intermediate_result: Any) -> None:
+        history.append(float(intermediate_result.fun))
+        if bar is not None:
+            bar.update()
+
+    bar = tqdm(total=max_iter, desc=progress) if progress else None
+    try:
+        result = minimize(
+            flat,
+            start.ravel(),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=[(0, None)] * start.size if non_negative else None,
+            callback=record,
+            options={"maxiter": max_iter, "ftol": tol, "gtol": 1e-9},
+        )
+    finally:
+        if bar is not None:
+            bar.close()
+    return result.x.reshape(start.shape), np.array(history)
+
+
+def warn_if_cut_short(name: str, history: Array, max_iter: int) -> None:
+    """Warn if `max_iter` ended a fit whose last step still made a hundredth of all its progress.
+
+    A cap that only trims the slow tail of a fit acts as a regulariser, and is no cause to warn.
+    """
+    if len(history) > max_iter and history[-2] - history[-1] > (history[0] - history.min()) / 100:
+        warnings.warn(
+            f"{name} stopped at max_iter={max_iter} while its loss was still falling fast. "
+            "Raise max_iter.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )

@@ -1,0 +1,75 @@
+"""Rules for constructor arguments, and the memory limit."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import isfinite
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What an argument may be. Rules combine with ``|``."""
+
+    allows: Callable[[Any], bool]
+    text: str
+
+    def __or__(self, other: "Rule") -> "Rule":
+        return Rule(lambda v: self.allows(v) or other.allows(v), f"{self.text} or {other.text}")
+
+    def check(self, name: str, value: Any) -> None:
+        """Raise a ValueError that names the argument, unless `value` is allowed."""
+        if not self.allows(value):
+            raise ValueError(f"{name} must be {self.text}, not {value!r}.")
+
+
+def number(test: Callable[[Any], bool], text: str, kind: type = Real) -> Rule:
+    """Allow finite numbers that pass `test`."""
+
+    def allows(value: Any) -> bool:
+        if isinstance(value, bool) or not isinstance(value, kind):
+            return False
+        return isfinite(value) and test(value)  # type: ignore[arg-type]
+
+    return Rule(allows, text)
+
+
+def one_of(*options: str | None) -> Rule:
+    """Allow these strings, or None."""
+    text = " or ".join(map(repr, options))
+    return Rule(lambda v: isinstance(v, str | None) and v in options, text)
+
+
+NONE = one_of(None)
+AUTO = one_of("auto")
+FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
+COUNT = number(lambda v: v >= 1, "a positive integer", Integral)
+REAL = number(lambda v: True, "a finite number")
+POSITIVE = number(lambda v: v > 0, "a positive number")
+NON_NEGATIVE = number(lambda v: v >= 0, "a number of at least 0")
+FRACTION = number(lambda v: 0 <= v <= 1, "a number from 0 to 1")
+
+#: Arguments that mean the same in every learner.
+COMMON = {
+    "standardize": FLAG,
+    "n_neighbors": COUNT,
+    "n_components": COUNT | NONE,
+    "max_iter": COUNT,
+    "tol": NON_NEGATIVE,
+    "n_jobs": number(lambda v: v != 0, "a non-zero integer", Integral) | NONE,
+}
+
+REDUCE_FEATURES = "Reduce the features first, as in make_pipeline(PCA(50), model)"
+
+
+def require_memory(floats: float, what: str, remedy: str = REDUCE_FEATURES) -> None:
+    """Refuse a job that needs more than ``MMLBOOK_MAX_GB`` gigabytes, 4 by default."""
+    needed, limit = 8 * floats / 1e9, float(os.environ.get("MMLBOOK_MAX_GB", "4"))
+    if needed > limit:
+        raise ValueError(
+            f"{what} would need about {needed:,.1f} GB of memory, and the limit is {limit:g} GB. "
+            f"{remedy}, or raise the limit with the environment variable MMLBOOK_MAX_GB."
+        )

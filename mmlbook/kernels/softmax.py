@@ -1,0 +1,91 @@
+"""Softmax rows over negative distances, and the likelihood's weights on neighbour lists."""
+
+from math import exp, factorial, log
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .jit import jit_simd
+
+Array = NDArray[Any]
+
+_CUTOFF = 48.0  # exp(-48) is 1e-21. Smaller terms count as 0, so none is ever subnormal.
+_MIDDLE = _CUTOFF / 256
+_TAYLOR = tuple(exp(-_MIDDLE) / factorial(power) for power in range(10, -1, -1))
+
+
+@jit_simd
+def _normalise(D: Array, lowest: Array) -> None:
+    for i in range(D.shape[0]):
+        low, total = lowest[i], 0.0
+        for j in range(D.shape[1]):
+            # exp(-x) = exp(-x / 128)^128, to 13 digits: a polynomial vectorises and exp does not.
+            x = D[i, j] - low
+            near = x < _CUTOFF
+            t = _MIDDLE - (x if near else 0.0) / 128
+            e = _TAYLOR[0]
+            for power in range(1, 11):
+                e = e * t + _TAYLOR[power]
+            for _ in range(7):
+                e *= e
+            e = e if near else 0.0
+            D[i, j] = e
+            total += e
+        if total > 0.0:
+            scale = 1.0 / total
+            for j in range(D.shape[1]):
+                D[i, j] *= scale
+            lowest[i] = low - log(total)
+
+
+def softmin_rows(D: Array) -> Array:
+    """Overwrite each row of `D` with ``softmax(-D)``; return each ``-log sum exp(-D)``.
+
+    Infinite entries get weight 0, and so does a whole row of them.
+    """
+    lowest = D.min(axis=1, initial=np.inf)
+    _normalise(D, lowest)
+    return lowest
+
+
+@jit_simd
+def likelihood_rows(
+    P: Array,
+    start: int,
+    neighbours: Array,
+    starts: Array,
+    classes: Array,
+    shares: Array,
+    mass: Array,
+    n_classes: int,
+    floor: float,
+) -> float:
+    """Overwrite the neighbour probabilities of rows `start` on with df/dD; return their loss.
+
+    `starts`, `classes` and `shares` are the rows of q(y | state) in compressed form.
+    """
+    ratio, loss = np.zeros(n_classes), 0.0
+    for row in range(P.shape[0]):
+        i = start + row
+        for k in range(P.shape[1]):
+            j = neighbours[row, k]
+            for s in range(starts[j], starts[j + 1]):
+                ratio[classes[s]] += P[row, k] * shares[s]
+        own, mean = np.uint64(0), 0.0
+        for c in range(n_classes):
+            p, ratio[c] = ratio[c], 0.0
+            if starts[i] + own < starts[i + 1] and classes[starts[i] + own] == c:
+                target = mass[i] * shares[starts[i] + own]
+                loss -= target * log(p + floor)
+                ratio[c] = target / (p + floor)
+                mean += ratio[c] * p
+                own += np.uint64(1)
+        for k in range(P.shape[1]):
+            j, agreement = neighbours[row, k], 0.0
+            for s in range(starts[j], starts[j + 1]):
+                agreement += ratio[classes[s]] * shares[s]
+            P[row, k] *= agreement - mean
+        for s in range(starts[i], starts[i + 1]):
+            ratio[classes[s]] = 0.0
+    return loss

@@ -1,0 +1,128 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp, softmax
+
+from mmlbook.core.likelihood import Likelihood
+from mmlbook.core.neighbours import class_neighbours
+from mmlbook.kernels.blocks import threads
+from mmlbook.kernels.dense import all_pairs_objective, squared_distances
+from mmlbook.kernels.pairs import PairList
+from mmlbook.kernels.search import Index, smallest
+from mmlbook.kernels.softmax import softmin_rows
+
+seeds = st.integers(0, 2**31)
+
+
+def local_distances(Q, X, maps, owner):
+    return (np.einsum("jrd,ijd->ijr", maps[owner], Q[:, None] - X) ** 2).sum(axis=2)
+
+
+@given(seeds, st.integers(1, 400), st.integers(1, 9), st.integers(1, 5), st.integers(1, 12))
+def test_search_is_exact_and_breaks_ties_by_index(seed, n, d, n_maps, k):
+    rng = np.random.default_rng(seed)
+    X, Q = rng.integers(0, 4, (n, d)), rng.integers(0, 4, (20, d))
+    maps, owner = rng.integers(-2, 3, (n_maps, d, d)), rng.integers(0, n_maps, n)
+    D, k = local_distances(Q, X, maps, owner), min(k, n)
+    expected = np.argsort(D, axis=1, kind="stable")[:, :k]
+    best, found = Index(X / 7, maps * 7.0, owner).nearest(Q / 7, k)
+    if n > 20:  # Fewer points may have no spread to round against.
+        np.testing.assert_array_equal(found, expected)
+    np.testing.assert_allclose(best, np.sort(D)[:, :k], atol=1e-8)
+    np.testing.assert_array_equal(smallest(D / 7, k)[1], expected)
+
+
+def test_search_of_a_large_set_by_class():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 6, (2500, 5)).astype(float), rng.integers(0, 3, 2500)
+    y[0] = 3
+    D = cdist(X, X, "sqeuclidean")
+    np.fill_diagonal(D, np.inf)
+    same, other = class_neighbours(X * 0.3 + 5, y, 2, 3)
+    for found, barred in ((same, y[:, None] != y), (other, y[:, None] == y)):
+        expected = np.argsort(np.where(barred, np.inf, D), axis=1, kind="stable")
+        np.testing.assert_array_equal(found[1:], expected[1:, : found.shape[1]])
+    assert same[0].tolist() == [-1, -1]
+
+
+def test_distances_are_accurate_far_from_the_origin_and_zero_for_equal_points():
+    X = np.random.default_rng(0).normal(size=(70, 4)) + 1e6
+    np.testing.assert_allclose(squared_distances(X, X), cdist(X, X, "sqeuclidean"), rtol=1e-9)
+
+
+@given(seeds, st.integers(0, 60), st.integers(1, 4))
+def test_pair_list_equals_numpy(seed, m, n_maps):
+    rng = np.random.default_rng(seed)
+    X, maps = rng.normal(size=(15, 3)), rng.normal(size=(n_maps, 2, 3))
+    (i, j), owner, w = rng.integers(0, 15, (2, m)), rng.integers(0, n_maps, m), rng.normal(size=m)
+    pairs, V = PairList(X, i, j, owner, n_maps), X[i] - X[j]
+    D = (np.einsum("trd,td->tr", maps[owner], V) ** 2).sum(axis=1)
+    S = [(V.T * w * (owner == g)) @ V for g in range(n_maps)]
+    np.testing.assert_allclose(pairs.distances(maps), D, atol=1e-10)
+    np.testing.assert_allclose(pairs.scatter(w), S, atol=1e-10)
+    np.testing.assert_allclose(PairList(X, i, j).scatter(w), sum(S), atol=1e-10)
+
+
+def test_dense_gradient_equals_the_sum_over_pairs():
+    rng = np.random.default_rng(0)
+    X, L, W = rng.normal(size=(500, 3)), rng.normal(size=(2, 3)), rng.normal(size=(500, 500))
+    np.fill_diagonal(W, 0)
+    V = X[:, None] - X
+
+    def weigh(D, a, b):
+        return (np.where(np.isinf(D), 0, D) * W[a:b]).sum(), W[a:b]
+
+    loss, gradient = all_pairs_objective(L, X, weigh)
+    assert loss == pytest.approx((W * ((V @ L.T) ** 2).sum(axis=2)).sum())
+    np.testing.assert_allclose(gradient, 2 * L @ np.einsum("ij,ija,ijb->ab", W, V, V))
+
+
+@given(seeds, st.floats(0.01, 1e4))
+def test_softmin_equals_scipy(seed, scale):
+    D = np.random.default_rng(seed).normal(size=(5, 37)) * scale
+    D[:, 3] = D[4] = np.inf
+    P = D.copy()
+    lowest = softmin_rows(P)
+    np.testing.assert_allclose(P[:4], softmax(-D[:4], axis=1), rtol=1e-11, atol=1e-20)
+    np.testing.assert_allclose(lowest[:4], -logsumexp(-D[:4], axis=1), atol=1e-11)
+    assert not P[4].any()
+
+
+@pytest.mark.parametrize("form", ["all pairs", "candidates", "local"])
+def test_likelihood_equals_its_definition_and_finite_differences(form):
+    rng = np.random.default_rng(0)
+    X, counts = rng.normal(size=(30, 3)), rng.poisson(0.7, (30, 4)) + np.eye(4)[np.arange(30) % 4]
+    owner = rng.integers(0, 2, 30) * (form == "local")
+    maps = rng.normal(size=(2, 2, 3) if form == "local" else (2, 3))
+
+    def plain(maps):
+        D = local_distances(X, X, maps.reshape(-1, 2, 3), owner)
+        K = counts.sum(axis=1) * np.exp(-D) * (1 - np.eye(30))
+        p = K @ (counts / counts.sum(axis=1, keepdims=True)) / K.sum(axis=1, keepdims=True)
+        return -(counts * np.log(p + 1e-3)).sum() / counts.sum()
+
+    likelihood = Likelihood(X, counts, floor=1e-3)
+    if form != "all pairs":
+        likelihood.use_candidates(maps, 29, owner if form == "local" else None)
+    loss, gradient = likelihood(maps)
+    steps = 1e-6 * np.eye(maps.size).reshape(-1, *maps.shape)
+    assert loss == pytest.approx(plain(maps))
+    slopes = [(plain(maps + h) - plain(maps - h)) / 2e-6 for h in steps]
+    np.testing.assert_allclose(gradient.ravel(), slopes, atol=1e-7)
+
+
+@pytest.mark.parametrize("candidates", [False, True])
+def test_threads_do_not_change_a_single_bit(candidates):
+    rng = np.random.default_rng(0)
+    X, counts = rng.normal(size=(3000, 4)), np.eye(3)[rng.integers(0, 3, 3000)]
+    results = []
+    for n_jobs in (1, 3):
+        with threads(n_jobs):
+            likelihood = Likelihood(X, counts)
+            if candidates:
+                likelihood.use_candidates(np.eye(4), 50)
+            results.append(likelihood(np.eye(4)))
+    assert results[0][0] == results[1][0]
+    np.testing.assert_array_equal(results[0][1], results[1][1])
