@@ -1,0 +1,6 @@
+"""Image descriptors: a sequence of images in, a row per image out."""
+
+from mmlbook.features._gog import GOG_COLUMNS, GOGNormalizer, gog
+from mmlbook.features._lbp import lbp
+
+__all__ = ["GOG_COLUMNS", "GOGNormalizer", "gog", "lbp"]

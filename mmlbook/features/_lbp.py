@@ -1,0 +1,92 @@
+"""Histograms of uniform local binary patterns."""
+
+from collections.abc import Iterable
+from functools import cache as remember
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from mmlbook.features._describe import Cache, describe
+
+_CELL, _BINS = 10, 59
+
+
+def lbp(
+    images: Iterable[Any],
+    *,
+    shape: tuple[int, int] = (140, 90),
+    cache: Cache = False,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> np.ndarray:
+    """Describe aligned faces by uniform local binary patterns (Ojala et al., 2002).
+
+    Each pixel is compared with 8 interpolated points on a circle of radius 2, as in
+    :eq:`eq-lbp-code`. The 58 patterns with at most two changes round the circle have a bin each,
+    and the others share one. A row holds the square roots of the bins' shares in every cell of
+    10 by 10 pixels, so that Euclidean distance between rows is a Hellinger distance.
+
+    Parameters
+    ----------
+    images : sequence of uint8 arrays or Pillow images
+        Grey, RGB or RGBA, of any sizes, cropped to the face. Colour and alpha are ignored.
+    shape : (height, width), default=(140, 90)
+        Images are resized to this. Both numbers are multiples of 10.
+    cache, n_jobs, verbose
+        As for `gog`.
+
+    Returns
+    -------
+    ndarray of shape (n_images, 59 * height * width / 100), float32
+        7,434 columns by default.
+    """
+    sides = tuple(np.atleast_1d(shape))
+    if len(sides) != 2 or not all(isinstance(s, Integral) and s > 0 and s % 10 == 0 for s in sides):
+        raise ValueError(f"shape must be two positive multiples of 10, not {shape!r}.")
+    height, width = map(int, sides)
+    return describe(
+        _describe_one,
+        images,
+        name=f"lbp-1-{height}x{width}",
+        mode="L",
+        shape=(height, width),
+        width=_BINS * height * width // _CELL**2,
+        cache=cache,
+        n_jobs=n_jobs,
+        verbose=verbose,
+    )
+
+
+def _describe_one(grey: np.ndarray) -> np.ndarray:
+    height, width = grey.shape
+    padded = np.pad(grey, 2, mode="edge").astype(np.float64)
+
+    def at(down: int, right: int) -> np.ndarray:
+        return padded[2 + down : 2 + down + height, 2 + right : 2 + right + width]
+
+    level = at(0, 0) - 1e-9  # A tie counts as brighter, whatever the rounding.
+    far = np.sqrt(2) - 1  # A diagonal point lies between the pixels 1 and 2 steps away.
+    code = np.zeros(grey.shape, dtype=np.uint8)
+    for bit, (y, x) in enumerate(
+        [(0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1)]
+    ):
+        point = at(2 * y, 2 * x)
+        if x and y:
+            beside = at(y, 2 * x) + at(2 * y, x)
+            point = far**2 * point + far * (1 - far) * beside + (1 - far) ** 2 * at(y, x)
+        code += (point >= level).view(np.uint8) * np.uint8(1 << bit)
+    bins, first = _layout(height, width)
+    counts = np.bincount((first + bins[code]).ravel(), minlength=first[-1, -1] + _BINS)
+    return np.sqrt(counts) / _CELL
+
+
+@remember
+def _layout(height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each pattern's bin, and the first column of each pixel's cell."""
+    bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
+    uniform = (bits != np.roll(bits, 1, axis=1)).sum(axis=1) <= 2
+    row, column = np.indices((height, width)) // _CELL
+    return np.where(uniform, uniform.cumsum() - 1, _BINS - 1), _BINS * (
+        row * width // _CELL + column
+    )

@@ -1,0 +1,249 @@
+"""Moments and matrix logarithms of many small Gaussians at once.
+
+The last axis of every array runs over the Gaussians and is the innermost loop, so that one
+vector instruction serves several of them. LAPACK, called once per 9-by-9 matrix, cannot do that.
+Nor can an eigensolver, whose steps depend on the matrix. So the logarithm is taken from
+
+    log P = integral over t > 0 of  I / (1 + t) - inv(P + t I),
+
+with the same steps for every matrix: reflect P to tridiagonal form, where an inverse is cheap,
+sum the inverses at the nodes of a quadrature rule, and reflect back.
+Symmetric matrices are held in their lower triangles. What depends on the condition number is done
+in double precision; the sum, whose entries are of order ten, is kept in single.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from mmlbook.kernels.jit import jit_simd
+
+_LANES = 288  # Gaussians worked on together: enough to fill a loop, few enough for the cache.
+
+
+def patch_gaussians(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return means (d, n) and sample covariances (d, d, n) of 5-by-5 patches, every 2 pixels.
+
+    `values` is (d, height, width), of order one. Patches are in reading order.
+    """
+    d, height, width = values.shape
+    rows, columns = (height - 3) // 2, (width - 3) // 2
+    mean, covariance = np.empty((d, rows * columns)), np.empty((d, d, rows * columns))
+    _patch_moments(values, np.ones((height, width)), mean, covariance, np.empty((rows, width)))
+    return mean, covariance
+
+
+def flatten_gaussians(mean: np.ndarray, covariance: np.ndarray, ridge: np.ndarray) -> np.ndarray:
+    """Return the log-Euclidean vector of each Gaussian, as a column, to about four decimals.
+
+    With S = covariance + ridge I, that is the upper triangle, row by row and with off-diagonal
+    entries times sqrt(2), of the logarithm of [[S + m m', m], [m', 1]] scaled to determinant 1.
+    Shapes are (d, n), (d, d, n) and (n,); `ridge` must be positive.
+    """
+    d, n = len(mean) + 1, len(ridge)
+    extra = 1 + np.einsum("pi,pi->i", mean, mean) + ridge
+    lowest = np.floor(np.log((ridge / extra).min()))  # Bounds on the eigenvalues, as logarithms.
+    highest = np.ceil(np.log((np.trace(covariance) + extra).max()))
+    shifts, weights = _quadrature(lowest, highest)
+    out = np.empty((d * (d + 1) // 2, n))
+    lanes = min(-(-n // 32) * 32, _LANES)  # Whole vectors: a loop's remainder is slow.
+    P, work = np.empty((d, d, lanes)), np.empty((3, d, lanes))
+    logarithm, mirrors = np.empty((2, d, d, lanes), dtype=np.float32)
+    single = np.empty((3, d, lanes), dtype=np.float32)
+    for start in range(0, n, lanes):
+        m = min(lanes, n - start)
+        _embed(mean, covariance, ridge, start, m, P)
+        _tridiagonalise(P, mirrors, work, lanes)
+        logarithm.fill(0.0)
+        _subtract_inverses(P, shifts, weights, logarithm, work[0, 0], single, lanes)
+        _reflect_back(logarithm, mirrors, single, start, m, out)
+    return out
+
+
+@cache
+def _quadrature(lowest: float, highest: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return t and w with log x = constant - sum(w / (x + t)) for lowest <= log x <= highest.
+
+    This is Gauss-Legendre in u = log((t + a) / (t + b)), where a and b are the bounds on x.
+    Every pole then lies a distance pi from the real axis, whatever the condition number.
+    """
+    a, b, length = np.exp(lowest), np.exp(highest), highest - lowest
+    nodes, weights = np.polynomial.legendre.leggauss(int(length) + 3)
+    z = np.exp((nodes - 1) * length / 2)
+    return (b * z - a) / (1 - z), weights * length / 2 * (b - a) * z / (1 - z) ** 2
+
+
+@jit_simd
+def _patch_products(a: np.ndarray, b: np.ndarray, out: np.ndarray, stacks: np.ndarray) -> None:
+    """Average a * b over each patch: first down five rows, then across five columns."""
+    rows, width = stacks.shape
+    columns = len(out) // rows
+    for r in range(rows):
+        for x in range(width):
+            total = 0.0
+            for k in range(5):
+                total += a[np.uintp(2 * r + k), x] * b[np.uintp(2 * r + k), x]
+            stacks[r, x] = total
+    for r in range(rows):
+        for c in range(columns):
+            total = 0.0
+            for k in range(5):
+                total += stacks[r, np.uintp(2 * c + k)]
+            out[np.uintp(r * columns + c)] = total * (1 / 25)
+
+
+@jit_simd
+def _patch_moments(
+    values: np.ndarray,
+    ones: np.ndarray,
+    mean: np.ndarray,
+    covariance: np.ndarray,
+    stacks: np.ndarray,
+) -> None:
+    for p in range(len(values)):
+        _patch_products(values[p], ones, mean[p], stacks)
+        for q in range(p + 1):
+            entry = covariance[p, q]
+            _patch_products(values[p], values[q], entry, stacks)
+            for i in range(len(entry)):
+                entry[i] = (entry[i] - mean[p, i] * mean[q, i]) * (25 / 24)
+
+
+@jit_simd
+def _embed(
+    mean: np.ndarray, covariance: np.ndarray, ridge: np.ndarray, start: int, m: int, P: np.ndarray
+) -> None:
+    d = len(mean)
+    for p in range(d):
+        left, extra = mean[p, start:], ridge[start:]
+        for q in range(p + 1):
+            right, spread = mean[q, start:], covariance[p, q, start:]
+            for i in range(m):
+                P[p, q, i] = spread[i] + left[i] * right[i]
+        for i in range(m):
+            P[p, p, i] += extra[i]
+            P[d, p, i] = left[i]
+    for i in range(m):
+        P[d, d, i] = 1.0
+    for p in range(d + 1):  # Spare lanes hold the identity.
+        for q in range(p + 1):
+            for i in range(m, P.shape[2]):
+                P[p, q, i] = 1.0 if p == q else 0.0
+
+
+@jit_simd
+def _reflect(A: np.ndarray, v: np.ndarray, k: int, rows: int, work: np.ndarray, m: int) -> None:
+    """Replace the first `rows` rows of A by those of H A H, with H = I - v v' on k coordinates."""
+    w, dot = work[0], work[1, 0]
+    for p in range(k):
+        for i in range(m):
+            w[p, i] = A[p, p, i] * v[p, i]
+        for q in range(p):
+            for i in range(m):
+                entry = A[p, q, i]
+                w[p, i] += entry * v[q, i]
+                w[q, i] += entry * v[p, i]
+    for i in range(m):
+        dot[i] = 0.0
+    for p in range(k):
+        for i in range(m):
+            dot[i] += w[p, i] * v[p, i]
+    for p in range(k):
+        for i in range(m):
+            w[p, i] -= np.float32(0.5) * dot[i] * v[p, i]
+        for q in range(p + 1):
+            for i in range(m):
+                A[p, q, i] -= v[p, i] * w[q, i] + w[p, i] * v[q, i]
+    for p in range(k, rows):
+        for i in range(m):
+            dot[i] = 0.0
+        for q in range(k):
+            for i in range(m):
+                dot[i] += A[p, q, i] * v[q, i]
+        for q in range(k):
+            for i in range(m):
+                A[p, q, i] -= dot[i] * v[q, i]
+
+
+@jit_simd
+def _tridiagonalise(P: np.ndarray, mirrors: np.ndarray, work: np.ndarray, m: int) -> None:
+    """Householder's reduction from the last row up; ``mirrors[k]`` keeps row k's reflection."""
+    v, scale = work[2], work[1, 0]
+    for k in range(len(P) - 1, 1, -1):
+        for i in range(m):
+            scale[i] = 0.0
+        for p in range(k):
+            for i in range(m):
+                v[p, i] = P[k, p, i]
+                scale[i] += P[k, p, i] * P[k, p, i]
+        for i in range(m):
+            length = np.copysign(np.sqrt(scale[i]), v[k - 1, i])
+            P[k, k - 1, i] = -length
+            v[k - 1, i] += length
+            scale[i] = 1 / np.sqrt(length * v[k - 1, i] + 1e-300)  # A zero row is left alone.
+        for p in range(k):
+            for i in range(m):
+                v[p, i] *= scale[i]
+                mirrors[k, p, i] = v[p, i]
+        _reflect(P, v, k, k, work, m)
+
+
+@jit_simd
+def _subtract_inverses(
+    T: np.ndarray,
+    shifts: np.ndarray,
+    weights: np.ndarray,
+    F: np.ndarray,
+    pivot: np.ndarray,
+    work: np.ndarray,
+    m: int,
+) -> None:
+    """Subtract w inv(T + t I) from F at each node. Each row of an inverse scales the one above."""
+    d = len(T)
+    own, ratio, row = work[0], work[1], work[2]
+    for node in range(len(shifts)):
+        t, w = shifts[node], weights[node]
+        for i in range(m):
+            pivot[i] = T[d - 1, d - 1, i] + t
+        for p in range(d - 1, 0, -1):
+            for i in range(m):
+                inverse, beside = 1 / pivot[i], T[p, p - 1, i]
+                pivot[i] = T[p - 1, p - 1, i] + t - beside * beside * inverse
+                own[p, i] = w * inverse
+                ratio[p, i] = -beside * inverse
+        for i in range(m):
+            row[0, i] = w / pivot[i]
+            F[0, 0, i] -= row[0, i]
+        for p in range(1, d):
+            for q in range(p):
+                for i in range(m):
+                    entry = row[q, i] * ratio[p, i] + np.float32(1e-20)  # Subnormals are slow.
+                    row[q, i] = entry
+                    F[p, q, i] -= entry
+            for i in range(m):
+                entry = own[p, i] + ratio[p, i] * row[p - 1, i]
+                row[p, i] = entry
+                F[p, p, i] -= entry
+
+
+@jit_simd
+def _reflect_back(
+    F: np.ndarray, mirrors: np.ndarray, work: np.ndarray, start: int, m: int, out: np.ndarray
+) -> None:
+    """Undo the reflections and store F less its mean diagonal: determinant 1 is trace 0."""
+    d = len(F)
+    for k in range(2, d):
+        _reflect(F, mirrors[k], k, d, work, F.shape[2])
+    level = work[2, 0]
+    for i in range(m):
+        level[i] = 0.0
+    for p in range(d):
+        for i in range(m):
+            level[i] += F[p, p, i] * (1 / d)
+    entry = 0
+    for q in range(d):
+        for p in range(q, d):
+            column = out[entry, start:]
+            for i in range(m):
+                column[i] = F[p, q, i] - level[i] if p == q else np.sqrt(2.0) * F[p, q, i]
+            entry += 1
