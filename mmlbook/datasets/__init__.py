@@ -1,6 +1,8 @@
 """Benchmark sets, image sets and synthetic data."""
 
 from mmlbook.datasets.benchmarks import DEVELOPMENT_SETS, EMBEDDED_SETS, PAPER_SETS, load_benchmark
+from mmlbook.datasets.cameras import load_cameras, load_prid450s, load_viper
+from mmlbook.datasets.faces import load_lfw, load_lfw_embeddings, load_orl
 from mmlbook.datasets.synthetic import make_regions
 
 __all__ = [
@@ -8,5 +10,11 @@ __all__ = [
     "EMBEDDED_SETS",
     "PAPER_SETS",
     "load_benchmark",
+    "load_cameras",
+    "load_lfw",
+    "load_lfw_embeddings",
+    "load_orl",
+    "load_prid450s",
+    "load_viper",
     "make_regions",
 ]

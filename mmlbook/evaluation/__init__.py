@@ -3,14 +3,34 @@
 from mmlbook.evaluation.comparison import Comparison, compare
 from mmlbook.evaluation.experiment import run_experiment
 from mmlbook.evaluation.ranks import Ranking, rank_methods
+from mmlbook.evaluation.reidentification import (
+    ReidentificationResult,
+    evaluate_reidentification,
+    ranking_scores,
+    reidentification_splits,
+)
 from mmlbook.evaluation.splits import benchmark_split, repeated_splits
+from mmlbook.evaluation.verification import (
+    VerificationResult,
+    evaluate_verification,
+    pair_distances,
+    verification_pairs,
+)
 
 __all__ = [
     "Comparison",
     "Ranking",
+    "ReidentificationResult",
+    "VerificationResult",
     "benchmark_split",
     "compare",
+    "evaluate_reidentification",
+    "evaluate_verification",
+    "pair_distances",
     "rank_methods",
+    "ranking_scores",
+    "reidentification_splits",
     "repeated_splits",
     "run_experiment",
+    "verification_pairs",
 ]

@@ -5,6 +5,7 @@ from mmlbook.plotting.comparison import (
     plot_critical_difference,
     plot_score_against_time,
 )
+from mmlbook.plotting.identities import plot_cmc, plot_verification_roc
 from mmlbook.plotting.models import (
     plot_decision_regions,
     plot_fusion_path,
@@ -13,6 +14,7 @@ from mmlbook.plotting.models import (
 )
 
 __all__ = [
+    "plot_cmc",
     "plot_comparison",
     "plot_critical_difference",
     "plot_decision_regions",
@@ -20,4 +22,5 @@ __all__ = [
     "plot_local_metrics",
     "plot_loss_curve",
     "plot_score_against_time",
+    "plot_verification_roc",
 ]

@@ -1,0 +1,128 @@
+"""Images of people seen by two cameras: VIPeR, PRID450S, or folders of your own."""
+
+import os
+import re
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from mmlbook.datasets._files import find_file
+from mmlbook.datasets._images import SUFFIXES, decode, read_files
+
+_MASK = re.compile(r"(?<![a-z])(masks?|seg|segmentation)(?![a-z])")
+
+
+def load_cameras(
+    path: str | os.PathLike[str], second: str | os.PathLike[str] | None = None
+) -> Bunch:
+    """Load the images of people seen by two cameras.
+
+    The first number in a file's name is the person: ``007_45.bmp`` and ``img_0007.png`` are both
+    person 7. A person may have several images, or be seen by one camera only.
+
+    Hidden files, files that are not images and names with no number are ignored. So are masks:
+    names with the word ``mask`` or ``seg``, and a person's other files beside ``img_<number>``.
+
+    Parameters
+    ----------
+    path : path
+        A folder, zip file or tar file that holds ``cam_a`` and ``cam_b`` at any depth.
+        With `second`, the folder of the first camera.
+    second : path, optional
+        The folder of the second camera.
+
+    Returns
+    -------
+    Bunch
+        ``images``, a list of RGB uint8 arrays, and for each of them ``people`` (integers),
+        ``cameras`` (0 or 1) and ``files``. The order is by camera, person and name.
+
+    Raises
+    ------
+    FileNotFoundError, ValueError
+        Naming the folder that is missing, or the file that is damaged.
+    """
+    root = Path(path).expanduser()
+    if second is None:
+        views = [_view(root, "cam_a"), _view(root, "cam_b")]
+    else:
+        views = [_view(root, None), _view(Path(second).expanduser(), None)]
+    rows = [(camera, *item) for camera, view in enumerate(views) for item in view]
+    cameras, people, files, contents = zip(*rows, strict=True)
+    if len(set(people)) < 2:
+        raise ValueError(
+            f"Every image in {root} is of person {people[0]}, as in {files[0].name}. "
+            "The first number in a file's name must be the person."
+        )
+    return Bunch(
+        images=[decode(content, file) for content, file in zip(contents, files, strict=True)],
+        people=np.array(people),
+        cameras=np.array(cameras),
+        files=[str(file) for file in files],
+    )
+
+
+def load_viper(*, download: bool = True) -> Bunch:
+    """Load VIPeR (Gray, Brennan and Tao, 2007): 632 people, each seen by two cameras.
+
+    ``VIPeR.v1.0.zip``, ``viper.zip`` or a folder ``VIPeR`` is looked for in the folder named by
+    ``MMLBOOK_DATA``, then in the user's cache, and otherwise downloaded if `download` is true.
+    Returns what `load_cameras` does.
+    """
+    url = "http://users.soe.ucsc.edu/~manduchi/VIPeR.v1.0.zip"
+    names = ["VIPeR.v1.0.zip", "viper.zip", "VIPeR", "viper"]
+    return _complete(find_file(names, source=url, url=url, download=download), 632)
+
+
+def load_prid450s() -> Bunch:
+    """Load PRID450S (Roth et al., 2014): 450 people, each seen by two cameras.
+
+    ``prid450s.zip``, ``prid_450s.zip`` or a folder so named is looked for in the folder named by
+    ``MMLBOOK_DATA``, then in the user's cache. It has to be fetched by hand, and the error says
+    from where. Returns what `load_cameras` does.
+    """
+    page = "https://www.tugraz.at/institute/icg/research/team-bischof/lrs/downloads/prid450s/"
+    names = ["prid450s.zip", "prid_450s.zip", "prid450s", "prid_450s"]
+    return _complete(find_file(names, source=page), 450)
+
+
+def _view(root: Path, camera: str | None) -> list[tuple[int, Path, bytes]]:
+    """Return (person, file, content) for the images in the folder `camera`, or in `root` itself."""
+
+    def wanted(name: PurePosixPath) -> bool:
+        return (
+            name.parent.name.lower() == (camera or "")
+            and name.suffix.lower() in SUFFIXES
+            and not _MASK.search(name.stem.lower())
+        )
+
+    found = read_files(root, wanted)
+    folders = sorted({str(name.parent) for name in found})
+    if len(folders) > 1:
+        raise ValueError(f"{root} holds several {camera} folders, {folders}. Give one set's path.")
+    numbered = sorted((int(n[0]), name) for name in found if (n := re.search(r"\d+", name.stem)))
+    if not numbered:
+        where = f"a folder {camera} within {root}" if camera else root
+        raise FileNotFoundError(f"No image with a person's number in its name is in {where}.")
+    photographed = {person for person, name in numbered if name.name.startswith("img_")}
+    return [
+        (person, root / name, found[name])
+        for person, name in numbered
+        if name.name.startswith("img_") or person not in photographed
+    ]
+
+
+def _complete(path: Path, n_people: int) -> Bunch:
+    """Load a benchmark, refusing a partial copy, whose scores would not be comparable."""
+    data = load_cameras(path)
+    _, first, counts = np.unique(data.people, return_index=True, return_counts=True)
+    if (counts == 1).any():
+        lonely = data.files[first[counts == 1][0]]
+        raise ValueError(f"{path} is incomplete: {lonely} has no partner in the other camera.")
+    if len(data.people) != 2 * n_people:
+        raise ValueError(
+            f"{path} holds {len(data.people)} images, not {2 * n_people}. "
+            "Fetch it again, or read it as it is with load_cameras."
+        )
+    return data

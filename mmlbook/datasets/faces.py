@@ -1,0 +1,173 @@
+"""Faces: the embedded ORL set, and Labeled Faces in the Wild with its pairs."""
+
+import os
+import zipfile
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from mmlbook.datasets._files import find_file
+from mmlbook.datasets._images import decode, read_files
+
+_LFW_NAMES = [
+    "lfw-funneled.tgz",
+    "lfw.zip",
+    "lfw-deepfunneled.tgz",
+    "lfw-deepfunneled.zip",
+    "lfw.tgz",
+    "lfw_home",
+    "lfw-deepfunneled",
+    "lfw_funneled",
+    "lfw",
+]
+# scikit-learn's mirror.
+_IMAGES_URL = "https://ndownloader.figshare.com/files/5976015"
+_IMAGES_SHA256 = "b47c8422c8cded889dc5a13418c4bc2abbda121092b3533a83306f90d900100a"
+_PAIRS_URL = "https://ndownloader.figshare.com/files/5976006"
+_PAIRS_SHA256 = "ea42330c62c92989f9d7c03237ed5d591365e89b3e649747777b70e692dc1592"
+
+
+def load_orl() -> Bunch:
+    """Load the ORL faces (Samaria and Harter, 1994), which ship with the package.
+
+    Forty people were photographed ten times each at the Olivetti Research Laboratory, Cambridge.
+
+    Returns
+    -------
+    Bunch
+        ``images`` (n, 56, 46), grey uint8 at half size; ``people``, 1 to 40; ``shots``, 1 to 10.
+    """
+    with (files(__package__) / "data" / "orl.npz").open("rb") as file, np.load(file) as arrays:
+        return Bunch(**arrays)
+
+
+def load_lfw(
+    path: str | os.PathLike[str] | None = None, *, crop: bool = True, download: bool = True
+) -> Bunch:
+    """Load the 6,000 pairs of Labeled Faces in the Wild (Huang et al., 2007) and their images.
+
+    Parameters
+    ----------
+    path : path, optional
+        A folder, zip file or tar file of images, with ``pairs.txt`` inside or beside it. By
+        default ``lfw.zip`` and the owners' archives and folders are looked for in the folder
+        named by ``MMLBOOK_DATA``, then in the user's cache.
+    crop : bool, default=True
+        Return grey 140-by-90 crops of the faces, as `mmlbook.features.lbp` wants them (100 MB),
+        and not whole 250-by-250 colour images (1.4 GB).
+    download : bool, default=True
+        Whether to download the funneled images (233 MB) and the pairs when they are not found.
+
+    Returns
+    -------
+    Bunch
+        ``images`` and their ``names``, such as ``Name_0001``, in sorted order; ``pairs`` (m, 2)
+        of row numbers, ``same`` and ``folds`` (m,); and ``variant``, the name of the images'
+        folder, which tells how they were aligned.
+    """
+    root = _find_lfw(path, download)
+    data = _read_pairs(root, download)
+    names = set(data.names)
+    found = read_files(root, lambda name: name.suffix.lower() == ".jpg" and name.stem in names)
+    variants = sorted({name.parent.parent.name or root.stem for name in found})
+    if len(variants) > 1:
+        raise ValueError(f"{root} holds several variants, {variants}. Give the path of one.")
+    located = {name.stem: name for name in found}
+    _require(data.names, set(located), root, ".jpg")
+    data.variant, data.images = variants[0], []
+    for name in map(located.__getitem__, data.names):
+        image = decode(found[name], root / name, "L" if crop else "RGB")
+        if crop and image.shape != (250, 250):
+            raise ValueError(f"{root / name} is {image.shape}, not 250 by 250. Use crop=False.")
+        data.images.append(image[55:195, 80:170].copy() if crop else image)
+    return data
+
+
+def load_lfw_embeddings(
+    file: str | os.PathLike[str] | None = None,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    download: bool = True,
+) -> Bunch:
+    """Load a face network's embeddings of LFW, lined up with the pairs.
+
+    Parameters
+    ----------
+    file : path, optional
+        An ``.npz`` with ``X``, a row per image, and ``names`` such as ``Name_0001``, in any order.
+        By default ``lfw_dlib128.npz`` in the folder named by ``MMLBOOK_DATA`` or the user's cache.
+    path, download
+        Where to find ``pairs.txt``, as for `load_lfw`.
+
+    Returns
+    -------
+    Bunch
+        ``X`` in float64, and ``names``, ``pairs``, ``same`` and ``folds`` as from `load_lfw`.
+    """
+    source = "any face network, as the chapter on faces shows,"
+    location = Path(file).expanduser() if file else find_file("lfw_dlib128.npz", source=source)
+    with location.open("rb") as stream:
+        try:
+            arrays = np.load(stream)
+            X, names = arrays["X"].astype(np.float64), arrays["names"].astype(str)
+            rows = dict(zip(names, range(len(X)), strict=True))
+        except (zipfile.BadZipFile, ValueError, EOFError, LookupError) as error:
+            raise ValueError(
+                f"{location} is damaged, or is not an .npz with X and as many names ({error})."
+            ) from error
+    data = _read_pairs(_find_lfw(path, download), download)
+    _require(data.names, set(rows), location, "")
+    data.X = X[[rows[name] for name in data.names]]
+    return data
+
+
+def _find_lfw(path: str | os.PathLike[str] | None, download: bool) -> Path:
+    if path is not None:
+        return Path(path).expanduser()
+    return find_file(
+        _LFW_NAMES, source=_IMAGES_URL, url=_IMAGES_URL, sha256=_IMAGES_SHA256, download=download
+    )
+
+
+def _read_pairs(root: Path, download: bool) -> Bunch:
+    inside = read_files(root, lambda name: name.name == "pairs.txt")
+    if inside:
+        file, content = root / min(inside), inside[min(inside)]
+    else:
+        file = root.parent / "pairs.txt"
+        if not file.exists():
+            file = find_file(
+                file.name,
+                source=_PAIRS_URL,
+                url=_PAIRS_URL,
+                sha256=_PAIRS_SHA256,
+                download=download,
+            )
+        content = file.read_bytes()
+    try:
+        header, *lines = (line.split() for line in content.decode().strip().splitlines())
+        n_folds, half = map(int, header)
+        if len(lines) != 2 * half * n_folds:
+            raise ValueError(f"it lists {len(lines)} pairs, not {2 * half * n_folds}")
+        # A matched pair gives its name once: name, number, number.
+        fields = [line if len(line) == 4 else [*line[:2], line[0], *line[2:]] for line in lines]
+        ends = [(f"{a}_{int(i):04d}", f"{b}_{int(j):04d}") for a, i, b, j in fields]
+    except (ValueError, IndexError) as error:
+        raise ValueError(f"{file} is damaged or incomplete ({error}). Fetch it again.") from error
+    names, pairs = np.unique(ends, return_inverse=True)
+    return Bunch(
+        names=names,
+        pairs=pairs.reshape(-1, 2),
+        same=np.array([len(line) == 3 for line in lines]),
+        folds=np.arange(len(lines)) // (2 * half),
+    )
+
+
+def _require(names: np.ndarray, present: set[str], path: Path, suffix: str) -> None:
+    if missing := [name for name in names if name not in present]:
+        raise FileNotFoundError(
+            f"{path} lacks {missing[0]}{suffix}: {len(missing)} of the {len(names)} images "
+            "that pairs.txt names are missing."
+        )
