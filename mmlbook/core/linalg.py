@@ -1,0 +1,78 @@
+"""Scatter matrices of all pairs without listing them, and symmetric eigenproblems."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from .types import Array
+
+
+def group_scatter(X: Array, groups: Array) -> tuple[Array, int]:
+    """Return the sum of ``v v^T`` over unordered pairs inside a group, and how many there are.
+
+    A group of m rows adds m times its centred scatter matrix, so the cost is O(n d^2).
+    """
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    members = csr_array((np.ones(len(X)), (groups, np.arange(len(X)))))
+    rest = (X - (members @ X / sizes[:, None])[groups]) * np.sqrt(sizes[groups, None])
+    return rest.T @ rest, int(sizes @ (sizes - 1)) // 2
+
+
+def class_covariances(X: Array, y: Array, cameras: Array | None = None) -> tuple[Array, Array]:
+    """Return the mean of ``v v^T`` over all same-class pairs, and over all other pairs.
+
+    Labels and cameras are integers from 0. With `cameras`, only pairs that cross two count.
+    """
+
+    def scatter(groups: Array) -> tuple[Array, int]:
+        total, count = group_scatter(X, groups)
+        if cameras is None:
+            return total, count
+        inside, skipped = group_scatter(X, groups * (cameras.max() + 1) + cameras)
+        return total - inside, count - skipped
+
+    (matched, n_matched), (every, n_pairs) = scatter(y), scatter(np.zeros_like(y))
+    if not 0 < n_matched < n_pairs:
+        where = "" if cameras is None else " from different cameras"
+        which = "different classes" if n_matched else "the same class"
+        raise ValueError(f"No two rows{where} are of {which}, and such pairs are needed.")
+    return matched / n_matched, (every - matched) / (n_pairs - n_matched)
+
+
+def spectrum(A: Array) -> tuple[Array, Array]:
+    """Return the eigenvalues of a symmetric matrix, largest first, and its eigenvectors as rows.
+
+    Signs are fixed by a rule, so that they do not depend on the LAPACK in use.
+    """
+    values, vectors = np.linalg.eigh(A)
+    rows = vectors.T[::-1]
+    return values[::-1], rows * np.where(rows @ np.sqrt(np.arange(2, len(A) + 2)) < 0, -1, 1)[
+        :, None
+    ]
+
+
+def matrix_power(A: Array, power: float) -> Array:
+    """Raise a positive semidefinite matrix to a power, its condition number capped at 1e14."""
+    values, vectors = np.linalg.eigh(A)
+    return (vectors * np.maximum(values, 1e-14 * values[-1]) ** power) @ vectors.T
+
+
+def row_space(X: Array) -> tuple[Array, Array]:
+    """Return the rows of `X` in an orthonormal basis of their span, and `mix`.
+
+    The basis, as rows, is ``mix @ X``, principal axes first. Nothing of size d by d is formed.
+    """
+    values, rows = spectrum(X @ X.T)
+    keep = values > 1e-13 * values[0]
+    lengths = np.sqrt(values[keep])
+    return rows[keep].T * lengths, rows[keep] / lengths[:, None]
+
+
+def starting_map(X: Array, rows: int) -> Array:
+    """Return the identity, or for fewer `rows` the leading principal axes of centred `X`."""
+    n, d = X.shape
+    if rows == d:
+        return np.eye(d)
+    if d <= n:
+        return spectrum(X.T @ X)[1][:rows]
+    axes = row_space(X)[1][:rows] @ X
+    return np.pad(axes, ((0, rows - len(axes)), (0, 0)))

@@ -1,0 +1,1 @@
+"""Learners of several metrics, one per file."""

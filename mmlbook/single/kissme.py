@@ -1,0 +1,73 @@
+"""KISSME: a metric from the likelihood ratio of matched and mismatched differences."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from ..core.linalg import matrix_power, spectrum
+from ..core.parameters import POSITIVE, Rule
+from ..core.types import Array
+from ._covariances import CovarianceLearner, with_ridge
+
+
+def kissme_map(matched: Array, mismatched: Array) -> Array:
+    """Return L such that ``L.T @ L`` is the positive part of ``inv(matched) - inv(mismatched)``.
+
+    It has a row for each positive eigenvalue, largest first, or else one row of zeros.
+    """
+    precision = matrix_power(matched, -1)
+    values, rows = spectrum(precision - matrix_power(mismatched, -1))
+    values[values < 1e-13 * np.trace(precision)] = 0  # Rounding is no evidence.
+    return (np.sqrt(values)[:, None] * rows)[: max(1, np.count_nonzero(values))]
+
+
+class KISSME(CovarianceLearner):
+    r"""The "keep it simple and straightforward" metric of Köstinger et al. (2012).
+
+    Differences of matched and of mismatched pairs are taken to be zero-mean Gaussians. Their
+    log-likelihood ratio gives :math:`M = \Sigma_S^{-1} - \Sigma_D^{-1}`, whose negative
+    eigenvalues are then set to zero: see :eq:`eq-kissme-metric`.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Keep this many leading rows of the map. By default, one per positive eigenvalue.
+    ridge : float
+        Added to the diagonals of both covariances, in units of the matched pairs' mean variance.
+    n_neighbors : int
+        Neighbours that vote in `predict`.
+    standardize : bool
+        Scale each feature to unit variance. Off by default, for descriptors that are already
+        normalised; turn it on for features in mixed units.
+    n_jobs : int, optional
+        Threads. The result does not depend on them.
+
+    Notes
+    -----
+    `fit` uses every pair of rows where the paper samples them, and the ridge is an addition.
+    With :math:`m = \min(n, d)` it takes :math:`O(ndm)` time and :math:`O(nd)` memory.
+
+    The paper applies PCA first, and so should you unless matched pairs far outnumber features:
+    ``make_pipeline(PCA(50), KISSME())``. C classes of equal size and spread leave about C - 1
+    useful directions, so this suits many identities better than a few classes.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {"ridge": POSITIVE}
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        ridge: float = 1e-6,
+        n_neighbors: int = 3,
+        standardize: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.ridge = ridge
+        self.n_neighbors = n_neighbors
+        self.standardize = standardize
+        self.n_jobs = n_jobs
+
+    def _solve(self, matched: Array, mismatched: Array, d: int) -> Array:
+        return kissme_map(*with_ridge(matched, mismatched, self.ridge, d))

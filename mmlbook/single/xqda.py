@@ -1,0 +1,100 @@
+"""XQDA: KISSME's metric inside the subspace where mismatched pairs differ more than matched."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ..core.inputs import read_target
+from ..core.linalg import class_covariances, matrix_power, spectrum
+from ..core.parameters import POSITIVE, Rule
+from ..core.types import Array
+from ._covariances import CovarianceLearner
+
+
+def xqda_directions(matched: Array, mismatched: Array) -> tuple[Array, Array]:
+    """Solve ``mismatched @ u = ratio * matched @ u``, with ``u @ matched @ u = 1``.
+
+    Returns the ratios, largest first, and the directions as rows.
+    """
+    scale = np.sqrt(np.diag(matched))  # Taken out first, so that mixed units cost no accuracy.
+    whiten = matrix_power(matched / np.outer(scale, scale), -0.5) / scale
+    ratios, rows = spectrum(whiten @ mismatched @ whiten.T)
+    return ratios, rows @ whiten
+
+
+class XQDA(CovarianceLearner):
+    r"""Cross-view quadratic discriminant analysis (Liao et al. 2015).
+
+    It solves :math:`\Sigma_D u = \nu \Sigma_S u` for the covariances of mismatched and matched
+    differences, keeps the directions with :math:`\nu > 1`, and weights each by
+    :math:`\sqrt{1 - 1/\nu}`: see :eq:`eq-xqda-map`.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Keep this many leading directions. By default, all with :math:`\nu > 1`.
+    ridge : float
+        Added to the diagonal of :math:`\Sigma_S`. As in the paper it is absolute, and the
+        default suits descriptors of about unit length.
+    n_neighbors : int
+        Neighbours that vote in `predict`.
+    standardize : bool
+        Scale each feature to unit variance. Off by default, for descriptors that are already
+        normalised; turn it on for features in mixed units.
+    n_jobs : int, optional
+        Threads. The result does not depend on them.
+
+    Notes
+    -----
+    With more features than rows it works in the span of the rows, and forms no d by d matrix.
+    With :math:`m = \min(n, d)` it takes :math:`O(ndm)` time and :math:`O(nd)` memory.
+
+    Any number of cameras is allowed, where the paper has two. If no :math:`\nu` exceeds 1, it
+    warns and keeps the best direction. C classes of equal size and spread leave about C - 1
+    useful directions, so this suits many identities better than a few classes.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {"ridge": POSITIVE}
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        ridge: float = 1e-3,
+        n_neighbors: int = 3,
+        standardize: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.ridge = ridge
+        self.n_neighbors = n_neighbors
+        self.standardize = standardize
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, cameras: Any = None) -> Self:
+        """Learn the metric from features `X` of shape (n, d) and identities `y`.
+
+        `cameras` names each row's camera. If it is given, only pairs that cross two cameras are
+        used; if not, all pairs are.
+        """
+        with self._fitting() as model:
+            Z, labels = model._adopt_labelled(X, y)
+            if cameras is not None:
+                names = read_target(cameras, len(Z), "cameras")
+                cameras = np.unique(names, return_inverse=True)[1][model._rows]
+            model._learn(Z, lambda X: class_covariances(X, labels, cameras))
+        return self
+
+    def _solve(self, matched: Array, mismatched: Array, d: int) -> Array:
+        ridge = np.maximum(self.ridge, 1e-12 * np.diag(mismatched))  # Never lost in rounding.
+        ratios, rows = xqda_directions(matched + np.diag(ridge), mismatched)
+        keep = ratios > 1 + 1e-9
+        if not keep.any():
+            warnings.warn(
+                "XQDA found no direction in which mismatched pairs differ more than matched ones, "
+                "and kept only the best. If the features are tiny, lower ridge or standardize.",
+                stacklevel=4,
+            )
+            return rows[:1]
+        return np.sqrt(1 - 1 / ratios[keep])[:, None] * rows[keep]
