@@ -45,7 +45,6 @@ def refresh(path):
         timeout=1200,
         record_timing=False,
         coalesce_streams=True,
-        store_widget_state=False,
         resources={"metadata": {"path": path.parent}},
     ).execute()
     normalise(notebook)

@@ -37,7 +37,7 @@ def plot_fusion_path(
     path = _fitted(model, "path_", "a fusion path")
     if (X is None) != (y is None):
         raise ValueError("Give both X and y, or neither.")
-    curves = {"estimate from training data": np.asarray(path.scores)}
+    curves = {"held out of training": path.validation_scores}
     if X is not None:
         curves["test data"] = model.score_path(X, y)
     curves = {name: curve for name, curve in curves.items() if np.isfinite(curve).any()}
