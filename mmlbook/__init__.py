@@ -1,20 +1,28 @@
 """Metric learning with one metric, several metrics, or stochastic outcomes."""
 
 from .core.saving import load, save
+from .multi.mmllmf import MMLLMF
+from .lineup import compare
+from .single.anml import ANML
 from .single.gmml import GMML
 from .single.kissme import KISSME
+from .single.nca import NCA
 from .single.xqda import XQDA
 from .stochastic.classifier import StochasticNCA
 from .stochastic.counts import StateCounts
 from .stochastic.regressor import StochasticNCARegressor
 
 __all__ = [
+    "MMLLMF",
+    "ANML",
     "GMML",
     "KISSME",
-    "XQDA",
+    "NCA",
     "StateCounts",
     "StochasticNCA",
     "StochasticNCARegressor",
+    "XQDA",
+    "compare",
     "load",
     "save",
 ]

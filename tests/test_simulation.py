@@ -22,7 +22,7 @@ def z_scores(samples, exact):
     errors = np.array(
         [
             [
-                (y[(X == state).all(axis=1)] - p).sum()
+                (y[(state == X).all(axis=1)] - p).sum()
                 for state, p in zip(states, truth, strict=True)
             ]
             for X, y in samples

@@ -12,15 +12,23 @@ from mmlbook.plotting.models import (
     plot_local_metrics,
     plot_loss_curve,
 )
+from mmlbook.plotting.stochastic import (
+    plot_components,
+    plot_nearest_state_roc,
+    plot_projected_states,
+)
 
 __all__ = [
     "plot_cmc",
     "plot_comparison",
+    "plot_components",
     "plot_critical_difference",
     "plot_decision_regions",
     "plot_fusion_path",
     "plot_local_metrics",
     "plot_loss_curve",
+    "plot_nearest_state_roc",
+    "plot_projected_states",
     "plot_score_against_time",
     "plot_verification_roc",
 ]

@@ -6,13 +6,14 @@ from itertools import product
 from math import prod
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.linalg import expm_multiply, spsolve
 
-from mmlbook.kernels.jit import jit
-from mmlbook.simulation.trajectory import Trajectory
-from mmlbook.stochastic.counts import distinct_rows
+from ..core.inputs import distinct_rows
+from ..core.types import Array
+from ..kernels.jit import jit
+from .trajectory import Trajectory
 
 _MAX_EXACT_STATES = 5000
 
@@ -62,7 +63,7 @@ class TandemQueue:
         return tuple(f"{what}_{s}" for s in stations for what in ("queue", "busy"))
 
     @property
-    def states(self) -> NDArray:
+    def states(self) -> Array:
         """Every possible state, sorted, of shape (m, d)."""
         return self._features(np.array(self._occupancies()))
 
@@ -81,7 +82,7 @@ class TandemQueue:
             times, states, self.feature_names, arrivals[admitted], departures[admitted]
         )
 
-    def exact_reached_within(self, X: ArrayLike, condition: ArrayLike, horizon: float) -> NDArray:
+    def exact_reached_within(self, X: ArrayLike, condition: ArrayLike, horizon: float) -> Array:
         """Return the chance, from each state in `X`, that a condition holds within `horizon`.
 
         `condition` says whether it holds in each of `states`. The answer is a matrix exponential
@@ -98,12 +99,12 @@ class TandemQueue:
         ]
         return _evolve(_generator(moves), holds, horizon)[self._locate(X)]
 
-    def exact_mean_wait(self, X: ArrayLike) -> NDArray:
+    def exact_mean_wait(self, X: ArrayLike) -> Array:
         """Return the expected wait of a customer who finds each state in `X`, by a linear solve."""
         generator, start = self._follow_customer(X)
         return np.atleast_1d(spsolve(-generator, np.ones(generator.shape[0])))[start]
 
-    def exact_wait_cdf(self, X: ArrayLike, wait: float) -> NDArray:
+    def exact_wait_cdf(self, X: ArrayLike, wait: float) -> Array:
         """Return the chance that a customer who finds each state in `X` leaves within `wait`."""
         generator, start = self._follow_customer(X)
         return 1 - _evolve(generator, np.ones(generator.shape[0]), wait)[start]
@@ -117,11 +118,11 @@ class TandemQueue:
             )
         return list(product(*map(range, levels)))
 
-    def _features(self, occupancy: NDArray) -> NDArray:
+    def _features(self, occupancy: Array) -> Array:
         busy = np.minimum(occupancy, self.servers)
         return np.stack([occupancy - busy, busy], axis=2).reshape(len(occupancy), -1)
 
-    def _locate(self, X: ArrayLike) -> NDArray:
+    def _locate(self, X: ArrayLike) -> Array:
         """Return the place of each row of `X` in `states`."""
         known, rows = self.states, np.asarray(X, dtype=np.float64)
         if rows.shape[1:] == known.shape[1:]:
@@ -138,7 +139,7 @@ class TandemQueue:
             if rate and max(after) <= self.servers + self.buffer:
                 yield s, after, rate
 
-    def _follow_customer(self, X: ArrayLike) -> tuple[sparse.csc_array, NDArray]:
+    def _follow_customer(self, X: ArrayLike) -> tuple[sparse.csc_array, Array]:
         """Return the chain on (occupancy, a customer's station, those ahead there), and starts."""
         occupancies = self._occupancies()
         nodes = [(n, s, ahead) for n in occupancies for s in range(len(n)) for ahead in range(n[s])]
@@ -176,7 +177,7 @@ def _generator(moves: list[list[tuple[int, float]]]) -> sparse.csc_array:
     return matrix.tocsc()
 
 
-def _evolve(generator: sparse.csc_array, indicator: NDArray, time: float) -> NDArray:
+def _evolve(generator: sparse.csc_array, indicator: Array, time: float) -> Array:
     if not 0 <= time < np.inf:
         raise ValueError(f"The time must be finite and not negative, not {time!r}.")
     return np.clip(expm_multiply(generator * time, indicator.astype(np.float64)), 0, 1)
@@ -184,8 +185,8 @@ def _evolve(generator: sparse.csc_array, indicator: NDArray, time: float) -> NDA
 
 @jit
 def _run(
-    arrivals: NDArray, work: NDArray, servers: int, capacity: int, end: float
-) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    arrivals: Array, work: Array, servers: int, capacity: int, end: float
+) -> tuple[Array, Array, Array, Array]:
     """Play out the events. Each customer has their own clock: the `work` left at each station."""
     n, stations = work.shape
     times = np.zeros(n * (stations + 1) + 2)

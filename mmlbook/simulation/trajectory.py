@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+
+from ..core.types import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,16 +25,16 @@ class Trajectory:
         When each admitted customer came and left. NaN marks one still inside at the end.
     """
 
-    times: NDArray
-    states: NDArray
+    times: Array
+    states: Array
     feature_names: tuple[str, ...]
-    arrivals: NDArray
-    departures: NDArray
+    arrivals: Array
+    departures: Array
 
 
 def wait_on_arrival(
     times: ArrayLike, states: Any, arrivals: ArrayLike, departures: ArrayLike
-) -> tuple[Any, NDArray]:
+) -> tuple[Any, Array]:
     """Pair the state that each customer found on arrival with the time that they then waited.
 
     Parameters
@@ -83,7 +85,7 @@ def reached_within(
     horizon: float,
     *,
     at: ArrayLike | None = None,
-) -> tuple[Any, NDArray]:
+) -> tuple[Any, Array]:
     """Pair the state at each moment t with whether a condition holds at some time in [t, t + T].
 
     Parameters
@@ -127,7 +129,7 @@ def reached_within(
     return _rows(states, row), so_far[stop] > so_far[row]
 
 
-def _numbers(values: ArrayLike, name: str, missing: bool = False) -> NDArray:
+def _numbers(values: ArrayLike, name: str, missing: bool = False) -> Array:
     array = np.asarray(values)
     advice = f"{name} must be numbers. Convert dates first: (t - start).dt.total_seconds()."
     if array.dtype.kind in "mM":
@@ -143,7 +145,7 @@ def _numbers(values: ArrayLike, name: str, missing: bool = False) -> NDArray:
     return array
 
 
-def _log_times(times: ArrayLike, states: Any) -> NDArray:
+def _log_times(times: ArrayLike, states: Any) -> Array:
     clock = _numbers(times, "times")
     if len(clock) != len(states) or not len(clock):
         raise ValueError(f"Need a state per time, but got {len(states)} for {len(clock)} times.")
@@ -156,7 +158,7 @@ def _log_times(times: ArrayLike, states: Any) -> NDArray:
     return clock
 
 
-def _rows(states: Any, rows: NDArray) -> Any:
+def _rows(states: Any, rows: Array) -> Any:
     if hasattr(states, "iloc"):  # A fresh index lines up with the outcomes returned beside it.
         return states.iloc[rows].reset_index(drop=True)
     return np.asarray(states)[rows]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mmlbook.simulation.trajectory import Trajectory
+from .trajectory import Trajectory
 
 #: Each step's machine group and mean hours. Every lot visits every group twice.
 _ROUTE = (

@@ -6,15 +6,20 @@ import copy
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.base import BaseEstimator
+
+from ..core.inputs import read_features, read_target, read_weights
+from ..core.parameters import NONE, POSITIVE
+from ..core.types import Array
 
 
-def distinct_rows(X: NDArray) -> tuple[NDArray, NDArray]:
+def distinct_states(X: Array) -> tuple[Array, Array]:
     """Return the sorted distinct rows and each row's place among them.
 
-    This is ``np.unique(X, axis=0, return_inverse=True)``, done on one integer key per row.
+    This is ``np.unique(X, axis=0, return_inverse=True)``, made quick for long logs of few
+    states by sorting one integer per row.
     """
     key, size = np.zeros(len(X), dtype=np.int64), 1
     for column in X.T:
@@ -78,23 +83,25 @@ class StateCounts:
         *,
         resolution: float | None = None,
     ) -> None:
-        if resolution is not None and not 0 < resolution < np.inf:
-            raise ValueError(f"resolution must be a positive number, not {resolution!r}.")
+        (POSITIVE | NONE).check("resolution", resolution)
         if (X is None) != (y is None):
             raise ValueError("Give both the states X and the outcomes y, or neither.")
         self.resolution = resolution
-        self.feature_names: NDArray | None = None
-        self.states: NDArray = np.empty((0, 0))
-        self.outcomes: NDArray = np.empty(0)
+        self.feature_names: Array | None = None
+        self.states: Array = np.empty((0, 0))
+        self.outcomes: Array = np.empty(0)
         self.table = sparse.csr_array((0, 0))
-        check_consistent_length(X, y, sample_weight)
-        if X is None or not np.size(y):  # type: ignore[arg-type]
+        if X is None or np.size(y) == len(X) == 0:  # type: ignore[arg-type]
             return
-        names = list(getattr(X, "columns", []))
-        if names and all(isinstance(name, str) for name in names):
-            self.feature_names = np.array(names, dtype=object)
-        X, outcomes = check_array(X, dtype=np.float64, input_name="X"), _check_outcomes(y)
-        weights = _check_weights(sample_weight, len(X))
+        reader = BaseEstimator()
+        X = read_features(reader, X, reset=True)
+        self.feature_names = getattr(reader, "feature_names_in_", None)
+        outcomes = read_target(y, len(X))
+        if outcomes.dtype.kind in "mM":
+            raise ValueError("y holds dates or durations: convert them to numbers, such as hours.")
+        if sample_weight is not None and not np.any(sample_weight):
+            return
+        weights = read_weights(sample_weight, len(X))
         if resolution is not None:
             if outcomes.dtype.kind not in "iuf":
                 raise ValueError("resolution rounds numbers, but y holds labels: leave it out.")
@@ -104,18 +111,18 @@ class StateCounts:
             X, outcomes, weights = X[seen], outcomes[seen], weights[seen]
         self._tabulate(X, outcomes, weights)
 
-    def _tabulate(self, X: NDArray, y: NDArray, weights: NDArray) -> None:
-        self.states, row = distinct_rows(X)
+    def _tabulate(self, X: Array, y: Array, weights: Array) -> None:
+        self.states, row = distinct_states(X)
         self.outcomes, column = np.unique(y, return_inverse=True)
         shape = len(self.states), len(self.outcomes)
         self.table = sparse.csr_array((weights, (row, column)), shape=shape)
 
     @property
-    def visits(self) -> NDArray:
+    def visits(self) -> Array:
         """How often each state was seen: :math:`C_l`, of shape (m,)."""
         return self.table.sum(axis=1)
 
-    def to_rows(self) -> tuple[NDArray, NDArray, NDArray]:
+    def to_rows(self) -> tuple[Array, Array, Array]:
         """Return ``X, y, sample_weight``, a row per distinct pair, for any other estimator."""
         cells = self.table.tocoo()
         return self.states[cells.row], self.outcomes[cells.col], cells.data.copy()
@@ -162,26 +169,3 @@ class StateCounts:
             f"<StateCounts: {self.table.sum():,.10g} observations, {m:,} states, "
             f"{n_outcomes:,} outcomes>"
         )
-
-
-def _check_outcomes(y: Any) -> NDArray:
-    outcomes = column_or_1d(y, warn=True)
-    if outcomes.dtype == object:
-        kinds = {isinstance(value, str) for value in set(outcomes)}
-        if len(kinds) > 1:
-            raise ValueError("y mixes text with numbers or missing values: clean or drop them.")
-        outcomes = np.array(outcomes.tolist())
-    if outcomes.dtype.kind in "mM":
-        raise ValueError("y holds dates or durations: convert them to numbers, such as seconds.")
-    if outcomes.dtype == object or (outcomes.dtype.kind == "f" and not np.isfinite(outcomes).all()):
-        raise ValueError("y contains NaN, infinity or missing values: drop those rows.")
-    return outcomes
-
-
-def _check_weights(sample_weight: ArrayLike | None, n: int) -> NDArray:
-    if sample_weight is None:
-        return np.ones(n)
-    weights = np.asarray(sample_weight, dtype=np.float64)
-    if weights.shape != (n,) or not np.isfinite(weights).all() or (weights < 0).any():
-        raise ValueError("sample_weight must hold a count per row: finite, and not negative.")
-    return weights

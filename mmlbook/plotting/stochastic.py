@@ -1,0 +1,118 @@
+"""The three pictures of Laidler et al., for a fitted `StochasticNCA`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from sklearn.metrics import auc, roc_curve
+from sklearn.utils.validation import check_is_fitted
+
+from ..core.types import Array
+from ..stochastic.counts import StateCounts
+from ..stochastic.smoothing import find_rows, smooth
+from ._style import get_axes, label_axes, label_ticks, legend, line_style
+
+
+def plot_components(
+    model: Any, *, feature_names: Sequence[str] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw the map of any linear learner as a heat map: a row per dimension, a column per feature.
+
+    The entries are those of ``components_``, so they are per unit of each raw feature.
+    `feature_names` defaults to the column names seen in `fit`.
+    """
+    L = model.components_
+    names: Any = feature_names
+    if names is None:
+        names = getattr(model, "feature_names_in_", range(L.shape[1]))
+    if len(names) != L.shape[1]:
+        raise ValueError(f"Got {len(names)} feature names for {L.shape[1]} features.")
+    ax, top = get_axes(ax), abs(L).max() or 1.0
+    image = ax.imshow(L, cmap="RdBu_r", vmin=-top, vmax=top, aspect="auto")
+    ax.figure.colorbar(image, ax=ax, label="entry of the map")
+    if L.shape[1] <= 40:
+        label_ticks(ax.xaxis, list(names), rotation=40, ha="right", rotation_mode="anchor")
+        label_ticks(ax.yaxis, range(1, len(L) + 1))
+    if max(L.shape) <= 6:
+        for (row, column), value in np.ndenumerate(L):
+            shade = "white" if abs(value) > 0.6 * top else "black"
+            ax.text(column, row, f"{value:.2g}", ha="center", va="center", color=shade)
+    label_axes(ax, y="dimension")
+    return ax
+
+
+def plot_nearest_state_roc(
+    model: Any, X: Any, y: Any, *, outcome: Any = None, ax: Axes | None = None
+) -> Axes:
+    """Draw the ROC curves of 1-NN under the learned distance and under Euclidean distance.
+
+    An observation's score is the frequency of `outcome` in the nearest training state, with ties
+    pooled. Its own state is left out, since every distance would agree on that one.
+
+    Parameters
+    ----------
+    model : StochasticNCA
+    X, y : array-like
+        Held-out observations.
+    outcome : label, optional
+        The class to tell from the rest; by default the last of ``classes_``.
+    ax : Axes, optional
+    """
+    outcome, visits, shares = _frequencies(model, outcome)
+    model.transform(X)  # Checks the columns.
+    test = StateCounts(X, y)
+    yes = test.table @ (test.outcomes == outcome).astype(float)
+    no = test.table @ (test.outcomes != outcome).astype(float)
+    if not (yes.any() and no.any()):
+        raise ValueError(f"A ROC curve needs observations with and without outcome {outcome!r}.")
+    m, both = len(visits), np.vstack([model.states_, test.states])
+    own = find_rows(test.states, model.states_)
+    both -= model.states_[0]
+    ax, lines, labels = get_axes(ax), [], []
+    for i, (name, Z) in enumerate([("learned", both @ model.components_.T), ("Euclidean", both)]):
+        score = smooth(Z[m:], Z[:m], visits, lambda P: P @ shares, k=1, own=own)
+        truth = np.repeat([True, False], len(score))
+        false, true, _ = roc_curve(truth, np.tile(score, 2), sample_weight=np.append(yes, no))
+        lines += ax.plot(false, true, **line_style(i))
+        labels.append(f"{name}, AUC {auc(false, true):.3f}")
+    ax.plot([0, 1], [0, 1], ":", color="0.6", linewidth=1)
+    legend(ax, lines, labels, loc="lower right")
+    label_axes(ax, "false-positive rate", "true-positive rate")
+    return ax
+
+
+def plot_projected_states(model: Any, *, outcome: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw the training states along the first two learned dimensions.
+
+    Colour is the observed frequency of `outcome`, by default the last of ``classes_``, and area is
+    proportional to visits, above a least visible size. If the map has one row, the vertical axis
+    shows the frequency too.
+    """
+    outcome, visits, shares = _frequencies(model, outcome)
+    order = np.argsort(visits, kind="stable")  # The well-measured states go on top.
+    Z, shares = (model.states_ @ model.components_.T)[order], shares[order]
+    ax, what, flat = get_axes(ax), f"frequency of outcome {outcome}", Z.shape[1] == 1
+    area = np.maximum(250 * visits[order] / visits.max(), 4)
+    dots = ax.scatter(
+        Z[:, 0], shares if flat else Z[:, 1], area, shares,
+        cmap="cividis", vmin=0, vmax=1, edgecolors="white", linewidths=0.3,
+    )  # fmt: skip
+    ax.figure.colorbar(dots, ax=ax).set_label(what, parse_math=False)
+    if not flat:
+        ax.set_aspect("equal", adjustable="datalim")
+    label_axes(ax, "dimension 1", what if flat else "dimension 2")
+    return ax
+
+
+def _frequencies(model: Any, outcome: Any) -> tuple[Any, Array, Array]:
+    """Return the outcome meant, each state's visits, and the outcome's frequency in each."""
+    check_is_fitted(model)
+    if not (hasattr(model, "counts_") and hasattr(model, "classes_")):
+        raise TypeError(f"This plot needs a StochasticNCA, not a {type(model).__name__}.")
+    classes = model.classes_.tolist()
+    outcome = classes[-1] if outcome is None else outcome
+    if outcome not in classes:
+        raise ValueError(f"outcome must be one of {classes}, not {outcome!r}.")
+    visits = model.counts_.sum(axis=1)
+    return outcome, visits, model.counts_[:, classes.index(outcome)] / visits
