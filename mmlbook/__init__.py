@@ -1,8 +1,8 @@
 """Metric learning with one metric, several metrics, or stochastic outcomes."""
 
 from .core.saving import load, save
-from .multi.mmllmf import MMLLMF
 from .lineup import compare
+from .multi.mmllmf import MMLLMF
 from .single.anml import ANML
 from .single.gmml import GMML
 from .single.kissme import KISSME

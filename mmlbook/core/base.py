@@ -244,7 +244,9 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
 
     def predict(self, X: Any) -> Array:
         """Return the most probable class of each row. The nearest neighbour settles a tied vote."""
-        Z = self._labelled(X)
+        return self._classify(self._labelled(X))
+
+    def _classify(self, Z: Array) -> Array:
         step = max(1, 2**23 // len(self.classes_))
         with threads(self.n_jobs):
             codes = [self._probabilities(Z[i : i + step]).argmax(1) for i in range(0, len(Z), step)]

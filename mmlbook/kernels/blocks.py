@@ -19,6 +19,7 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
+_inside = ContextVar("inside", default=False)
 
 
 @cache
@@ -64,15 +65,20 @@ def threads(n_jobs: int | None) -> Iterator[None]:
     """
     if n_jobs == 0:
         raise ValueError("n_jobs=0 has no meaning: give a number of threads, -1 or None.")
+    if _inside.get():  # An outer context has already decided.
+        yield
+        return
     with _serial_blas as allowed, _libraries().limit(limits=1, user_api="openmp"):
         count = allowed if n_jobs is None else n_jobs
         if count < 0:
             count = max(1, cpu_count() + 1 + count)
-        with ThreadPoolExecutor(count) as pool:
+        with ThreadPoolExecutor(count, initializer=_inside.set, initargs=(True,)) as pool:
             token = _pool.set((pool, count) if count > 1 else None)
+            _inside.set(True)
             try:
                 yield
             finally:
+                _inside.set(False)
                 _pool.reset(token)
 
 

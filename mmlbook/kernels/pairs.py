@@ -39,13 +39,26 @@ def _incidence(first: Array, second: Array, starts: Array, other: Array, pair: A
 def _pull(X: Array, start: int, starts: Array, other: Array, pair: Array, w: Array) -> Array:
     """Return rows of the graph Laplacian times X: ``sum_j w_ij (x_i - x_j)``."""
     out = np.zeros((len(starts) - 1, X.shape[1]))
+    longest = 0
     for row in range(len(out)):
-        i = np.uint64(start + row)
-        for s in range(starts[row], starts[row + 1]):
-            weight, j = w[pair[s]], other[s]
-            if weight != 0.0:
-                for f in range(X.shape[1]):
-                    out[row, f] += weight * (X[i, f] - X[j, f])
+        longest = max(longest, starts[row + 1] - starts[row])
+    weights, ends = np.empty(longest + 4), np.zeros(longest + 4, np.uint32)
+    for row in range(len(out)):
+        count, total = 0, 0.0
+        for s in range(starts[row], starts[row + 1]):  # Pairs of weight 0 are passed over.
+            weight = w[pair[s]]
+            weights[count], ends[count] = weight, other[s]
+            count += weight != 0.0
+            total += weight
+        for s in range(3):
+            weights[count + s] = 0.0
+        for f in range(X.shape[1]):
+            out[row, f] = total * X[start + row, f]
+        for s in range(0, count, 4):  # Four at a time, to write each row less often.
+            a, b, c, d = weights[s], weights[s + 1], weights[s + 2], weights[s + 3]
+            i, j, k, m = ends[s], ends[s + 1], ends[s + 2], ends[s + 3]
+            for f in range(X.shape[1]):
+                out[row, f] -= a * X[i, f] + b * X[j, f] + c * X[k, f] + d * X[m, f]
     return out
 
 
@@ -73,7 +86,7 @@ class PairList:
         degree = sum(np.bincount(key.ravel(), minlength=n_maps * len(X)) for key in keys)
         slots, number = np.flatnonzero(degree), (np.cumsum(degree > 0) - 1).astype(np.uint32)
         self._first, self._second = (number[key].ravel() for key in keys)
-        self._X = np.ascontiguousarray(X[slots % len(X)], dtype=float)
+        self._X = np.ascontiguousarray(X[slots % len(X)] - X.mean(axis=0))
         self._starts = np.concatenate([[0], np.cumsum(np.take(degree, slots))])
         self._other, self._pair = np.empty((2, 2 * len(self._first)), np.uint32)
         _incidence(self._first, self._second, self._starts.copy(), self._other, self._pair)

@@ -108,11 +108,21 @@ def _descend(
 
 
 @jit
-def _select(D: Array, tiny: float, best: Array, found: Array) -> None:
+def _select(D: Array, rows: Array, tiny: float, best: Array, found: Array) -> None:
     for q in range(D.shape[0]):
         for j in range(D.shape[1]):
-            if D[q, j] <= best[q, -1] * (1 + 1e-9):
-                _offer(D[q, j], j, tiny, best, found, q)
+            if D[q, j] <= best[q, -1] * (1 + 1e-9) and D[q, j] < np.inf:
+                _offer(D[q, j], rows[j], tiny, best, found, q)
+
+
+@jit_simd
+def _own_map_distances(Q: Array, Z: Array, owner: Array, D: Array) -> None:
+    for q in range(D.shape[0]):
+        for j in range(D.shape[1]):
+            g, total = owner[j], 0.0
+            for f in range(Z.shape[1]):
+                total += (Q[q, g, f] - Z[j, f]) ** 2
+            D[q, j] = total
 
 
 def _empty(n: int, k: int) -> tuple[Array, Array]:
@@ -127,7 +137,7 @@ def _floor(scale: float) -> float:
 def smallest(D: Array, k: int, scale: float = 1.0) -> tuple[Array, Array]:
     """Return the `k` smallest entries of each row of `D`, of typical size `scale`, and where."""
     best, found = _empty(len(D), k)
-    _select(np.ascontiguousarray(D), _floor(scale), best, found)
+    _select(np.ascontiguousarray(D), np.arange(D.shape[1]), _floor(scale), best, found)
     return np.maximum(best - _floor(scale), 0), found
 
 
@@ -142,7 +152,6 @@ class _Tree:
             Z = Z[:, : len(L)]
             self.map = np.linalg.eigh(Z.T @ Z)[1].T @ L
             Z = self.embed(X)
-        self.spread = float(np.vdot(Z, Z))
         leaves = -(-len(Z) // _TILE)
         self.tiles = np.full((leaves, Z.shape[1], _TILE), np.inf)
         self.members = np.full((leaves, _TILE), -1, np.int64)
@@ -173,6 +182,24 @@ class _Tree:
         return np.minimum(low0, low1), np.maximum(high0, high1)
 
 
+class _Loose:
+    """The points of all maps that have too few to fill a tile, measured one by one."""
+
+    def __init__(self, X: Array, rows: Array, maps: Array, owner: Array) -> None:
+        used, owner = np.unique(owner, return_inverse=True)
+        self.rows, self.owner, self.maps = rows, owner.astype(np.uint32), maps[used]
+        self.centre, self.points = X.mean(axis=0), np.empty((len(X), maps.shape[1]))
+        for g, members in group_rows(owner):
+            self.points[members] = (X[members] - self.centre) @ self.maps[g].T
+
+    def distances(self, Q: Array) -> Array:
+        D, stacked = np.empty((len(Q), len(self.rows))), self.maps.reshape(-1, Q.shape[1])
+        for i in range(0, len(Q), 64):
+            Z = ((Q[i : i + 64] - self.centre) @ stacked.T).reshape(-1, *self.maps.shape[:2])
+            _own_map_distances(Z, self.points, self.owner, D[i : i + 64])
+        return D
+
+
 class Index:
     """Reference points, each measured by its own map, ready for exact neighbour queries.
 
@@ -187,15 +214,23 @@ class Index:
     """
 
     def __init__(self, X: Array, maps: Array | None = None, owner: Array | None = None) -> None:
+        self._loose = None
         if maps is None or owner is None:
             self._trees = [_Tree(X, np.arange(len(X)), maps)]
         else:
-            self._trees = [_Tree(X[rows], rows, maps[g]) for g, rows in group_rows(owner)]
-        self._tiny = _floor(sum(tree.spread for tree in self._trees) / len(X))
+            sizes = np.bincount(owner)
+            large, few = np.flatnonzero(sizes >= _TILE), np.flatnonzero(sizes[owner] < _TILE)
+            self._trees = [_Tree(X[owner == g], np.flatnonzero(owner == g), maps[g]) for g in large]
+            if len(few):
+                self._loose = _Loose(X[few], few, maps, owner[few])
+        # A median, because one map near a pole may be many times larger than the others.
+        typical = 1.0 if maps is None else np.median((maps**2).sum(axis=-2).mean(axis=-1))
+        self._tiny = _floor(typical * X[:: 1 + len(X) // 256].var(axis=0).sum())
 
-    def order(self) -> Array:
+    def _order(self) -> Array:
         """Return the reference rows in an order that keeps near points together."""
-        rows = np.concatenate([tree.members.ravel() for tree in self._trees])
+        loose = [] if self._loose is None else [self._loose.rows]
+        rows = np.concatenate([tree.members.ravel() for tree in self._trees] + loose)
         return rows[rows >= 0]
 
     def nearest(
@@ -214,7 +249,7 @@ class Index:
         `k` qualify, the list ends in infinity and -1.
         """
         best, found = _empty(len(Q), k)
-        order = self.order() if own else np.arange(len(Q))
+        order = self._order() if own else np.arange(len(Q))
         relation = 0 if labels is None else 1 if same else -1
         codes = np.zeros(len(Q), np.int64) if labels is None else labels.astype(np.int64)
         centres = np.array([tree.centre for tree in self._trees])
@@ -236,6 +271,13 @@ class Index:
                 if len(queries):
                     parts = tree.tiles, tree.members, tree.children, tree.boxes
                     _descend(tree.embed(block), queries, *parts, *rules, self._tiny, *lists)
+            if self._loose is not None:
+                D, others = self._loose.distances(block), self._loose.rows
+                if own:
+                    D[rows[:, None] == others] = np.inf
+                if relation:
+                    D[(codes[rows, None] == codes[others]) != same] = np.inf
+                _select(D, others, self._tiny, *lists)
             best[rows], found[rows] = np.maximum(lists[0] - self._tiny, 0), lists[1]
 
         run_blocks(search, len(Q), min(512, block_rows(Q.shape[1])))

@@ -1,0 +1,57 @@
+"""Each point's choice among the metrics of its own constraints."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .jit import jit_simd
+
+Array = NDArray[Any]
+
+
+@jit_simd
+def best_maps(
+    X: Array,
+    ends: Array,
+    signs: Array,
+    offsets: Array,
+    map_of: Array,
+    maps: Array,
+    starts: Array,
+    held: Array,
+    out: Array,
+) -> None:
+    """Give each point the map, among its constraints', with the least ``sum max(1, -margin)``.
+
+    Point p holds the constraints ``held[starts[p]:starts[p + 1]]``. Ties go to the lower number.
+    """
+    tried, v = np.full(len(maps), -1), np.empty(X.shape[1])
+    for p in range(len(out)):
+        mixed = False
+        for s in range(starts[p], starts[p + 1]):
+            out[p] = map_of[held[s]]
+            mixed |= out[p] != map_of[held[starts[p]]]
+        if not mixed:
+            continue
+        least = np.inf
+        for s in range(starts[p], starts[p + 1]):
+            g, loss = map_of[held[s]], 0.0
+            if tried[g] == p:
+                continue
+            tried[g] = p
+            for u in range(starts[p], starts[p + 1]):
+                t = held[u]
+                excess = -offsets[t]
+                for a in range(ends.shape[1]):
+                    i, j = ends[t, a, 0], ends[t, a, 1]
+                    for f in range(len(v)):
+                        v[f] = X[i, f] - X[j, f]
+                    for row in range(maps.shape[1]):
+                        image = 0.0
+                        for f in range(len(v)):
+                            image += maps[g, row, f] * v[f]
+                        excess += signs[t, a] * image * image
+                loss += max(1.0, excess)
+            if loss < least * (1 - 1e-9) or (loss <= least * (1 + 1e-9) and g < out[p]):
+                least, out[p] = loss, g

@@ -1,0 +1,127 @@
+"""The equations of MML-LMF (Guo et al. 2023), one function each, with the paper's numbers.
+
+The paper writes its closed forms for maps that act on row vectors. Here ``M = L.T @ L``, so they
+are transposed. A constraint is given by its vectors `V`, of shape (1 or 2, d), and their signs.
+"""
+
+import numpy as np
+
+from ..core.constraints import Constraints
+from ..core.neighbours import smooth_hinge
+from ..core.types import Array
+from ..kernels.blocks import run_blocks
+from ..kernels.choice import best_maps
+
+#: An eigenvalue of ``alpha I + S`` is kept at least this share of alpha away from zero.
+POLE_GUARD = 1e-3
+
+
+def global_objective(
+    L: Array, constraints: Constraints, lambda1: float = 0.0, prior: Array | float = 0.0
+) -> tuple[float, Array]:
+    """Return (10), ``sum_t l_s(margin_t) + lambda1 |L - prior|^2``, and its gradient."""
+    losses, slopes = smooth_hinge(1 - constraints.margins(L), 1.0)
+    loss = losses.sum() + lambda1 * ((L - prior) ** 2).sum()
+    return float(loss), 2 * L @ constraints.scatter(slopes) + 2 * lambda1 * (L - prior)
+
+
+def guarded_inverse(A: Array, alpha: Array | float) -> tuple[Array, Array]:
+    """Invert a stack of symmetric matrices away from the pole; return their eigenvalues too."""
+    values, vectors = np.linalg.eigh(A)
+    least = POLE_GUARD * np.asarray(alpha)[..., None]
+    guarded = np.where(values < -least, values, np.maximum(values, least))
+    return (vectors / guarded[..., None, :]) @ vectors.swapaxes(-1, -2), values
+
+
+def bias_factors(L0: Array, V: Array, signs: Array, lambda2: float) -> tuple[Array, Array]:
+    """Return (6) in low-rank form for m constraints, and which of them are saddles of (4).
+
+    Bias t is ``U[t].T @ V[t]``. By the Sherman-Morrison-Woodbury formula, only a 1 x 1 or 2 x 2
+    matrix is inverted. For a pair, ``U = -q L0 v / (lambda2 + q |v|^2)``.
+    """
+    small = V @ V.swapaxes(1, 2) + lambda2 * signs[:, :, None] * np.eye(V.shape[1])
+    inverse, values = guarded_inverse(small, lambda2)
+    return -inverse @ (V @ L0.T), (values < 0).sum(axis=1) < (signs < 0).sum(axis=1)
+
+
+def initial_biases(L0: Array, V: Array, signs: Array, lambda2: float) -> Array:
+    """Return (5) and (6), the stationary points of (4), with shape (m, d, d)."""
+    return bias_factors(L0, V, signs, lambda2)[0].swapaxes(1, 2) @ V
+
+
+def _squared_norms(U: Array, V: Array) -> Array:
+    return (U @ U.swapaxes(1, 2) * (V @ V.swapaxes(1, 2))).sum(axis=(1, 2))
+
+
+def bias_distances(first: tuple[Array, Array], second: tuple[Array, Array]) -> Array:
+    """Return squared Frobenius distances between two sets of biases ``(U, V)``, in O(d) each."""
+    (U, V), (W, Y) = first, second
+    D = np.add.outer(*(_squared_norms(*factors) for factors in (first, second)))
+    for a, b in np.ndindex(V.shape[1], Y.shape[1]):
+        D -= (2 * U[:, a] @ W[:, b].T) * (V[:, a] @ Y[:, b].T)
+    return np.maximum(D, 0, out=D)
+
+
+def fusion_weights(distances: Array, delta: float = 1.0) -> Array:
+    """Return ``exp(-delta * distances)``, step 4 of Algorithm 1."""
+    return np.exp(-np.minimum(delta * distances, 200.0))
+
+
+def lemma1_inverse(alpha: float, V: Array, signs: Array) -> Array:
+    """Return the inverse of ``alpha I + sum_t q_t v_t v_t^T`` by Lemma 1, for `V` of shape (m, d).
+
+    Positive terms go first, so no step meets a pole if the whole matrix is positive definite.
+    """
+    K = np.eye(V.shape[1]) / alpha
+    for t in np.argsort(-signs, kind="stable"):
+        u = K @ V[t]
+        K -= np.outer(u, u) * (signs[t] / (1 + signs[t] * V[t] @ u))
+    return K
+
+
+def update_biases(
+    L0: Array,
+    biases: Array,
+    scatters: Array,
+    sizes: Array,
+    weights: Array,
+    lambda2: float,
+    lambda3: float,
+    terms: list[tuple[Array, Array]] | None = None,
+) -> tuple[Array, Array]:
+    """Return the biases after one sweep of (8), and which are saddles. (7) is groups of one.
+
+    Each group sees the newest values of the others. `scatters` are the groups' summed signed
+    scatter matrices, and `weights` their summed weights, whose diagonal is not used. Given each
+    group's vectors and signs as `terms`, the inverses of minima are computed by Lemma 1.
+    """
+    n, d = scatters.shape[:2]
+    coupling = lambda3 * (weights - np.diag(np.diag(weights)))
+    alpha = lambda2 * sizes + coupling.sum(axis=1)
+    A = scatters + alpha[:, None, None] * np.eye(d)
+    safe = np.linalg.norm(scatters, axis=(1, 2)) < (1 - POLE_GUARD) * alpha
+    K, lowest = np.empty_like(A), alpha.copy()
+    K[~safe], values = guarded_inverse(A[~safe], alpha[~safe])
+    lowest[~safe] = values[:, 0]
+    if terms is None:
+        K[safe] = np.linalg.inv(A[safe])
+    else:
+        for g in np.flatnonzero(lowest > POLE_GUARD * alpha):
+            K[g] = lemma1_inverse(alpha[g], *terms[g])
+    biases, push = biases.copy(), L0 @ scatters
+    flat = biases.reshape(n, -1)
+    for g in range(n):
+        biases[g] = ((coupling[g] @ flat).reshape(L0.shape) - push[g]) @ K[g]
+    return biases, lowest < 0
+
+
+def choose_metrics(constraints: Constraints, maps: Array, map_of: Array) -> Array:
+    """Return (11): for each point, the best of the maps that its own constraints use.
+
+    Constraint t uses ``maps[map_of[t]]``. A point that holds no constraint takes map 0.
+    """
+    c, (starts, held) = constraints, constraints.by_holder
+    out = np.zeros(len(c.X), np.int64)
+    given = c.X, c.ends, c.signs, c.offsets, map_of, maps
+    run_blocks(lambda a, b: best_maps(*given, starts[a : b + 1], held, out[a:b]), len(out), 1024)
+    return out
