@@ -14,6 +14,7 @@ from sklearn.svm import SVC
 from mmlbook import evaluation
 from mmlbook.core.base import MetricClassifier
 from mmlbook.core.geometry import LinearMap
+from mmlbook.single.gmml import GMML
 
 
 class _Euclidean(LinearMap, MetricClassifier):
@@ -37,6 +38,7 @@ class _Method(NamedTuple):
 # The first setting of a grid wins ties.
 _METHODS = {
     "euclidean": _Method("Euclidean", _Euclidean()),
+    "gmml": _Method("GMML", GMML(), {"t": [0.5, 0.3, 0.1]}),
     "forest": _Method("Random forest", RandomForestClassifier()),
     "svm": _Method(
         "RBF SVM",
