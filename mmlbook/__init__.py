@@ -2,11 +2,20 @@
 
 from .core.saving import load, save
 from .lineup import compare
+from .multi.cmml import CMML
+from .multi.gnsml import GNSML
+from .multi.lift import LIFT
+from .multi.local_scml import LocalSCML
 from .multi.mmllmf import MMLLMF
+from .multi.mmlmnn import MMLMNN
 from .single.anml import ANML
+from .single.cdml import CDML
 from .single.gmml import GMML
+from .single.itml import ITML
 from .single.kissme import KISSME
+from .single.lmnn import LMNN
 from .single.nca import NCA
+from .single.scml import SCML
 from .single.xqda import XQDA
 from .stochastic.classifier import StochasticNCA
 from .stochastic.counts import StateCounts
@@ -15,7 +24,13 @@ from .stochastic.regressor import StochasticNCARegressor
 __all__ = [
     "MMLLMF",
     "ANML",
+    "CDML",
+    "CMML",
     "GMML",
+    "GNSML",
+    "LIFT",
+    "LocalSCML",
+    "SCML",
     "KISSME",
     "NCA",
     "StateCounts",
@@ -23,6 +38,9 @@ __all__ = [
     "StochasticNCARegressor",
     "XQDA",
     "compare",
+    "LMNN",
+    "ITML",
+    "MMLMNN",
     "load",
     "save",
 ]

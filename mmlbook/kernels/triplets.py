@@ -1,0 +1,57 @@
+"""Loops over each anchor's short list of neighbours."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .jit import jit_simd
+
+Array = NDArray[Any]
+
+
+@jit_simd
+def triplet_hinge(
+    D: Array, split: int, sizes: Array, weights: Array, width: float
+) -> tuple[float, Array]:
+    """Return the sum of ``weights[i] * h(1 + D[i, j] - D[i, l])``, and its slopes in `D`.
+
+    Row i has ``sizes[i, 0]`` targets j from column 0 on, and ``sizes[i, 1]`` impostors l from
+    column `split` on. The hinge h is rounded over (0, `width`).
+    """
+    loss, W = 0.0, np.zeros(D.shape)
+    for i in range(len(D)):
+        for j in range(sizes[i, 0]):
+            for l in range(split, split + sizes[i, 1]):
+                z = 1 + D[i, j] - D[i, l]
+                slope = min(max(z / width, 0.0), 1.0)
+                loss += weights[i] * slope * (z - slope * width / 2)
+                W[i, j] += weights[i] * slope
+                W[i, l] -= weights[i] * slope
+    return loss, W
+
+
+@jit_simd
+def weighted_lengths(Y: Array, anchors: Array, ends: Array, w: Array) -> Array:
+    """Return ``D[i, t] = sum_k w[i, k] (Y[anchors[i], k] - Y[ends[i, t], k])^2``."""
+    D = np.empty(ends.shape)
+    for i in range(len(ends)):
+        for t in range(ends.shape[1]):
+            a, b, total = anchors[i], ends[i, t], 0.0
+            for k in range(Y.shape[1]):
+                total += w[i, k] * (Y[a, k] - Y[b, k]) ** 2
+            D[i, t] = total
+    return D
+
+
+@jit_simd
+def weight_slopes(Y: Array, anchors: Array, ends: Array, W: Array) -> Array:
+    """Return the slopes in `w` of a loss whose slopes in `weighted_lengths` are `W`."""
+    G = np.zeros((len(ends), Y.shape[1]))
+    for i in range(len(ends)):
+        for t in range(ends.shape[1]):
+            a, b, slope = anchors[i], ends[i, t], W[i, t]
+            if slope != 0.0:
+                for k in range(Y.shape[1]):
+                    G[i, k] += slope * (Y[a, k] - Y[b, k]) ** 2
+    return G

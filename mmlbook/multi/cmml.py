@@ -1,0 +1,134 @@
+"""Clustered multi-metric learning."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from ..core.base import MetricClassifier
+from ..core.clusters import ClusterMaps
+from ..core.parameters import COUNT, NON_NEGATIVE, POSITIVE, Rule
+from ..core.triplets import Triplets
+from ..core.types import Array, Objective, Seed
+from ..kernels.pairs import PairList
+
+
+def shared_metric(metrics: Array, shrinkage: float) -> Array:
+    """Return the best M_0: the mean metric, its eigenvalues lowered by alpha / beta, or to 0."""
+    values, vectors = np.linalg.eigh(metrics.mean(axis=0))
+    return (vectors * np.maximum(values - shrinkage, 0)) @ vectors.T
+
+
+def cmml_objective(
+    X: Array, triplets: Triplets, cluster: Array, n_metrics: int, penalty: float, coupling: float
+) -> Objective:
+    """Return the function from the clusters' maps to CMML's loss and its gradient.
+
+    `cluster` numbers the rows of `X`. M_0 is at its best for the given maps, so its own
+    movement adds nothing to the gradient.
+    """
+    owner = cluster[triplets.anchors]
+    pairs = PairList(X, triplets.anchors, triplets.ends, owner, n_metrics)
+    weights = 1 / (n_metrics * np.bincount(owner[:, 0], triplets.counts)[owner[:, 0]])
+
+    def objective(maps: Array) -> tuple[float, Array]:
+        metrics = maps.mT @ maps
+        shared = shared_metric(metrics, penalty / coupling)
+        gaps, pull = metrics - shared, coupling / n_metrics
+        loss, W = triplets.hinge(pairs.distances(maps), weights)
+        loss += penalty * np.trace(shared) + pull / 2 * np.vdot(gaps, gaps)
+        return loss, 2 * maps @ (pairs.scatter(W) + pull * gaps)
+
+    return objective
+
+
+class CMML(ClusterMaps, MetricClassifier):
+    r"""Clustered multi-metric learning (Nguyen, Ferri, Morell and De Baets 2019).
+
+    Each k-means cluster learns a metric :math:`M_c` from the triplets anchored in it, and all
+    are tied to a shared :math:`M_0`. The loss :eq:`eq-cmml-loss` is
+    :math:`\alpha \operatorname{tr} M_0` plus the mean over clusters of
+    :math:`\frac{\beta}{2} \lVert M_c - M_0 \rVert_F^2` and the mean triplet hinge. A query
+    measures every training row with the metric of its nearest centre, so distances are not
+    symmetric and can break the triangle inequality.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The rows of each map. By default, as many as there are features.
+    n_metrics : int, default=3
+        The clusters; at most half the distinct rows are used.
+    penalty : float, default=0.001
+        :math:`\alpha`. More lowers the rank of the shared metric.
+    coupling : float, default=0.01
+        :math:`\beta`. More draws the metrics together.
+    n_targets, n_impostors : int, default=3, 3
+        Each row's nearest rows of its own class and of others, which make up its triplets.
+    n_neighbors : int, default=3
+        The rows that vote.
+    standardize : bool, default=True
+    max_iter : int, default=50
+    tol : float, default=1e-5
+    random_state : int, RandomState or None, default=0
+        Seeds k-means.
+    n_jobs : int, optional
+    verbose : bool, default=False
+
+    Attributes
+    ----------
+    local_components_ : ndarray of shape (n_metrics_, n_components, d)
+    n_metrics_ : int
+    n_iter_ : int
+    loss_history_ : ndarray
+
+    Notes
+    -----
+    The solver is ours: one L-BFGS run over all the maps, on a smoothed hinge, with :math:`M_0`
+    in closed form. The authors alternate with projected stochastic subgradients, and their code
+    adds triplets that treat class numbers as ordered, which we leave out. An iteration costs
+    O(nd² + Kd³) for K metrics.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "n_metrics": COUNT,
+        "penalty": NON_NEGATIVE,
+        "coupling": POSITIVE,
+        "n_targets": COUNT,
+        "n_impostors": COUNT,
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        n_metrics: int = 3,
+        penalty: float = 1e-3,
+        coupling: float = 1e-2,
+        n_targets: int = 3,
+        n_impostors: int = 3,
+        n_neighbors: int = 3,
+        standardize: bool = True,
+        max_iter: int = 50,
+        tol: float = 1e-5,
+        random_state: Seed = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.n_metrics = n_metrics
+        self.penalty = penalty
+        self.coupling = coupling
+        self.n_targets = n_targets
+        self.n_impostors = n_impostors
+        self.n_neighbors = n_neighbors
+        self.standardize = standardize
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _fit(self, Z: Array, y: Array) -> None:
+        axes, cluster = self._axes(Z), self._cluster(Z)
+        triplets, K = Triplets(Z, y, self.n_targets, self.n_impostors), self.n_metrics_
+        objective = cmml_objective(Z, triplets, cluster, K, self.penalty, self.coupling)
+        self._maps = self._minimise(objective, np.tile(axes, (K, 1, 1)))

@@ -1,0 +1,164 @@
+"""Local metrics glued into a smooth field: GNSML (reconstruction)."""
+
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import softmax
+
+from ..core.base import MetricClassifier
+from ..core.clusters import Clustered
+from ..core.parameters import COUNT, FRACTION, NON_NEGATIVE, POSITIVE, Rule
+from ..core.triplets import Triplets
+from ..core.types import Array, Objective, Seed
+from ..kernels.dense import squared_distances
+from ..kernels.pairs import PairList
+
+
+def whitening_map(points: Array) -> Array:
+    """Return the symmetric root of the points' shrunk inverse covariance, scaled to trace d."""
+    if not len(points) or not np.ptp(points, axis=0).any():
+        return np.eye(points.shape[1])
+    centred = points - points.mean(axis=0)
+    values, vectors = np.linalg.eigh(centred.T @ centred)
+    inverse = 1 / (np.maximum(values, 0) + 0.1 * values.mean())
+    return (vectors * np.sqrt(inverse / inverse.mean())) @ vectors.T
+
+
+def gnsml_objective(
+    X: Array, triplets: Triplets, shares: Array, start: Array, push: float, penalty: float
+) -> Objective:
+    """Return the function from the K maps to GNSML's loss and its gradient.
+
+    `shares`, of shape (K, n), is the partition of unity at the rows of `X`.
+    """
+    K, anchors, ends = len(shares), triplets.anchors, triplets.ends
+    blend = (shares[:, anchors] + shares[:, ends]) / 2
+    owner = np.arange(K)[:, None, None]
+    pairs = PairList(X, anchors, np.broadcast_to(ends, blend.shape), owner, K)
+    pull = (1 - push) * triplets.is_target / triplets.is_target.sum()
+
+    def objective(maps: Array) -> tuple[float, Array]:
+        D, moved = np.einsum("kit,kit->it", blend, pairs.distances(maps)), maps - start
+        hinge, W = triplets.hinge(D)
+        loss = np.vdot(pull, D) + push * hinge + penalty * np.vdot(moved, moved)
+        return loss, pairs.gradient(maps, blend * (pull + push * W)) + 2 * penalty * moved
+
+    return objective
+
+
+class GNSML(Clustered, MetricClassifier):
+    r"""GNSML (reconstruction), after Peng, Hu, Ying and Shen (2018): local metrics, glued.
+
+    A softmax :math:`\rho_k(x)` over k-means centres blends one map per cluster, and a pair
+    averages the blends at its two ends: :math:`D = \sum_k \frac12 (\rho_k(x) + \rho_k(x'))
+    \lVert L_k (x - x') \rVert^2`. The loss :eq:`eq-gnsml-loss` pulls target neighbours in,
+    pushes impostors out, and holds each map near its start, which whitens the cluster. Distances
+    are symmetric and continuous, but can break the triangle inequality.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The rows of each map. By default, as many as there are features.
+    n_metrics : int, default=3
+        The clusters; at most half the distinct rows are used.
+    smoothness : float, default=0.5
+        The softmax's temperature, as a multiple of the mean squared distance to a row's centre.
+    push : float, default=0.5
+        :math:`\mu`, the weight of the triplet hinge. The pull has the rest.
+    penalty : float, default=0.001
+        :math:`\lambda`, on the maps' squared distances from their starts.
+    n_targets, n_impostors : int, default=3, 10
+        Each row's nearest rows of its own class and of others, which make up its triplets.
+    n_neighbors : int, default=3
+        The rows that vote.
+    standardize : bool, default=True
+    max_iter : int, default=50
+    tol : float, default=1e-5
+    random_state : int, RandomState or None, default=0
+        Seeds k-means.
+    n_jobs : int, optional
+    verbose : bool, default=False
+
+    Attributes
+    ----------
+    n_metrics_ : int
+    n_iter_ : int
+    loss_history_ : ndarray
+
+    Notes
+    -----
+    Only the outline is the paper's: a start from each cluster's principal components, and a
+    smooth partition of unity. Every formula and number is ours, and L-BFGS replaces descent on
+    a manifold. A low score here is no evidence against the published method. An iteration costs
+    O(Knd²) for K metrics, and a query O(Knd): no search tree applies.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "n_metrics": COUNT,
+        "smoothness": POSITIVE,
+        "push": FRACTION,
+        "penalty": NON_NEGATIVE,
+        "n_targets": COUNT,
+        "n_impostors": COUNT,
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        n_metrics: int = 3,
+        smoothness: float = 0.5,
+        push: float = 0.5,
+        penalty: float = 1e-3,
+        n_targets: int = 3,
+        n_impostors: int = 10,
+        n_neighbors: int = 3,
+        standardize: bool = True,
+        max_iter: int = 50,
+        tol: float = 1e-5,
+        random_state: Seed = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.n_metrics = n_metrics
+        self.smoothness = smoothness
+        self.push = push
+        self.penalty = penalty
+        self.n_targets = n_targets
+        self.n_impostors = n_impostors
+        self.n_neighbors = n_neighbors
+        self.standardize = standardize
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _floats_needed(self, n: int, d: int) -> float:
+        pairs = n * min(self.n_metrics, n) * (self.n_targets + self.n_impostors)
+        return super()._floats_needed(n, d) + 8.0 * pairs
+
+    def _fit(self, Z: Array, y: Array) -> None:
+        axes, cluster = self._axes(Z), self._cluster(Z)
+        self._width = self.smoothness * ((Z - self._centres[cluster]) ** 2).sum(axis=1).mean()
+        start = axes @ np.stack([whitening_map(Z[cluster == k]) for k in range(self.n_metrics_)])
+        triplets = Triplets(Z, y, self.n_targets, self.n_impostors)
+        objective = gnsml_objective(Z, triplets, self._shares(Z), start, self.push, self.penalty)
+        self._maps = self._minimise(objective, start)
+
+    def _shares(self, Z: Array) -> Array:
+        """Return the partition of unity at each row, of shape (K, n)."""
+        return softmax(-squared_distances(Z, self._centres).T / self._width, axis=0)
+
+    def _distances(self, Z: Array, others: Array | None) -> Array:
+        references = self._points if others is None else others
+        D = np.zeros((len(Z), len(references)))
+        for L, here, there in zip(self._maps, self._shares(Z) / 2, self._shares(references) / 2):
+            part = squared_distances(Z @ L.T, references @ L.T)
+            part *= here[:, None] + there
+            D += part
+        return D
+
+    def _metrics_at(self, Z: Array) -> Array:
+        return np.tensordot(self._shares(Z).T, self._maps.mT @ self._maps, axes=1)

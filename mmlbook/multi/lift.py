@@ -1,0 +1,175 @@
+"""A global map plus a bias for each cluster: LIFT (reconstruction)."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from ..core.base import LearnsFromPairs, MetricClassifier
+from ..core.clusters import ClusterMaps, nearest_row
+from ..core.neighbours import smooth_hinge
+from ..core.parameters import COUNT, NON_NEGATIVE, POSITIVE, Rule, one_of
+from ..core.triplets import class_pairs
+from ..core.types import Array, Objective, Seed
+from ..kernels.pairs import PairList
+
+
+def lift_objective(
+    X: Array,
+    pairs: Array,
+    same: Array,
+    cluster: Array,
+    n_metrics: int,
+    *,
+    threshold: float,
+    local_weight: float,
+    penalty: float,
+    bias_penalty: float,
+) -> Objective:
+    """Return the function from the stack L_0, Delta_1, ... to LIFT's loss and its gradient.
+
+    Every pair is measured by L_0. A pair with both ends in cluster k, by the rows' numbers in
+    `cluster`, is measured again by ``L_0 + Delta_k``.
+    """
+    m, home = len(pairs), cluster[pairs]
+    inside = np.flatnonzero(home[:, 0] == home[:, 1])
+    listed = np.concatenate([np.arange(m), inside])
+    owner = np.concatenate([np.zeros(m, int), 1 + home[inside, 0]])
+    measured = PairList(X, pairs[listed, 0], pairs[listed, 1], owner, 1 + n_metrics)
+    q, weights = np.where(same[listed], 1.0, -1.0), np.where(owner > 0, local_weight, 1.0) / m
+    ridge = np.array([penalty] + [bias_penalty] * n_metrics)[:, None, None]
+
+    def objective(parts: Array) -> tuple[float, Array]:
+        maps = np.concatenate([parts[:1], parts[0] + parts[1:]])
+        losses, slopes = smooth_hinge(1 - q * (threshold - measured.distances(maps)), 1.0)
+        gradient = measured.gradient(maps, weights * q * slopes)
+        gradient[0] = gradient.sum(axis=0)
+        return weights @ losses + np.vdot(ridge * parts, parts), gradient + 2 * ridge * parts
+
+    return objective
+
+
+class LIFT(ClusterMaps, LearnsFromPairs, MetricClassifier):
+    r"""LIFT (reconstruction), after Ye, Zhan, Li and Jiang (2019): a global map and local biases.
+
+    Cluster k measures with :math:`L_0 + \Delta_k`. The loss :eq:`eq-lift-loss` asks matched
+    pairs to be nearer than a threshold :math:`\gamma` and mismatched ones farther: all pairs
+    under :math:`L_0`, and those inside a cluster under its own map too. The query brings the
+    map, so distances are not symmetric and can break the triangle inequality.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The rows of each map. By default, as many as there are features.
+    n_metrics : int, default=3
+        The k-means clusters; at most half the distinct rows are used.
+    penalty : float, default=0.001
+        :math:`\lambda_1`, on the squared norm of :math:`L_0`.
+    bias_penalty : float, default=0.01
+        :math:`\lambda_2`, on the squared norms of the biases. It shrinks them, but not to zero.
+    local_weight : float, default=1
+        :math:`\mu_2`, the weight of the clusters' losses beside the global one.
+    threshold : float, default=2
+        :math:`\gamma`, a squared distance. The margin on each side of it is 1.
+    partners : {"nearest", "random"}, default="nearest"
+        How `fit` pairs each row. Random partners stand in for the set of all pairs.
+    n_partners : int, default=3
+        The matched partners of each row, and the mismatched ones.
+    assign : {"centre", "neighbour"}, default="centre"
+        A query takes the map of its nearest centre, or that of its nearest training row, which
+        is the rule of Guo et al. (2023) for faces.
+    n_neighbors : int, default=3
+        The rows that vote.
+    standardize : bool, default=True
+    max_iter : int, default=50
+    tol : float, default=1e-5
+    random_state : int, RandomState or None, default=0
+        Seeds k-means and random partners.
+    n_jobs : int, optional
+    verbose : bool, default=False
+
+    Attributes
+    ----------
+    local_components_ : ndarray of shape (n_metrics_, n_components, d)
+    global_components_ : ndarray of shape (n_components, d)
+        :math:`L_0`, in the units of the raw features.
+    n_metrics_ : int
+    n_iter_ : int
+    loss_history_ : ndarray
+
+    Notes
+    -----
+    The objective is as Guo et al. (2023) restate it. The hinge, the clusters, the pairs, the
+    solver and every number are ours, and the original's anchor centres and diversity penalty
+    are absent. A low score here is no evidence against the published method. An iteration costs
+    O(nd² + md) for m pairs.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "n_metrics": COUNT,
+        "penalty": NON_NEGATIVE,
+        "bias_penalty": NON_NEGATIVE,
+        "local_weight": NON_NEGATIVE,
+        "threshold": POSITIVE,
+        "partners": one_of("nearest", "random"),
+        "n_partners": COUNT,
+        "assign": one_of("centre", "neighbour"),
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        n_metrics: int = 3,
+        penalty: float = 1e-3,
+        bias_penalty: float = 1e-2,
+        local_weight: float = 1.0,
+        threshold: float = 2.0,
+        partners: str = "nearest",
+        n_partners: int = 3,
+        assign: str = "centre",
+        n_neighbors: int = 3,
+        standardize: bool = True,
+        max_iter: int = 50,
+        tol: float = 1e-5,
+        random_state: Seed = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.n_metrics = n_metrics
+        self.penalty = penalty
+        self.bias_penalty = bias_penalty
+        self.local_weight = local_weight
+        self.threshold = threshold
+        self.partners = partners
+        self.n_partners = n_partners
+        self.assign = assign
+        self.n_neighbors = n_neighbors
+        self.standardize = standardize
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _floats_needed(self, n: int, d: int) -> float:
+        return super()._floats_needed(n, d) + 60.0 * n * self.n_partners
+
+    def _fit(self, Z: Array, y: Array) -> None:
+        self._fit_pairs(Z, *class_pairs(Z, y, self.partners, self.n_partners, self.random_state))
+
+    def _fit_pairs(self, Z: Array, pairs: Array, same: Array) -> None:
+        axes, cluster = self._axes(Z), self._cluster(Z)
+        typical = PairList(Z, pairs[:, 0], pairs[:, 1]).distances(axes).mean()
+        start = np.zeros((1 + self.n_metrics_, *axes.shape))
+        start[0] = axes * np.sqrt(self.threshold / (typical or self.threshold))
+        names = "threshold", "local_weight", "penalty", "bias_penalty"
+        settings = {name: getattr(self, name) for name in names}
+        objective = lift_objective(Z, pairs, same, cluster, self.n_metrics_, **settings)
+        parts = self._minimise(objective, start)
+        self._maps, self.global_components_ = parts[0] + parts[1:], self._in_raw_units(parts[0])
+
+    def _assign(self, Z: Array) -> Array:
+        if self.assign == "neighbour":
+            Z = self._points[nearest_row(Z, self._points)]
+        return super()._assign(Z)

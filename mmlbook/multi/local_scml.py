@@ -1,0 +1,173 @@
+"""Sparse compositional metric learning, with weights that vary smoothly over the space."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from ..core.inputs import distinct_rows
+from ..core.optimise import lbfgs
+from ..core.triplets import Triplets
+from ..core.types import Array, Seed
+from ..kernels.blocks import block_rows, map_blocks, sum_blocks, threads
+from ..kernels.dense import squared_distances
+from ..kernels.triplets import weight_slopes, weighted_lengths
+from ..single.scml import SparseComposition
+
+_LANDMARKS = 200
+_KERNEL_COMPONENTS = 40
+
+
+def local_scml_objective(
+    A: Array, Y: Array, places: Array, triplets: Triplets, penalty: float
+) -> tuple[float, Array]:
+    """Return local SCML's loss and its gradient in `A`, which has a column per direction.
+
+    `Y` is ``X @ basis.T``, and row i of `places` is z(x_i): the weights there are
+    ``(places[i] @ A) ** 2``.
+    """
+
+    def block(a: int, b: int) -> tuple[float, Array]:
+        anchors, ends = triplets.anchors[a:b, 0], triplets.ends[a:b]
+        z = places[anchors]
+        U = z @ A
+        loss, W = triplets.hinge(weighted_lengths(Y, anchors, ends, U * U), rows=slice(a, b))
+        return loss, z.T @ (weight_slopes(Y, anchors, ends, W) * U)
+
+    loss, half = sum_blocks(block, len(triplets.ends), block_rows(Y.shape[1], 2**15))
+    norms = np.sqrt((A * A).sum(axis=0) + 1e-4)
+    return loss + penalty * norms.sum(), 2 * half + penalty * A / norms
+
+
+class LocalSCML(SparseComposition):
+    r"""Sparse compositional metric learning (Shi, Bellet and Sha 2014), in its local form.
+
+    As in `SCML`, but the weights :math:`w_k(x) = (a_k^\top z(x))^2` depend on the query, through
+    a kernel-PCA embedding z with a constant appended. The loss :eq:`eq-local-scml-loss` is the
+    same mean over triplets, plus :math:`\beta \sum_k \lVert a_k \rVert`. It starts from the
+    global solution. The query brings the metric, so distances are not symmetric and can break
+    the triangle inequality.
+
+    Parameters
+    ----------
+    n_bases : int, default=100
+        The most directions to choose from.
+    penalty : float, default=0.001
+        :math:`\beta`, in the global stage and in the local one.
+    n_targets, n_impostors : int, default=3, 10
+        Each row's nearest rows of its own class and of others, which make up its triplets.
+    n_neighbors : int, default=3
+        The rows that vote.
+    standardize : bool, default=True
+    max_iter : int, default=40
+        For each stage. The cap also limits overfitting.
+    tol : float, default=1e-5
+    random_state : int, RandomState or None, default=0
+        Seeds k-means and the sample for kernel PCA.
+    n_jobs : int, optional
+    verbose : bool, default=False
+
+    Attributes
+    ----------
+    basis_ : ndarray of shape (K, d)
+    n_iter_ : int
+    loss_history_ : ndarray
+        Both are of the local stage.
+
+    Notes
+    -----
+    The solver is ours: L-BFGS with the hinge and the norms smoothed, so that unused directions
+    get small weights, not zeros. The 40 kernel components come from 200 sampled rows, with the
+    median squared distance as the Gaussian's width, and rows are not scaled to unit length.
+    An iteration costs O(nK), and so does each query: no search tree applies.
+    """
+
+    def __init__(
+        self,
+        *,
+        n_bases: int = 100,
+        penalty: float = 1e-3,
+        n_targets: int = 3,
+        n_impostors: int = 10,
+        n_neighbors: int = 3,
+        standardize: bool = True,
+        max_iter: int = 40,
+        tol: float = 1e-5,
+        random_state: Seed = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_bases = n_bases
+        self.penalty = penalty
+        self.n_targets = n_targets
+        self.n_impostors = n_impostors
+        self.n_neighbors = n_neighbors
+        self.standardize = standardize
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _fit(self, Z: Array, y: Array) -> None:
+        triplets, objective, start = self._compose(Z, y)
+        w = lbfgs(objective, start, max_iter=self.max_iter, tol=self.tol, non_negative=True)[0]
+        if not w.any():
+            warnings.warn(
+                "LocalSCML starts from a zero metric: no direction helps over the whole space, "
+                "or the penalty is too strong.",
+                stacklevel=3,
+            )
+        self._fit_kernel(Z)
+        Y, places = Z @ self._basis.T, self._places(Z)
+        A = np.zeros((places.shape[1], len(w)))
+        A[-1] = np.sqrt(w) + 1e-3  # A zero column would be stationary.
+        self._coefficients = self._minimise(
+            lambda A: local_scml_objective(A, Y, places, triplets, self.penalty), A
+        )
+
+    def _fit_kernel(self, Z: Array) -> None:
+        rows = check_random_state(self.random_state).permutation(distinct_rows(Z)[0])
+        self._landmarks = Z[rows[:_LANDMARKS]]
+        D = squared_distances(self._landmarks, self._landmarks)
+        self._width = float(np.median(D[D > 0]))
+        K = np.exp(-D / self._width)
+        self._kernel_mean = mean = K.mean(axis=0)
+        values, vectors = np.linalg.eigh(K - mean - mean[:, None] + mean.mean())
+        keep = np.flatnonzero(values > 1e-8 * values[-1])[-_KERNEL_COMPONENTS:]
+        self._kernel_axes = vectors[:, keep] / np.sqrt(values[keep])
+
+    def _places(self, Z: Array) -> Array:
+        """Return z(x) for each row: its kernel components, then 1."""
+
+        def block(a: int, b: int) -> Array:
+            K = np.exp(-squared_distances(Z[a:b], self._landmarks) / self._width)
+            return np.column_stack([(K - self._kernel_mean) @ self._kernel_axes, np.ones(b - a)])
+
+        return np.vstack(list(map_blocks(block, len(Z), 1024)))
+
+    def _weights(self, Z: Array) -> Array:
+        return (self._places(Z) @ self._coefficients) ** 2
+
+    def _distances(self, Z: Array, others: Array | None) -> Array:
+        w, Y = self._weights(Z), Z @ self._basis.T
+        references = self._points if others is None else others
+        own = (w * Y * Y).sum(axis=1, keepdims=True)
+        D = w @ np.square(self._basis @ references.T)
+        D += np.hstack([-2 * (w * Y) @ self._basis, own]) @ np.vstack(
+            [references.T, np.ones(len(references))]
+        )
+        near = 1e-5 * own >= D  # The products cancel here.
+        for i in np.flatnonzero(near.any(axis=1)):
+            D[i, near[i]] = ((references[near[i]] - Z[i]) @ self._basis.T) ** 2 @ w[i]
+        return D
+
+    def _metrics_at(self, Z: Array) -> Array:
+        return np.stack([(self._basis.T * w) @ self._basis for w in self._weights(Z)])
+
+    def local_weights(self, X: Any) -> Array:
+        """Return the weight of each row of `basis_` at each row of `X`, of shape (n, K)."""
+        Z = self._scaled(X)
+        with threads(self.n_jobs):
+            return self._weights(Z)

@@ -1,0 +1,205 @@
+"""Curvilinear distance metric learning, with our solver."""
+
+from numbers import Integral
+from typing import ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_random_state
+from tqdm import trange
+
+from ..core.base import LearnsFromPairs, MetricClassifier
+from ..core.geometry import Embedding
+from ..core.parameters import COUNT, NON_NEGATIVE, POSITIVE, Rule, number, one_of
+from ..core.triplets import MarginLearner, class_pairs
+from ..core.types import Array, Objective, Seed
+from ..kernels.blocks import map_blocks
+from ..kernels.curves import nearest_on_curve, speed_moments
+
+_NEAR, _FAR = 2.0, 8.0
+
+
+class Curve:
+    """The curve ``theta(t) = P (t, t^2, ..., t^c)``, and the points of it nearest to rows of `X`.
+
+    Attributes
+    ----------
+    T : array of shape (n,)
+        The parameter of each row's nearest point.
+    unit : float
+        The arc length from 0 to 1.
+    coordinate : array of shape (n,)
+        `unit` times the signed arc length from 0 to `T`.
+    """
+
+    def __init__(self, P: Array, X: Array) -> None:
+        self._P, self._X, self._powers = P, X, np.arange(P.shape[1])
+        self._sums = np.add.outer(self._powers, self._powers)
+        self._factors = np.outer(self._powers + 1, self._powers + 1)
+        gram = P.T @ P
+        square = np.bincount(self._sums.ravel() + 2, gram.ravel())
+        self._squared_speed = np.bincount(self._sums.ravel(), (self._factors * gram).ravel())
+        self.T, self._curvature = nearest_on_curve(square, X @ P)
+        self._moments = speed_moments(self._squared_speed, np.append(self.T, 1))
+        arcs = self._moments @ self._squared_speed
+        self._arcs, self.unit = arcs[:-1], arcs[-1]
+        self.coordinate = self.unit * self._arcs
+
+    def gradient(self, slopes: Array) -> Array:
+        """Return the gradient in P of ``slopes @ coordinate``."""
+        moments = np.append(self.unit * slopes, slopes @ self._arcs) @ self._moments
+        powers = np.vander(self.T, len(self._squared_speed), increasing=True)
+        speed = np.sqrt(np.maximum(powers @ self._squared_speed, 0))
+        sliding = self.unit * slopes * speed / np.maximum(self._curvature, 1e-8)
+        powers = powers[:, : len(self._powers)]
+        tangents = sliding[:, None] * powers * (self._powers + 1)
+        cross = (powers.T * self.T) @ tangents
+        stretch = self._factors * moments[self._sums]
+        return self._P @ (stretch - cross - cross.T) + self._X.T @ tangents
+
+
+def _trace(P: Array, X: Array) -> list[Curve]:
+    step = max(1, 4096 // len(X))
+    blocks = map_blocks(lambda a, b: [Curve(part, X) for part in P[a:b]], len(P), step)
+    return [curve for block in blocks for curve in block]
+
+
+def cdml_objective(X: Array, pairs: Array, same: Array, penalty: float) -> Objective:
+    """Return the function from curves P, of shape (r, d, c), to CDML's loss and its gradient."""
+    m = len(pairs)
+    entries = np.tile([1.0, -1.0], m), pairs.ravel(), 2 * np.arange(m + 1)
+    subtract = sparse.csr_array(entries, shape=(m, len(X)))
+
+    def objective(P: Array) -> tuple[float, Array]:
+        curves = _trace(P, X)
+        V = subtract @ np.column_stack([curve.coordinate for curve in curves])
+        D = np.einsum("ij,ij->i", V, V)
+        errors = np.where(same, np.maximum(D - _NEAR, 0), np.minimum(D - _FAR, 0))
+        V *= 4 / m * errors[:, None]
+        gradient = np.stack([c.gradient(slopes) for c, slopes in zip(curves, (subtract.T @ V).T)])
+        return errors @ errors / m + penalty * np.vdot(P, P), gradient + 2 * penalty * P
+
+    return objective
+
+
+class CDML(Embedding, MarginLearner, LearnsFromPairs, MetricClassifier):
+    r"""CDML (our solver): curvilinear distance metric learning (Chen et al. 2019).
+
+    A linear map reads a point's position along straight axes. Here each axis is a polynomial
+    curve :math:`\theta(t) = P (t, t^2, \dots, t^c)`, and the coordinate is the signed arc length
+    to the curve's nearest point, times the arc length from 0 to 1. The loss :eq:`eq-cdml-loss`
+    is the mean square by which matched pairs exceed a squared distance of 2, and mismatched ones
+    fall short of 8, plus :math:`\lambda \lVert P \rVert^2`.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The curves. By default, one for each feature.
+    degree : int, default=2
+        c, from 1 to 8. With 1 the map is linear.
+    penalty : float, default=0.01
+        :math:`\lambda`.
+    partners : {"nearest", "random"}, default="nearest"
+        How `fit` pairs each row. Random partners stand in for the set of all pairs.
+    n_partners : int, default=3
+        The matched partners of each row, and the mismatched ones.
+    learning_rate : float, default=0.03
+        Adam's step for the linear coefficients. Each higher power takes a fifth of the last.
+    n_neighbors : int, default=3
+        The rows that vote.
+    standardize : bool, default=True
+    max_iter : int, default=50
+        Adam takes exactly this many steps, and the curves with the lowest loss are kept.
+    random_state : int, RandomState or None, default=0
+        Seeds the starting bends and random partners.
+    n_jobs : int, optional
+    verbose : bool, default=False
+
+    Attributes
+    ----------
+    n_iter_ : int
+    loss_history_ : ndarray
+        It need not fall at every step.
+
+    Notes
+    -----
+    The authors estimate the gradient along random directions; we use the exact one. A coordinate
+    jumps where the nearest point moves to another arm of its curve, so the loss is not
+    continuous and L-BFGS stalls on it. A step costs O(nr(cd + c³) + mr) for r curves and m
+    pairs, with a large constant: this is the slowest learner here on small data.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "degree": number(lambda v: 1 <= v <= 8, "an integer from 1 to 8", Integral),
+        "penalty": NON_NEGATIVE,
+        "partners": one_of("nearest", "random"),
+        "n_partners": COUNT,
+        "learning_rate": POSITIVE,
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        degree: int = 2,
+        penalty: float = 1e-2,
+        partners: str = "nearest",
+        n_partners: int = 3,
+        learning_rate: float = 0.03,
+        n_neighbors: int = 3,
+        standardize: bool = True,
+        max_iter: int = 50,
+        random_state: Seed = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.degree = degree
+        self.penalty = penalty
+        self.partners = partners
+        self.n_partners = n_partners
+        self.learning_rate = learning_rate
+        self.n_neighbors = n_neighbors
+        self.standardize = standardize
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _floats_needed(self, n: int, d: int) -> float:
+        rows = min(self.n_components or d, d)
+        per_row = 2 * self.n_partners * (rows + 12) + rows * (2 * self.degree + 6)
+        return 10.0 * self.degree * d * d + n * per_row
+
+    def _fit(self, Z: Array, y: Array) -> None:
+        self._fit_pairs(Z, *class_pairs(Z, y, self.partners, self.n_partners, self.random_state))
+
+    def _fit_pairs(self, Z: Array, pairs: Array, same: Array) -> None:
+        axes = self._axes(Z)
+        P = check_random_state(self.random_state).normal(0, 1e-3, (*axes.shape, self.degree))
+        P[..., 0] = axes * np.sqrt((_NEAR + _FAR) / 4 / (Z @ axes.T).var(axis=0).sum())
+        self._curves = self._adam(cdml_objective(Z, pairs, same, self.penalty), P)
+
+    def _adam(self, objective: Objective, P: Array) -> Array:
+        """Take Adam steps along the gradient, clipped to length 1; return the best iterate."""
+        rates = self.learning_rate * 0.2 ** np.arange(self.degree)
+        loss, gradient = objective(P)
+        best, history, mean, square = P, [loss], np.zeros_like(P), np.zeros_like(P)
+        for step in trange(1, self.max_iter + 1, desc="CDML", disable=not self.verbose):
+            gradient /= max(1.0, float(np.linalg.norm(gradient)))
+            mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
+            P = P - rates * mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8)
+            loss, gradient = objective(P)
+            if loss < min(history):
+                best = P
+            history.append(loss)
+        self.loss_history_, self.n_iter_ = np.array(history), self.max_iter
+        return best
+
+    def _embed(self, Z: Array) -> Array:
+        def block(a: int, b: int) -> Array:
+            return np.column_stack([Curve(P, Z[a:b]).coordinate for P in self._curves])
+
+        # Columns of zeros stand in for constant features, so the output is as wide as was asked.
+        spare = (self.n_components or self.n_features_in_) - len(self._curves)
+        return np.pad(np.vstack(list(map_blocks(block, len(Z), 2048))), ((0, 0), (0, spare)))
