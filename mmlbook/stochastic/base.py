@@ -27,7 +27,7 @@ class StateLearner(LinearMap):
         "n_neighbors": COUNT | NONE,
         "n_init": COUNT,
         "n_bins": number(lambda v: v >= 2, "an integer of at least 2", int | np.integer),
-        "alpha": NON_NEGATIVE,
+        "penalty": NON_NEGATIVE,
         "max_states": number(lambda v: v >= 20, "an integer of at least 20", int | np.integer),
     }
 
@@ -37,11 +37,11 @@ class StateLearner(LinearMap):
         *,
         n_neighbors: int | None = None,
         n_init: int = 4,
-        alpha: float = 1.0,
+        penalty: float = 1.0,
         max_states: int = 2000,
         standardize: bool = True,
         max_iter: int = 100,
-        tol: float = 1e-6,
+        tol: float = 1e-5,
         random_state: Seed = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -49,7 +49,7 @@ class StateLearner(LinearMap):
         self.n_components = n_components
         self.n_neighbors = n_neighbors
         self.n_init = n_init
-        self.alpha = alpha
+        self.penalty = penalty
         self.max_states = max_states
         self.standardize = standardize
         self.max_iter = max_iter
@@ -107,7 +107,7 @@ class StateLearner(LinearMap):
         search = MapSearch(
             Z,
             self.counts_[:, self._class_order()],
-            alpha=self.alpha,
+            penalty=self.penalty,
             n_init=self.n_init,
             max_states=self.max_states,
             max_iter=self.max_iter,

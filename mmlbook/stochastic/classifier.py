@@ -27,15 +27,16 @@ class StochasticNCA(StateLearner, MetricClassifier):
     ----------
     n_components : int, "auto" or None, default="auto"
         The rows of the map; None gives one per feature. Under "auto" a row must lower the loss
-        by d/2n, for d features and n observations, and by 0.5% of what a square map explains.
+        by (d + log n) / 2n, for d features and n observations, and by 0.5% of what a square map
+        explains.
     n_neighbors : int, optional
         Predict by pooling the counts of this many nearest states, and of all that tie with the
         last. By default, predict by the kernel estimate. It can be changed after fitting.
     n_init : int, default=4
         Starts for each dimension tried. The best after 12 steps carries on.
-    alpha : float, default=1.0
-        Adds ``alpha * |L|^2 / n`` to the loss, for scaled features, which keeps the map finite
-        when the outcomes can be separated. 0 gives the poster's objective.
+    penalty : float, default=1.0
+        Adds ``penalty * |L|^2 / min(n, 300 m)`` to the loss, for m states and scaled features.
+        That restrains the map when observations or states are few. 0 gives the poster's objective.
     max_states : int, default=2000
         Up to this many states, each is compared with all others. Beyond it, starts and dimension
         are chosen on a sample, and then each state is compared with candidates: its 100 nearest
@@ -44,7 +45,7 @@ class StochasticNCA(StateLearner, MetricClassifier):
         Scale the features inside `fit`, so that their units do not matter.
     max_iter : int, default=100
         The most L-BFGS steps from one start.
-    tol : float, default=1e-6
+    tol : float, default=1e-5
         Stop once a step gains less than this.
     random_state : int, RandomState or None, default=0
         Fixes the starts and samples.

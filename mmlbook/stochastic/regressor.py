@@ -29,7 +29,7 @@ class StochasticNCARegressor(RegressorMixin, StateLearner):
         The rows of the map, as for `StochasticNCA`.
     n_bins : int, default=8
         Classes for learning the map. Equal outcomes share a class, so there may be fewer.
-    n_neighbors, n_init, alpha, max_states, standardize, max_iter, tol
+    n_neighbors, n_init, penalty, max_states, standardize, max_iter, tol
         As for `StochasticNCA`.
     random_state, n_jobs, verbose
         As for `StochasticNCA`.
@@ -62,11 +62,11 @@ class StochasticNCARegressor(RegressorMixin, StateLearner):
         n_bins: int = 8,
         n_neighbors: int | None = None,
         n_init: int = 4,
-        alpha: float = 1.0,
+        penalty: float = 1.0,
         max_states: int = 2000,
         standardize: bool = True,
         max_iter: int = 100,
-        tol: float = 1e-6,
+        tol: float = 1e-5,
         random_state: Seed = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -75,7 +75,7 @@ class StochasticNCARegressor(RegressorMixin, StateLearner):
             n_components,
             n_neighbors=n_neighbors,
             n_init=n_init,
-            alpha=alpha,
+            penalty=penalty,
             max_states=max_states,
             standardize=standardize,
             max_iter=max_iter,

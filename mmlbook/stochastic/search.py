@@ -16,8 +16,10 @@ FLOOR = 1e-6
 _TRIAL_STEPS = 12
 #: Nearest candidates per state, and the share of the kernel's weight that they must hold.
 _CANDIDATES, _COVERAGE = 100, 0.9
-#: A dimension must earn this share of what the full map explains, and this many nats per entry.
-_SHARE, _NATS = 0.005, 0.5
+#: However long the log, a dimension must earn this share of what the square map explains.
+_SHARE = 0.005
+#: Visits per state beyond which the penalty stops fading: a map can overfit a few exact states.
+_VISITS = 300
 
 #: A map, and the loss at each step towards it.
 Run = tuple[Array, Array]
@@ -29,7 +31,7 @@ class MapSearch:
 
     states: Array
     counts: Array
-    alpha: float
+    penalty: float
     n_init: int
     max_states: int
     max_iter: int
@@ -70,7 +72,8 @@ class MapSearch:
         mass /= mass.sum()
         # With two states or one class the loss is flat, and a penalty would only erase the map.
         flat = len(self.counts) == 2 or self.counts.shape[1] == 1
-        ridge = 0.0 if flat else self.alpha / self._observations(groups)
+        evidence = min(self._observations(groups), _VISITS * sum(map(len, groups)))
+        ridge = 0.0 if flat else self.penalty / evidence
 
         def objective(L: Array) -> tuple[float, Array]:
             loss, gradient = ridge * float(np.vdot(L, L)), 2 * ridge * L
@@ -110,7 +113,8 @@ class MapSearch:
         if rank is not None:
             return full if rank == d else fit(leading[:rank])
         explained = objective(np.zeros((1, d)))[0] - full[1][-1]
-        price = max(_SHARE * explained, _NATS * d / self._observations(groups))
+        n = self._observations(groups)
+        price = max(_SHARE * explained, (d + np.log(n)) / (2 * n))
         least = full[1][-1] + price * d
         for r in range(1, d):
             if full[1][-1] + price * r >= least:  # Even the full map's loss would not repay it.
