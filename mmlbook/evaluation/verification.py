@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 from sklearn.metrics import auc, roc_curve
 from sklearn.utils import check_random_state
 from tqdm.auto import tqdm
@@ -103,7 +104,10 @@ def pair_distances(model: Any, X: Any, pairs: ArrayLike) -> np.ndarray:
     distances = []
     for block in np.split(inverse.reshape(-1, 2), np.arange(128, len(ends), 128)):
         a, b = take(rows, block[:, 0]), take(rows, block[:, 1])
-        distances.append((np.diagonal(measure(a, b)) + np.diagonal(measure(b, a))) / 2)
+        if measure is cdist:
+            distances.append(np.linalg.norm(a - b, axis=1))
+        else:
+            distances.append((np.diagonal(measure(a, b)) + np.diagonal(measure(b, a))) / 2)
     return finite(np.concatenate(distances))
 
 

@@ -1,0 +1,95 @@
+"""Figure 6 of Guo et al. (2023): ROC curves on LFW's ten folds, at PCA 50.
+
+Nothing is tuned on LFW. Learners have their defaults, with the paper's single target neighbour;
+GMML has the t that re-identification prefers, and NCA is stopped early to save time.
+"""
+
+import warnings
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import StandardScaler
+
+import mmlbook
+from mmlbook.datasets import load_lfw, load_lfw_embeddings
+from mmlbook.evaluation import VerificationResult, evaluate_verification, run_experiment
+from mmlbook.features import lbp
+
+PATH = Path(__file__).parents[1] / "results" / "faces.csv"
+
+# The curve is stored at these numbers of false accepts, out of a fold's 300 mismatched pairs.
+FALSE_ACCEPTS = np.r_[0:6, 6:30:3, 30:90:10, 90:301:30]
+CURVE = [f"fa{count}" for count in FALSE_ACCEPTS]
+
+METHODS = {
+    "Euclidean": None,
+    "Whitened": StandardScaler(),
+    "NCA": mmlbook.NCA(max_iter=20),
+    "GMML": mmlbook.GMML(t=0.1),
+    "ANML": mmlbook.ANML(),
+    "SCML": mmlbook.SCML(n_targets=1),
+    "CMML": mmlbook.CMML(n_targets=1),
+    "LIFT": mmlbook.LIFT(assign="neighbour"),
+    "MML-LMF": mmlbook.MMLLMF(),
+    "MML-LMF, 1 metric": mmlbook.MMLLMF(1),
+    "MML-LMF, 64 metrics": mmlbook.MMLLMF(64),
+    "KISSME": mmlbook.KISSME(),
+}
+
+
+@lru_cache(maxsize=1)
+def load(features):
+    """Return LFW's pairs with a row of `X` per image. It never downloads."""
+    if features == "deep":
+        return load_lfw_embeddings(download=False)
+    data = load_lfw(download=False)
+    data.X = lbp(data.pop("images"), cache=True)
+    return data
+
+
+@lru_cache(maxsize=1)
+def principal(features, fold):
+    """Return 50 principal coordinates of every image, fitted on the other nine folds."""
+    data = load(features)
+    train = np.unique(data.pairs[data.folds != fold])
+    pca = PCA(50, random_state=0, copy=False).fit(data.X[train])
+    return pca.transform(data.X).astype(np.float64)
+
+
+def run(features, fold, method):
+    """Return one method's scores and ROC curve on one fold."""
+    X, data = principal(features, fold), load(features)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        result = evaluate_verification(
+            METHODS[method], X, data.pairs, data.same, data.folds, test_folds=[fold]
+        )
+    curve = [result.true_accept_rate(count / 300)[0] for count in FALSE_ACCEPTS]
+    scores = np.r_[result.auc, result.accuracy, result.threshold].round(5)
+    return dict(zip(["auc", "accuracy", "threshold", *CURVE], [*scores, *np.round(curve, 4)]))
+
+
+def as_results(rows):
+    """Turn a DataFrame of stored rows into a dict of results, for `plot_verification_roc`."""
+    return {
+        method: VerificationResult(
+            FALSE_ACCEPTS / 300,
+            part[CURVE].to_numpy(),
+            *part[["auc", "accuracy", "threshold"]].to_numpy().T,
+        )
+        for method, part in rows.groupby("method", sort=False)
+    }
+
+
+TASKS = [
+    {"features": features, "fold": fold, "method": method}
+    for features in ("lbp", "deep")
+    for fold in range(10)
+    for method in METHODS
+]
+
+if __name__ == "__main__":
+    settings = {"images": load_lfw().variant}  # Another alignment gives other scores.
+    run_experiment(run, TASKS, PATH, settings=settings, n_jobs=-1, verbose=True)
