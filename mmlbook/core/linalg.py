@@ -17,11 +17,24 @@ def group_scatter(X: Array, groups: Array) -> tuple[Array, int]:
     return rest.T @ rest, int(sizes @ (sizes - 1)) // 2
 
 
+def require_matches(y: Array) -> None:
+    """Refuse labels under which no two rows match."""
+    if len(np.unique(y)) == len(y):
+        raise ValueError("Every class has one row, and pairs of the same class are needed.")
+
+
+def class_runs(y: Array) -> tuple[Array, Array]:
+    """Return the order that sorts rows by class, and each sorted row's class as (start, stop)."""
+    order = np.argsort(y, kind="stable")
+    return order, np.column_stack([y[order].searchsorted(y[order], s) for s in ("left", "right")])
+
+
 def class_covariances(X: Array, y: Array, cameras: Array | None = None) -> tuple[Array, Array]:
     """Return the mean of ``v v^T`` over all same-class pairs, and over all other pairs.
 
     Labels and cameras are integers from 0. With `cameras`, only pairs that cross two count.
     """
+    require_matches(y)
 
     def scatter(groups: Array) -> tuple[Array, int]:
         total, count = group_scatter(X, groups)
@@ -32,9 +45,8 @@ def class_covariances(X: Array, y: Array, cameras: Array | None = None) -> tuple
 
     (matched, n_matched), (every, n_pairs) = scatter(y), scatter(np.zeros_like(y))
     if not 0 < n_matched < n_pairs:
-        where = "" if cameras is None else " from different cameras"
         which = "different classes" if n_matched else "the same class"
-        raise ValueError(f"No two rows{where} are of {which}, and such pairs are needed.")
+        raise ValueError(f"No two rows of {which} come from different cameras; some must.")
     return matched / n_matched, (every - matched) / (n_pairs - n_matched)
 
 
@@ -76,3 +88,11 @@ def starting_map(X: Array, rows: int) -> Array:
         return spectrum(X.T @ X)[1][:rows]
     axes = row_space(X)[1][:rows] @ X
     return np.pad(axes, ((0, rows - len(axes)), (0, 0)))
+
+
+def spread(X: Array) -> float:
+    """Return the root mean variance of the columns: 1 for standardised data.
+
+    Margins and penalties are stated for data of spread 1, so learners divide by it first.
+    """
+    return float(np.sqrt(X.var(axis=0).mean()))

@@ -11,7 +11,7 @@ from .blocks import block_rows, run_blocks, sum_blocks
 Array = NDArray[Any]
 
 
-def _factors(A: Array, B: Array) -> tuple[Array, Array]:
+def distance_factors(A: Array, B: Array) -> tuple[Array, Array]:
     """Return two matrices whose product holds the squared distances from `A` to `B`."""
     left = np.column_stack([A, np.einsum("ij,ij->i", A, A), np.ones(len(A))])
     return left, np.vstack([-2 * B.T, np.ones(len(B)), np.einsum("ij,ij->i", B, B)])
@@ -20,7 +20,7 @@ def _factors(A: Array, B: Array) -> tuple[Array, Array]:
 def squared_distances(A: Array, B: Array) -> Array:
     """Return all squared Euclidean distances, accurate for near and equal points too."""
     centre = B.mean(axis=0)
-    left, right = _factors(A - centre, B - centre)
+    left, right = distance_factors(A - centre, B - centre)
     out = np.empty((len(A), len(B)))
 
     def fill(start: int, stop: int) -> None:
@@ -49,7 +49,7 @@ def all_pairs_objective(
     """
     X = X - X.mean(axis=0)
     Z = X @ L.T
-    left, right = _factors(Z, Z)
+    left, right = distance_factors(Z, Z)
     if offset is not None:
         right[-1] += offset
     padded = np.column_stack([X, np.ones(len(X))])

@@ -16,27 +16,34 @@ _TAYLOR = tuple(exp(-_MIDDLE) / factorial(power) for power in range(10, -1, -1))
 
 
 @jit_simd
+def exponentiate(row: Array, low: float, rate: float) -> float:
+    """Overwrite `row` with ``exp(-rate (row - low))``, none of them above 1; return their sum."""
+    total = 0.0
+    for j in range(len(row)):
+        # exp(-x) = exp(-x / 128)^128, to 13 digits: a polynomial vectorises and exp does not.
+        x = (row[j] - low) * rate
+        near = x < _CUTOFF
+        t = _MIDDLE - (x if near else 0.0) / 128
+        e = _TAYLOR[0]
+        for power in range(1, 11):
+            e = e * t + _TAYLOR[power]
+        for _ in range(7):
+            e *= e
+        e = e if near else 0.0
+        row[j] = e
+        total += e
+    return total
+
+
+@jit_simd
 def _normalise(D: Array, lowest: Array) -> None:
     for i in range(D.shape[0]):
-        low, total = lowest[i], 0.0
-        for j in range(D.shape[1]):
-            # exp(-x) = exp(-x / 128)^128, to 13 digits: a polynomial vectorises and exp does not.
-            x = D[i, j] - low
-            near = x < _CUTOFF
-            t = _MIDDLE - (x if near else 0.0) / 128
-            e = _TAYLOR[0]
-            for power in range(1, 11):
-                e = e * t + _TAYLOR[power]
-            for _ in range(7):
-                e *= e
-            e = e if near else 0.0
-            D[i, j] = e
-            total += e
+        total = exponentiate(D[i], lowest[i], 1.0)
         if total > 0.0:
             scale = 1.0 / total
             for j in range(D.shape[1]):
                 D[i, j] *= scale
-            lowest[i] = low - log(total)
+            lowest[i] -= log(total)
 
 
 def softmin_rows(D: Array) -> Array:

@@ -46,6 +46,6 @@ class CovarianceLearner(LinearMap, LearnsFromPairs, MetricClassifier):
 
 def with_ridge(matched: Array, mismatched: Array, ridge: float, d: int) -> tuple[Array, Array]:
     """Add `ridge` times the matched pairs' mean variance to both diagonals."""
-    spread = max(np.trace(matched), 1e-6 * np.trace(mismatched))  # Matched rows may be equal.
-    shift = ridge * spread / d * np.eye(len(matched))
+    total = max(np.trace(matched), 1e-6 * np.trace(mismatched))  # Matched rows may be equal.
+    shift = ridge * total / d * np.eye(len(matched))
     return matched + shift, mismatched + shift

@@ -1,0 +1,90 @@
+"""MM-LMNN: LMNN with one metric per class."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from ..core.geometry import ReferenceMaps
+from ..core.linalg import spread
+from ..core.margin import MarginLearner
+from ..core.parameters import NON_NEGATIVE, Rule
+from ..core.types import Array
+
+
+class MMLMNN(ReferenceMaps, MarginLearner):
+    r"""Multi-metric LMNN (Weinberger and Saul 2009).
+
+    Each training row brings the map of its class: :math:`D(x, x_j) = \lVert L_{y_j}(x - x_j)
+    \rVert^2`. All maps start from one `LMNN` fit and then minimise its loss together, which
+    keeps their scales comparable. The distance is not symmetric, and can break the triangle
+    inequality. A point never seen takes the map of its nearest training row.
+
+    Parameters
+    ----------
+    n_targets : int
+        Target neighbours of each row, chosen by Euclidean distance. Small classes give fewer.
+    push : float above 0, up to 1
+        The weight of the hinges, while the pull has ``1 - push``.
+    penalty : float
+        Weight of :math:`\sum_c \lVert L_c - L_0 \rVert^2`, the distance from the global map,
+        against the summed loss of the rows. Small classes thus stay nearer to the global map.
+    n_neighbors : int
+        Neighbours that vote in `predict`.
+    standardize : bool
+        Scale each feature to unit variance first. If not, all are scaled by one factor.
+    max_iter : int
+        Most L-BFGS iterations, for the global map and again for the classes' maps.
+    tol : float
+        As in `LMNN`.
+    n_jobs : int, optional
+        Threads. The result does not depend on them.
+    verbose : bool
+        Show progress bars.
+
+    Attributes
+    ----------
+    loss_history_ : array
+        The loss from the global map on, after each of the `n_iter_` iterations.
+
+    Notes
+    -----
+    The loss follows the outline in Guo et al. (2023) and was not checked against the authors'
+    code. The penalty is ours, in place of early stopping on validation data, and the solver is
+    that of `LMNN`. There are :math:`C d^2` parameters, and memory is :math:`O(C d^2 + C n)`.
+    `assign_metrics` tells which of `local_components_` a row takes.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = MarginLearner._rules | {"penalty": NON_NEGATIVE}
+
+    def __init__(
+        self,
+        *,
+        n_targets: int = 3,
+        push: float = 0.5,
+        penalty: float = 10.0,
+        n_neighbors: int = 3,
+        standardize: bool = True,
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_targets = n_targets
+        self.push = push
+        self.penalty = penalty
+        self.n_neighbors = n_neighbors
+        self.standardize = standardize
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _floats_needed(self, n: int, d: int) -> float:
+        return len(self.classes_) * (40.0 * d * d + 4.0 * n)
+
+    def _fit(self, Z: Array, y: Array) -> None:
+        unit = spread(Z)
+        shared = self._descend(Z / unit, y, np.eye(Z.shape[1]))
+        start = np.tile(shared, (len(self.classes_), 1, 1))
+        self._maps = self._descend(Z / unit, y, start, self.penalty / len(Z)) / unit
+        self._owner = y

@@ -1,0 +1,114 @@
+"""ANML (reconstruction): a margin between two soft neighbourhood radii."""
+
+from typing import ClassVar
+
+from ..core.base import MetricClassifier
+from ..core.geometry import LinearMap
+from ..core.linalg import class_runs, require_matches, spread, starting_map
+from ..core.neighbours import class_neighbours
+from ..core.parameters import NON_NEGATIVE, POSITIVE, REAL, Rule
+from ..core.types import Array, Objective
+from ..kernels.dense import all_pairs_objective
+from ..kernels.losses import anml_rows
+
+_TARGETS = 10
+
+
+def anml_objective(
+    X: Array, y: Array, gamma_same: float, gamma_other: float, pull: float
+) -> Objective:
+    """Return the function from a map to the loss and its gradient, for integer labels."""
+    order, runs = class_runs(y)
+    X, n, gammas = X[order], len(X), (float(gamma_same), float(gamma_other))
+    targets = class_neighbours(X, y[order], _TARGETS if gamma_same < 0 else 0, 0)[0]
+
+    def weigh(D: Array, a: int, b: int) -> tuple[float, Array]:
+        return anml_rows(D, a, runs[a:b], targets[a:b], gammas, float(pull)), D
+
+    def objective(L: Array) -> tuple[float, Array]:
+        loss, gradient = all_pairs_objective(L, X, weigh)
+        return loss / n, gradient / n
+
+    return objective
+
+
+class ANML(LinearMap, MetricClassifier):
+    r"""Adaptive neighbourhood metric learning (Song et al. 2021), linear form: a reconstruction.
+
+    Each row has a soft radius for its own class and one for the others, both log-exp means of
+    squared distances. The second should exceed the first by 1: see :eq:`eq-anml-loss`.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Rows of the map; one per feature by default. Fewer start from the principal axes.
+    gamma_same : float
+        If negative, the inner radius is a soft maximum over the ten nearest rows of the class,
+        as in LMNN. If positive, it is a soft minimum over the whole class, as in NCA.
+    gamma_other : float
+        Sharpness of the soft minimum over all rows of other classes.
+    pull : float
+        Weight of the mean squared distance to the rows behind the inner radius.
+    n_neighbors : int
+        Neighbours that vote in `predict`.
+    standardize : bool
+        Scale each feature to unit variance first. If not, all are scaled by one factor.
+    max_iter : int
+        Most L-BFGS iterations.
+    tol : float
+        Stop once an iteration lowers the loss by less than this.
+    n_jobs : int, optional
+        Threads. The result does not depend on them.
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    loss_history_ : array
+        The loss at the start and after each of the `n_iter_` iterations.
+
+    Notes
+    -----
+    This was rebuilt from the paper's abstract and descriptions of it, without the authors' code.
+    The margin, the normalisation, the smoothed hinge and the solver are ours, so a low score is
+    no evidence against the published method.
+
+    An iteration takes :math:`O(n^2 d)` time, in :math:`O(nd + d^2)` memory.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "gamma_same": REAL,
+        "gamma_other": POSITIVE,
+        "pull": NON_NEGATIVE,
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        gamma_same: float = 4.0,
+        gamma_other: float = 4.0,
+        pull: float = 0.1,
+        n_neighbors: int = 3,
+        standardize: bool = True,
+        max_iter: int = 50,
+        tol: float = 1e-4,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.gamma_same = gamma_same
+        self.gamma_other = gamma_other
+        self.pull = pull
+        self.n_neighbors = n_neighbors
+        self.standardize = standardize
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _fit(self, Z: Array, y: Array) -> None:
+        require_matches(y)
+        unit = spread(Z)
+        objective = anml_objective(Z / unit, y, self.gamma_same, self.gamma_other, self.pull)
+        self._map = self._minimise(objective, starting_map(Z, self._n_rows(Z.shape[1]))) / unit
