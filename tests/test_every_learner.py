@@ -186,7 +186,7 @@ def test_an_unfitted_model_says_so(learner):
             getattr(learner(), method)(X)
 
 
-@learners(lambda model: not isinstance(model, getattr(mmlbook, "XQDA", ())))
+@learners(lambda model: not isinstance(model, mmlbook.XQDA | mmlbook.KISSME))
 def test_too_many_features_are_refused_with_the_size_and_a_remedy(learner):
     wide = np.random.default_rng(0).normal(size=(12, 30_000))
     with pytest.raises(ValueError, match=r"30,000 features.* GB.*PCA"):

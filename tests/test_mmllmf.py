@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from mmlbook import MMLLMF
 from mmlbook.core.constraints import Constraints
 from mmlbook.core.fusion import fuse, simplest_good
+from mmlbook.datasets import make_regions
 from mmlbook.evaluation import benchmark_split
 from mmlbook.multi import lmf_equations as eq
 from mmlbook.multi.lmf_path import _first_groups, global_problem
@@ -202,6 +203,14 @@ def test_the_training_point_brings_the_metric():
     expected = np.linalg.norm(np.einsum("jrd,ijd->ijr", maps, X_new[:, None] - X[::-1]), axis=2)
     assert_allclose(model.pairwise_distances(X_new), expected)
     assert_array_equal(model.assign_metrics(X_new), model.assign_metrics()[expected.argmin(axis=1)])
+
+
+def test_saddles_that_amplify_each_other_stay_bounded():
+    X, y, _ = make_regions(200, 2, 2, n_stripes=4, random_state=0)
+    model = MMLLMF(constraints="triplets", lambda2=0.1).fit(X, y)
+    sizes = [abs(model.at_step(s).local_components_).max() for s in range(len(model.path_))]
+    assert model.counts_["update_saddles"] > 0
+    assert max(sizes) < 1e5 * sizes[-1]
 
 
 def test_no_violated_constraint_gives_one_metric():

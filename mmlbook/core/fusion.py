@@ -73,7 +73,9 @@ def nearest_groups(distances: Array, fewest: int, most: int, slack: float = 1.05
     Joining goes on, nearest first, until `most` groups are left, and never passes `fewest`.
     """
     n = len(distances)
-    rounded = squareform(distances.astype(np.float32), checks=False)  # So that ties stay ties.
+    rounded = squareform(distances, checks=False)
+    mantissa, exponent = np.frexp(rounded)
+    rounded = np.ldexp(mantissa.astype(np.float32).astype(float), exponent)  # Ties stay ties.
     joins = linkage(rounded, "single")
     close = int((joins[:, 2] <= slack * joins[0, 2]).sum())
     root = np.arange(2 * n - 1)

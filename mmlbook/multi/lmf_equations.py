@@ -12,7 +12,8 @@ from ..core.types import Array
 from ..kernels.blocks import run_blocks
 from ..kernels.choice import best_maps
 
-#: An eigenvalue of ``alpha I + S`` is kept at least this share of alpha away from zero.
+#: An eigenvalue of ``alpha I + S`` is kept at least this share of alpha away from zero. Saddles
+#: can also amplify each other without end, so (8) cuts a bias to ``|L0| / POLE_GUARD``.
 POLE_GUARD = 1e-3
 
 
@@ -109,9 +110,11 @@ def update_biases(
         for g in np.flatnonzero(lowest > POLE_GUARD * alpha):
             K[g] = lemma1_inverse(alpha[g], *terms[g])
     biases, push = biases.copy(), L0 @ scatters
-    flat = biases.reshape(n, -1)
+    flat, largest = biases.reshape(n, -1), np.linalg.norm(L0) / POLE_GUARD
     for g in range(n):
         biases[g] = ((coupling[g] @ flat).reshape(L0.shape) - push[g]) @ K[g]
+        if not safe[g] and (size := np.linalg.norm(flat[g])) > largest:
+            biases[g] *= largest / size
     return biases, lowest < 0
 
 
