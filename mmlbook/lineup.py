@@ -14,7 +14,17 @@ from sklearn.svm import SVC
 from mmlbook import evaluation
 from mmlbook.core.base import MetricClassifier
 from mmlbook.core.geometry import LinearMap
+from mmlbook.multi.cmml import CMML
+from mmlbook.multi.gnsml import GNSML
+from mmlbook.multi.lift import LIFT
+from mmlbook.multi.local_scml import LocalSCML
+from mmlbook.multi.mmllmf import MMLLMF
+from mmlbook.multi.mmlmnn import MMLMNN
+from mmlbook.single.anml import ANML
 from mmlbook.single.gmml import GMML
+from mmlbook.single.lmnn import LMNN
+from mmlbook.single.nca import NCA
+from mmlbook.single.scml import SCML
 
 
 class _Euclidean(LinearMap, MetricClassifier):
@@ -38,7 +48,19 @@ class _Method(NamedTuple):
 # The first setting of a grid wins ties.
 _METHODS = {
     "euclidean": _Method("Euclidean", _Euclidean()),
+    "nca": _Method("NCA", NCA(), {"penalty": [1, 0.1, 5]}),
+    "lmnn": _Method("LMNN", LMNN(), {"n_targets": [3, 6]}),
     "gmml": _Method("GMML", GMML(), {"t": [0.5, 0.3, 0.1]}),
+    "gnsml": _Method("GNSML (reconstruction)", GNSML(), [{}, {"penalty": [1e-2]}]),
+    "anml": _Method("ANML (reconstruction)", ANML(), [{}, {"gamma_same": [-1], "pull": [0.5]}]),
+    "mmlmnn": _Method("MM-LMNN", MMLMNN(), {"penalty": [10, 300, 0.3]}),
+    "scml": _Method("SCML (global)", SCML(), {"penalty": [1e-3, 1e-2]}),
+    "localscml": _Method("SCML (local)", LocalSCML(), {"penalty": [1e-3, 1e-2]}),
+    "cmml": _Method("CMML", CMML(), [{}, {"penalty": [1e-2], "coupling": [0.1]}]),
+    "lift": _Method(
+        "LIFT (reconstruction)", LIFT(), [{}, {"n_metrics": [6]}, {"partners": ["random"]}]
+    ),
+    "mmllmf": _Method("MML-LMF", MMLLMF(), [{"k1": [k], "k2": [k]} for k in (3, 1)]),
     "forest": _Method("Random forest", RandomForestClassifier()),
     "svm": _Method(
         "RBF SVM",
