@@ -23,8 +23,11 @@ _inside = ContextVar("inside", default=False)
 
 
 @cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
+def _libraries(kind: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=kind)
+
+
+_cores = cache(cpu_count)
 
 
 class _SerialBlas:
@@ -39,9 +42,9 @@ class _SerialBlas:
     def __enter__(self) -> int:
         with self.lock:
             if not self.users:
-                blas = _libraries().select(user_api="blas")
-                counts = [library["num_threads"] for library in blas.info()]
-                self.allowed = min([cpu_count(), *counts])
+                blas = _libraries("blas")
+                counts = [library.num_threads for library in blas.lib_controllers]
+                self.allowed = min([_cores(), *counts])
                 self.limit.enter_context(blas.limit(limits=1))
             self.users += 1
             return self.allowed
@@ -68,10 +71,10 @@ def threads(n_jobs: int | None) -> Iterator[None]:
     if _inside.get():  # An outer context has already decided.
         yield
         return
-    with _serial_blas as allowed, _libraries().limit(limits=1, user_api="openmp"):
+    with _serial_blas as allowed, _libraries("openmp").limit(limits=1):
         count = allowed if n_jobs is None else n_jobs
         if count < 0:
-            count = max(1, cpu_count() + 1 + count)
+            count = max(1, _cores() + 1 + count)
         with ThreadPoolExecutor(count, initializer=_inside.set, initargs=(True,)) as pool:
             token = _pool.set((pool, count) if count > 1 else None)
             _inside.set(True)

@@ -8,6 +8,7 @@ Distances are compared after rounding to about ten digits, and ties go to the lo
 points that are equally far in exact arithmetic are ordered alike in any units and on any CPU.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -172,8 +173,10 @@ class _Tree:
             self.children[node, 1] = leaf
             return T.min(axis=1), T.max(axis=1)
         left = -(-len(rows) // _TILE) // 2
-        axis = T[:, :: 1 + len(rows) // 256].var(axis=1).argmax()
-        a, b = np.split(np.argpartition(T[axis], left * _TILE), [left * _TILE])
+        sample = T[:, :: 1 + len(rows) // 128]
+        spread = np.einsum("fj,fj->f", sample, sample) - sample.sum(axis=1) ** 2 / sample.shape[1]
+        order = T[spread.argmax()].argpartition(left * _TILE)
+        a, b = order[: left * _TILE], order[left * _TILE :]
         self.children[node] = node + 1, node + 2 * left
         low0, high0 = self._split(T.take(a, axis=1), rows[a], node + 1, leaf)
         low1, high1 = self._split(T.take(b, axis=1), rows[b], node + 2 * left, leaf + left)
@@ -288,4 +291,5 @@ def group_rows(owner: Array) -> list[tuple[int, Array]]:
     """Return each value that occurs in `owner`, in order, with the rows that hold it."""
     order = np.argsort(owner, kind="stable")
     values, starts = np.unique(owner[order], return_index=True)
-    return list(zip(values.tolist(), np.split(order, starts[1:]), strict=False))
+    bounds = pairwise([*starts.tolist(), len(order)])
+    return [(value, order[a:b]) for value, (a, b) in zip(values.tolist(), bounds, strict=True)]

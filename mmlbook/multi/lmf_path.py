@@ -110,8 +110,10 @@ def fusion_steps(
         counts["initial_saddles"] += int(saddles.sum())
         groups, weights = _first_groups(U, V, most - 1, delta)
 
+        members = group_rows(groups)
+
         def stacked(A: Array) -> list[Array]:
-            return [A[rows].reshape(-1, *A.shape[2:]) for _, rows in group_rows(groups)]
+            return [A[rows].reshape(-1, *A.shape[2:]) for _, rows in members]
 
         sizes, vectors = np.bincount(groups).astype(float), stacked(V)
         biases = np.array([u.T @ v for u, v in zip(stacked(U), vectors, strict=True)])
@@ -137,6 +139,7 @@ def fusion_steps(
             biases, sizes = fuse(biases, sizes, joined)
             scatters, weights = merge(joined, scatters), merge(joined, merge(joined, weights).T)
             groups = joined[groups]
+            members = group_rows(groups) if literal else []
     yield L0[None], np.zeros(len(constraints.X), np.int64)
 
 
