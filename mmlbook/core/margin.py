@@ -1,8 +1,10 @@
 """The large-margin loss of Weinberger and Saul (2009), for one map or one map per class."""
 
+import warnings
 from typing import ClassVar
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
 from ..kernels.blocks import map_blocks
@@ -139,6 +141,9 @@ class MarginLoss:
                 if len(losses) <= steps and (not missed or loss - losses[-1] <= tol * max(loss, 1)):
                     break
                 length *= 2
+        if steps <= 0 and loss > 1.01 * losses[-1]:
+            message = f"max_iter={max_iter} ran out with impostors still turning up. Raise it."
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
         return best, np.array(history)
 
 

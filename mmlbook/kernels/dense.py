@@ -25,7 +25,7 @@ def squared_distances(A: Array, B: Array) -> Array:
 
     def fill(start: int, stop: int) -> None:
         D = np.matmul(left[start:stop], right, out=out[start:stop])
-        i, j = np.nonzero(D <= 1e-5 * left[start:stop, -2, None])  # The product cancels here.
+        i, j = np.nonzero(1e-5 * left[start:stop, -2, None] >= D)  # The product cancels here.
         step = block_rows(A.shape[1]) * 16
         for s in range(0, len(i), step):
             a, b = i[s : s + step], j[s : s + step]

@@ -36,7 +36,7 @@ class XQDA(CovarianceLearner):
         Keep this many leading directions. By default, all with :math:`\nu > 1`.
     ridge : float
         Added to the diagonal of :math:`\Sigma_S`. As in the paper it is absolute, and the
-        default suits descriptors of about unit length.
+        default suits descriptors of about unit length. It warns if they are far shorter.
     n_neighbors : int
         Neighbours that vote in `predict`.
     standardize : bool
@@ -90,11 +90,11 @@ class XQDA(CovarianceLearner):
         ridge = np.maximum(self.ridge, 1e-12 * np.diag(mismatched))  # Never lost in rounding.
         ratios, rows = xqda_directions(matched + np.diag(ridge), mismatched)
         keep = ratios > 1 + 1e-9
+        if self.ridge > np.trace(mismatched) / 100:
+            message = f"The features are so small that XQDA's ridge={self.ridge} drowns them."
+            warnings.warn(f"{message} Lower it, or set standardize=True.", stacklevel=4)
         if not keep.any():
-            warnings.warn(
-                "XQDA found no direction in which mismatched pairs differ more than matched ones, "
-                "and kept only the best. If the features are tiny, lower ridge or standardize.",
-                stacklevel=4,
-            )
+            message = "XQDA found no direction that sets mismatched pairs farther than matched ones"
+            warnings.warn(f"{message}, and kept only the best.", stacklevel=4)
             return rows[:1]
         return np.sqrt(1 - 1 / ratios[keep])[:, None] * rows[keep]
