@@ -113,9 +113,10 @@ def plot_local_metrics(
     for centre, radius, frame in zip(points[rows], radii, vectors):
         axes, (long, short), _ = np.linalg.svd(span[:, None] * frame * radius)
         angle = np.degrees(np.arctan2(axes[1, 0], axes[0, 0]))
-        ax.add_artist(
+        ax.add_patch(
             Ellipse(tuple(centre), 2 * long, 2 * short, angle=angle, fill=False, lw=1.3, zorder=3)
         )
+    ax.autoscale_view()
     return ax
 
 
