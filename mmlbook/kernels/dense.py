@@ -45,7 +45,7 @@ def all_pairs_objective(
 
     ``weigh(D, start, stop)`` gets the squared distances from rows ``start:stop`` to all rows,
     plus each column's `offset`, with infinity on the diagonal. It returns those rows' loss and
-    their weights ``W = df/dD``, and may overwrite `D`. Memory is O(n) per thread.
+    their weights ``W = df/dD``, dense or sparse, and may overwrite `D`. Memory is O(n) a thread.
     """
     X = X - X.mean(axis=0)
     Z = X @ L.T
@@ -60,7 +60,7 @@ def all_pairs_objective(
         loss, W = weigh(D, start, stop)
         sums, rows = W @ padded, X[start:stop]
         cross = rows.T @ sums[:, :-1]
-        return loss, cross, (rows.T * sums[:, -1]) @ rows, np.ones(len(W)) @ W
+        return loss, cross, (rows.T * sums[:, -1]) @ rows, np.ones(stop - start) @ W
 
     height = max(64, block_rows(len(X))) if len(X) < 2**15 else 16
     loss, cross, by_row, columns = sum_blocks(block, len(X), height)

@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ..core.base import MetricClassifier
 from ..core.geometry import LinearMap
@@ -10,8 +11,10 @@ from ..core.linalg import class_runs, spread, starting_map
 from ..core.parameters import NON_NEGATIVE, Rule
 from ..core.types import Array
 from ..kernels.dense import all_pairs_objective
-from ..kernels.losses import nca_rows
+from ..kernels.losses import nca_rows, sparse_nca_rows
 from ..kernels.search import Index
+
+_SPARSE_FROM = 1000  # Rows from which it pays to look for the few pairs that carry any weight.
 
 
 def _focused(L: Array, X: Array) -> Array:
@@ -26,7 +29,15 @@ def _focused(L: Array, X: Array) -> Array:
 def nca_objective(L: Array, X: Array, y: Array, penalty: float = 0.0) -> tuple[float, Array]:
     """Return ``(sum_i (1 - p_i) + penalty |L|^2) / n`` and its gradient."""
     order, runs = class_runs(y)
-    errors, gradient = all_pairs_objective(L, X[order], lambda D, a, b: (nca_rows(D, runs[a:b]), D))
+
+    def weigh(D: Array, a: int, b: int) -> tuple[float, Array]:
+        if len(X) >= _SPARSE_FROM:
+            errors, *weights = sparse_nca_rows(D, runs[a:b])
+            if errors >= 0:
+                return errors, csr_array(tuple(weights), shape=D.shape)
+        return nca_rows(D, runs[a:b]), D
+
+    errors, gradient = all_pairs_objective(L, X[order], weigh)
     return (errors + penalty * np.vdot(L, L)) / len(X), (gradient + 2 * penalty * L) / len(X)
 
 
