@@ -6,7 +6,7 @@ from gradients import assert_gradient
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.polynomial import Polynomial
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from mmlbook import CDML
 from mmlbook.core.triplets import class_pairs
@@ -62,11 +62,11 @@ def test_the_curves_with_the_lowest_loss_are_kept():
 
 
 def test_a_bent_curve_unrolls_classes_that_a_straight_one_cannot():
-    t = np.linspace(-1, 1, 150)
-    points = np.column_stack([t, 2 * t**2]) + np.random.default_rng(0).normal(0, 0.02, (150, 2))
-    labels = np.digitize(t, np.linspace(-1, 1, 6)[1:-1])
-    straight, bent = (
-        CDML(1, degree=c, partners="random", max_iter=200).fit(points, labels) for c in (1, 2)
-    )
-    assert_array_equal(bent.transform(points).shape, (150, 1))
-    assert bent.loss_history_.min() < 0.9 * straight.loss_history_.min()
+    rng = np.random.default_rng(0)
+    angle, radius = rng.uniform(-2.4, 2.4, 400), rng.uniform(0.85, 1.15, (400, 1))
+    points = radius * np.column_stack([np.sin(angle), np.cos(angle)])
+    labels = np.digitize(angle, np.linspace(-2.4, 2.4, 6)[1:-1])
+    settings = {"partners": "random", "standardize": False, "max_iter": 200}
+    straight, bent = (CDML(1, degree=c, **settings).fit(points[:200], labels[:200]) for c in (1, 2))
+    assert bent.loss_history_.min() < 0.6 * straight.loss_history_.min()
+    assert straight.score(points[200:], labels[200:]) < 0.8 < bent.score(points[200:], labels[200:])

@@ -5,7 +5,7 @@ from sklearn.cluster import KMeans
 from ..kernels.search import Index
 from .geometry import QueryMaps
 from .inputs import distinct_rows
-from .triplets import MarginLearner
+from .triplets import UnitSpreadLearner
 from .types import Array, Seed
 
 
@@ -20,7 +20,7 @@ def nearest_row(Z: Array, references: Array) -> Array:
     return Index(references).nearest(Z, 1)[1][:, 0]
 
 
-class Clustered(MarginLearner):
+class Clustered(UnitSpreadLearner):
     """A learner with `n_metrics` regions, and a map for each."""
 
     n_metrics: int

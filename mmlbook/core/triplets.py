@@ -10,7 +10,7 @@ from .neighbours import class_neighbours
 from .types import Array, Seed
 
 
-class MarginLearner(MetricLearner):
+class UnitSpreadLearner(MetricLearner):
     """A learner with a fixed margin. It sees data of spread 1 even when not standardising."""
 
     def _adopt(self, X: Array, weights: Array | None = None) -> Array:

@@ -1,13 +1,14 @@
 """Sparse compositional metric learning, with weights that vary smoothly over the space."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from ..core.inputs import distinct_rows
-from ..core.optimise import lbfgs
+from ..core.optimise import lbfgs, warn_if_cut_short
 from ..core.triplets import Triplets
 from ..core.types import Array, Seed
 from ..kernels.blocks import block_rows, map_blocks, sum_blocks, threads
@@ -112,7 +113,13 @@ class LocalSCML(SparseComposition):
 
     def _fit(self, Z: Array, y: Array) -> None:
         triplets, objective, start = self._compose(Z, y)
-        w = lbfgs(objective, start, max_iter=self.max_iter, tol=self.tol, non_negative=True)[0]
+        descend = partial(
+            lbfgs,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            progress="LocalSCML" if self.verbose else None,
+        )
+        w, earlier = descend(objective, start, non_negative=True)
         if not w.any():
             warnings.warn(
                 "LocalSCML starts from a zero metric: no direction helps over the whole space, "
@@ -123,9 +130,12 @@ class LocalSCML(SparseComposition):
         Y, places = Z @ self._basis.T, self._places(Z)
         A = np.zeros((places.shape[1], len(w)))
         A[-1] = np.sqrt(w) + 1e-3  # A zero column would be stationary.
-        self._coefficients = self._minimise(
+        self._coefficients, self.loss_history_ = descend(
             lambda A: local_scml_objective(A, Y, places, triplets, self.penalty), A
         )
+        self.n_iter_ = max(1, len(self.loss_history_) - 1)
+        # The last step is judged against the progress of both stages.
+        warn_if_cut_short("LocalSCML", np.r_[earlier[0], self.loss_history_[1:]], self.max_iter)
 
     def _fit_kernel(self, Z: Array) -> None:
         rows = check_random_state(self.random_state).permutation(distinct_rows(Z)[0])

@@ -11,7 +11,7 @@ from tqdm import trange
 from ..core.base import LearnsFromPairs, MetricClassifier
 from ..core.geometry import Embedding
 from ..core.parameters import COUNT, NON_NEGATIVE, POSITIVE, Rule, number, one_of
-from ..core.triplets import MarginLearner, class_pairs
+from ..core.triplets import UnitSpreadLearner, class_pairs
 from ..core.types import Array, Objective, Seed
 from ..kernels.blocks import map_blocks
 from ..kernels.curves import nearest_on_curve, speed_moments
@@ -82,7 +82,7 @@ def cdml_objective(X: Array, pairs: Array, same: Array, penalty: float) -> Objec
     return objective
 
 
-class CDML(Embedding, MarginLearner, LearnsFromPairs, MetricClassifier):
+class CDML(Embedding, UnitSpreadLearner, LearnsFromPairs, MetricClassifier):
     r"""CDML (our solver): curvilinear distance metric learning (Chen et al. 2019).
 
     A linear map reads a point's position along straight axes. Here each axis is a polynomial
@@ -125,8 +125,9 @@ class CDML(Embedding, MarginLearner, LearnsFromPairs, MetricClassifier):
     -----
     The authors estimate the gradient along random directions; we use the exact one. A coordinate
     jumps where the nearest point moves to another arm of its curve, so the loss is not
-    continuous and L-BFGS stalls on it. A step costs O(nr(cd + c³) + mr) for r curves and m
-    pairs, with a large constant: this is the slowest learner here on small data.
+    continuous and L-BFGS stalls on it. Adam's loss can spike too, most of all with few features;
+    random partners or ``degree=1`` calm it. A step costs O(nr(cd + c³) + mr) for r curves and m
+    pairs.
     """
 
     _rules: ClassVar[dict[str, Rule]] = {

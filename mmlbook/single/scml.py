@@ -11,7 +11,7 @@ from ..core.geometry import LinearMap
 from ..core.inputs import distinct_rows
 from ..core.linalg import spectrum
 from ..core.parameters import COUNT, NON_NEGATIVE, Rule
-from ..core.triplets import MarginLearner, Triplets
+from ..core.triplets import Triplets, UnitSpreadLearner
 from ..core.types import Array, Objective, Seed
 from ..kernels.blocks import map_blocks
 from ..kernels.dense import squared_distances
@@ -32,7 +32,7 @@ def _fisher_directions(X: Array, sizes: Array, count: int) -> Array:
     ridge = 1e-3 * np.einsum("kii->k", within) / d + 1e-9 * np.einsum("kij,kij->k", X, X)
     within += np.where(ridge > 0, ridge, 1)[:, None, None] * np.eye(d)
     # With S_b = R'R, the eigenproblem needs only as many rows as there are classes.
-    R = np.linalg.qr(means * np.sqrt(sizes)[:, None], mode="r")
+    R = np.asarray(np.linalg.qr(means * np.sqrt(sizes)[:, None], mode="r"))
     solved = np.linalg.solve(within, R.mT)
     ratios, vectors = (part[..., ::-1][..., :count] for part in np.linalg.eigh(R @ solved))
     directions = (solved @ vectors).mT[ratios > 1e-9 * np.maximum(ratios[:, :1], 1)]
@@ -77,13 +77,13 @@ def scml_objective(
     """
     L = np.sqrt(w[w > 0, None]) * basis[w > 0]
     if len(L) > L.shape[1]:
-        L = np.linalg.qr(L, mode="r")  # The same metric in fewer rows.
+        L = np.asarray(np.linalg.qr(L, mode="r"))  # The same metric in fewer rows.
     loss, W = triplets.hinge(pairs.distances(L))
     slopes = np.einsum("kd,kd->k", basis @ pairs.scatter(W), basis)
     return loss + penalty * w.sum(), slopes + penalty
 
 
-class SparseComposition(MarginLearner, MetricClassifier):
+class SparseComposition(UnitSpreadLearner, MetricClassifier):
     """The first stage of both forms of SCML: a basis, triplets and the global weights."""
 
     _rules: ClassVar[dict[str, Rule]] = {
