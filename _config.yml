@@ -15,12 +15,19 @@ launch_buttons:
 
 sphinx:
   recursive_update: true
-  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx.ext.viewcode]
   local_extensions:
     execution: book/_ext
     repo_links: book/_ext
   config:
+    # Listed in full to leave out sphinx_thebe, which puts a script error on every page.
+    extensions:
+      [
+        sphinx_togglebutton, sphinx_copybutton, myst_nb, jupyter_book, sphinx_external_toc,
+        sphinx_design, sphinx_book_theme, sphinxcontrib.bibtex, sphinx.ext.autodoc,
+        sphinx.ext.napoleon, sphinx.ext.viewcode, sphinx_comments, execution, repo_links,
+      ]
     html_static_path: [book/_static]
+    html_css_files: [book.css]
     mathjax_path: mathjax/tex-svg-full.js
     mathjax3_config:
       svg: { fontCache: global }
@@ -28,6 +35,10 @@ sphinx:
     nb_merge_streams: true
     bibtex_reference_style: author_year
     bibtex_default_style: plain
+    default_role: literal
+    autodoc_default_options:
+      exclude-members: >-
+        set_fit_request, set_score_request, set_predict_request, set_transform_request
     autodoc_typehints: none
     autodoc_member_order: bysource
     napoleon_google_docstring: false

@@ -1,6 +1,29 @@
 format: jb-book
 root: book/index
 parts:
+  - caption: Before you start
+    chapters:
+      - file: book/notation
+  - caption: Local metric fusion
+    numbered: 1
+    chapters:
+      - file: book/why
+      - file: book/global_metric
+      - file: book/local_biases
+      - file: book/fusion
+  - caption: Stochastic outcomes
+    numbered: 1
+    chapters:
+      - file: book/stochastic_nca
+      - file: book/tandem_queue
+  - caption: Other learners
+    numbered: 1
+    chapters:
+      - file: book/many_metrics
+  - caption: Guides
+    chapters:
+      - file: book/cluster
   - caption: Reference
     chapters:
+      - file: book/api
       - file: book/bibliography
