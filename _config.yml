@@ -17,6 +17,7 @@ sphinx:
   recursive_update: true
   local_extensions:
     execution: book/_ext
+    fitted_names: book/_ext
     repo_links: book/_ext
   config:
     # Listed in full to leave out sphinx_thebe, which puts a script error on every page.
@@ -24,7 +25,8 @@ sphinx:
       [
         sphinx_togglebutton, sphinx_copybutton, myst_nb, jupyter_book, sphinx_external_toc,
         sphinx_design, sphinx_book_theme, sphinxcontrib.bibtex, sphinx.ext.autodoc,
-        sphinx.ext.napoleon, sphinx.ext.viewcode, sphinx_comments, execution, repo_links,
+        sphinx.ext.napoleon, sphinx.ext.viewcode, sphinx_comments, execution, fitted_names,
+        repo_links,
       ]
     html_static_path: [book/_static]
     html_css_files: [book.css]

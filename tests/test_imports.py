@@ -1,9 +1,10 @@
-"""The package's layers, and what importing it costs."""
+"""The package's layers, what importing it costs, and what a wheel of it holds."""
 
 import ast
 import importlib.util
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -65,3 +66,12 @@ assert not [kernel for kernel in kernels if kernel.signatures]
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_packaging_leaves_no_file_behind():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))
+    patterns = project["tool"]["setuptools"]["package-data"]["mmlbook"]
+    shipped = {path for pattern in patterns for path in PACKAGE.glob(pattern)}
+    shipped |= {path for init in PACKAGE.rglob("__init__.py") for path in init.parent.glob("*.py")}
+    files = {path for path in PACKAGE.rglob("[!.]*") if path.is_file()}
+    assert {path for path in files - shipped if "__pycache__" not in path.parts} == set()

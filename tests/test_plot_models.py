@@ -106,7 +106,7 @@ def test_the_fusion_path_passes_through_the_score_of_the_chosen_step():
 
 
 def test_the_loss_curve_is_the_history():
-    model = NCA(random_state=0).fit(X, y)
+    model = NCA().fit(X, y)
     np.testing.assert_array_equal(plot_loss_curve(model).lines[0].get_ydata(), model.loss_history_)
 
 
