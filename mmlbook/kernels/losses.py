@@ -91,7 +91,7 @@ def sparse_nca_rows(D: Array, runs: Array) -> tuple[float, Array, Array, Array]:
     values, starts = np.empty(D.size // 10 + 2 * n), np.zeros(len(D) + 1, np.int32)
     columns = np.empty(len(values), np.int32)
     for i in range(len(D)):
-        low, first = _least(D[i]), np.int64(starts[i])
+        low, first = _least(D[i]), starts[i]
         last = starts[i + 1] = _append_below(D[i], low + 30.0, values, columns, first)
         if last > (i + 8) * n // 10:
             return -1.0, values, columns, starts
