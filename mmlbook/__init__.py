@@ -3,6 +3,7 @@
 from .core.saving import load, save
 from .lineup import compare
 from .multi.cmml import CMML
+from .multi.fused_nca import FusedNCA
 from .multi.gnsml import GNSML
 from .multi.lift import LIFT
 from .multi.local_scml import LocalSCML
@@ -22,6 +23,7 @@ from .stochastic.counts import StateCounts
 from .stochastic.regressor import StochasticNCARegressor
 
 __all__ = [
+    "FusedNCA",
     "MMLLMF",
     "ANML",
     "CDML",

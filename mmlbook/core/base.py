@@ -46,7 +46,7 @@ class MetricLearner(BaseEstimator):
         """Do what is left at the end of a fit."""
 
     def _build_index(self) -> None:
-        """Set `_index`, the one attribute that is not saved: after a fit, and after loading."""
+        """Build what is not saved, such as `_index`: after a fit, and after loading."""
 
     def _nearest(self, Z: Array, k: int) -> tuple[Array, Array]:
         """Return squared distances to the `k` nearest sorted training rows, and those rows."""

@@ -105,7 +105,13 @@ def simplest_good(scores: Array, errors: float = 1.0) -> int:
 class FusionClassifier(ReferenceMaps, MetricClassifier):
     """A classifier that keeps its whole fusion path, and stands at one step of it."""
 
+    n_metrics: int | str
     path_: FusionPath
+
+    @property
+    def _wanted(self) -> int:
+        """The number of metrics asked for, or 0 for a choice on held-out rows."""
+        return 0 if isinstance(self.n_metrics, str) else self.n_metrics
 
     def _stand_at(self, step: int) -> None:
         self.path_.step = step

@@ -143,10 +143,6 @@ class MMLLMF(FusionClassifier, LearnsFromPairs):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @property
-    def _wanted(self) -> int:
-        return 0 if isinstance(self.n_metrics, str) else self.n_metrics
-
     def _floats_needed(self, n: int, d: int) -> float:
         most = max(self.max_metrics, self._wanted)
         return (40.0 + 12 * min(most, n * self.k1 * self.k2)) * d * d + 3.0 * most * most

@@ -1,0 +1,75 @@
+"""FusedNCA's kernel vote, and its score on states held out of the training set."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ..core.types import Array
+from ..kernels.search import Index
+from ..kernels.softmax import softmin_rows
+from .fused_path import Descent
+
+_SMOOTHINGS = 10.0 ** np.arange(-5, -0.9, 0.5)
+
+
+def kernel_weights(D: Array, found: Array, totals: Array, temperature: float) -> Array:
+    """Return each neighbour's share of the vote: its count times ``exp(-D / temperature)``."""
+    weights = D / temperature - np.log(totals)[found]
+    softmin_rows(weights)
+    return weights
+
+
+def kernel_vote(weights: Array, found: Array, shares: csr_array) -> Array:
+    """Return class probabilities: the weighted mean of the neighbours' class frequencies."""
+    starts = np.arange(len(found) + 1) * found.shape[1]
+    votes = csr_array((weights.ravel(), found.ravel(), starts), shape=(len(found), shares.shape[0]))
+    return (votes @ shares).toarray()
+
+
+@dataclass
+class Verdict:
+    """How one model did on all held-out states, at its best temperature."""
+
+    #: Minus each state's Brier score, weighted so that the mean is the overall score.
+    scores: Array
+    temperature: float
+    smoothing: float
+
+
+@dataclass
+class Fold:
+    """A fit on part of the states, and the states held out of it."""
+
+    descent: Descent
+    states: Array
+    counts: csr_array
+
+    def forecasts(self, temperatures: Array) -> tuple[Array, Array]:
+        """Return Brier scores (temperature, state), and the probabilities of what was seen."""
+        fit, likelihood = self.descent, self.descent.likelihood
+        index = Index(likelihood.states, fit.maps, fit.owner)
+        D, found = index.nearest(self.states, min(fit.k, len(fit.owner)))
+        counts, totals = self.counts.tocoo(), self.counts.sum(axis=1)
+        briers, seen = [], []
+        for temperature in temperatures:
+            weights = kernel_weights(D, found, likelihood.mass, temperature)
+            P = kernel_vote(weights, found, likelihood.shares)
+            seen.append(P[counts.row, counts.col])
+            hits = np.bincount(counts.row, counts.data * seen[-1], len(P))
+            briers.append(totals * ((P**2).sum(axis=1) + 1) - 2 * hits)
+        return np.array(briers), np.array(seen)
+
+
+def judge(folds: list[Fold], temperatures: Array, prior: Array) -> Verdict:
+    """Score the folds' current models. The smoothing toward `prior` is chosen by log loss."""
+    if not folds:  # Too few states to hold any out: every model ties.
+        return Verdict(np.zeros(1), float(temperatures[abs(np.log(temperatures)).argmin()]), 0.01)
+    forecasts = [fold.forecasts(temperatures) for fold in folds]
+    briers, seen = map(np.hstack, zip(*forecasts, strict=True))
+    counts = np.concatenate([fold.counts.data for fold in folds])
+    base = prior[np.concatenate([fold.counts.indices for fold in folds])]
+    best = int(np.round(briers.sum(axis=1) / counts.sum(), 9).argmin())
+    fits = [counts @ np.log(seen[best] + s * (base - seen[best])) for s in _SMOOTHINGS]
+    scores = -briers[best] * briers.shape[1] / counts.sum()
+    return Verdict(scores, float(temperatures[best]), float(_SMOOTHINGS[np.argmax(fits)]))
