@@ -15,6 +15,7 @@ from mmlbook import evaluation
 from mmlbook.core.base import MetricClassifier
 from mmlbook.core.geometry import LinearMap
 from mmlbook.multi.cmml import CMML
+from mmlbook.multi.fused_nca import FusedNCA
 from mmlbook.multi.gnsml import GNSML
 from mmlbook.multi.lift import LIFT
 from mmlbook.multi.local_scml import LocalSCML
@@ -61,6 +62,8 @@ _METHODS = {
         "LIFT (reconstruction)", LIFT(), [{}, {"n_metrics": [6]}, {"partners": ["random"]}]
     ),
     "mmllmf": _Method("MML-LMF", MMLLMF(), [{"k1": [k], "k2": [k]} for k in (3, 1)]),
+    "fusednca_3nn": _Method("FusedNCA (3-NN)", FusedNCA(n_neighbors=3)),
+    "fusednca": _Method("FusedNCA (own vote)", FusedNCA()),
     "forest": _Method("Random forest", RandomForestClassifier()),
     "svm": _Method(
         "RBF SVM",

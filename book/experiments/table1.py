@@ -41,6 +41,8 @@ def trial(key, dataset, seed):
     row["n_metrics"] = getattr(model, "n_metrics_", None)
     rows = [{"method": key, "accuracy": model.score(X_test, y_test), **row}]
     if key == "fusednca":
+        rows[0]["one_metric_accuracy"] = model.at_step(-1).score(X_test, y_test)
+        rows[0]["all_groups_accuracy"] = model.at_step(0).score(X_test, y_test)
         accuracy = model.set_params(n_neighbors=3).score(X_test, y_test)
         rows.append({"method": "fusednca_3nn", "accuracy": accuracy, **row})
     return rows
