@@ -75,7 +75,9 @@ class FusedNCA(FusionClassifier):
     penalty_, local_penalty_, temperature_ : float
         As chosen. `local_penalty_` is NaN if there were never several metrics.
     path_ : FusionPath
-        Every step of the fusion. Its validation scores are minus the Brier score.
+        Every step of the fusion, with its held-out accuracy.
+    brier_scores_ : array
+        Each step's held-out Brier score, by which the step was chosen.
     loss_history_ : array
         The loss at the start, and after each of the `n_iter_` rounds along the path.
     """
@@ -140,8 +142,7 @@ class FusedNCA(FusionClassifier):
         with self._fitting() as model:
             weights = read_weights(sample_weight, len(read_target(y)))
             Z, codes = model._adopt_labelled(X, y, weights)
-            model._count(Z, codes, weights[model._rows])
-            model._learn(Z)
+            model._learn(Z, model._count(Z, codes, weights[model._rows]))
         return self
 
     def _class_factors(self, totals: Array) -> Array:
@@ -157,8 +158,11 @@ class FusedNCA(FusionClassifier):
             NON_NEGATIVE.check(f"class_weight[{label!r}]", factors[code])
         return factors
 
-    def _count(self, Z: Array, y: Array, weights: Array) -> None:
-        """Turn equal rows into states with counts. `_states` holds a row for each state."""
+    def _count(self, Z: Array, y: Array, weights: Array) -> Array:
+        """Turn equal rows into states with counts; return each row's state, or its nearest.
+
+        `_states` holds a row for each state. Rows of weight zero make none.
+        """
         weights = weights * self._class_factors(np.bincount(y, weights))[y]
         used = np.flatnonzero(weights)
         first, state = distinct_rows(Z[used])
@@ -167,12 +171,17 @@ class FusedNCA(FusionClassifier):
         cells = weights[used] / weights.max(), (state, y[used])
         counts = csr_array(cells, shape=(len(first), len(self.classes_)))
         self._states, self._cells = used[first], (counts.data, counts.indices, counts.indptr)
+        state_of = np.empty(len(Z), np.int64)
+        state_of[used] = state
+        if len(used) < len(Z):
+            state_of[weights == 0] = Index(Z[self._states]).nearest(Z[weights == 0], 1)[1][:, 0]
+        return state_of
 
     @property
     def _counts(self) -> csr_array:
         return csr_array(self._cells, shape=(len(self._states), len(self.classes_)))
 
-    def _learn(self, Z: Array) -> None:
+    def _learn(self, Z: Array, state_of: Array) -> None:
         states, counts = Z[self._states], self._counts
         start = partial(Descent, k=self.n_candidates, max_iter=self.max_iter, tol=self.tol)
         temperatures = np.array(_tried(self.temperature, *2.0 ** np.arange(-1, 2.1, 0.5)))
@@ -196,12 +205,11 @@ class FusedNCA(FusionClassifier):
             whole.descend(self.penalty_, self.local_penalty_)
             step.parameters = whole.parameters
 
-        state_of = np.maximum(np.searchsorted(self._states, np.arange(len(Z)), "right") - 1, 0)
         self.path_ = FusionPath()
         for step in steps:
             self.path_._add(maps_of(step.parameters, final.scale), step.owner[state_of])
-        if search.folds:
-            self.path_.validation_scores = scores.mean(axis=1)
+        self.path_.validation_scores = np.array([step.verdict.accuracy for step in steps])
+        self.brier_scores_ = -scores.mean(axis=1) if search.folds else np.full(len(steps), np.nan)
         self._votes = [(step.verdict.temperature, step.verdict.smoothing) for step in steps]
         self._voters = min(self.n_candidates, len(states))
         self.loss_history_, self.n_iter_ = np.array(final.history), len(final.history) - 1
@@ -214,7 +222,7 @@ class FusedNCA(FusionClassifier):
     def _build_index(self) -> None:
         super()._build_index()
         self._state_index, rows = self._index, self._states
-        if len(rows) < len(self._points):
+        if not np.array_equal(rows, np.arange(len(self._points))):
             self._state_index = Index(self._points[rows], self._maps, self._owner[rows])
 
     def _neighbourhood(self, Z: Array) -> tuple[Array, Array, Array]:

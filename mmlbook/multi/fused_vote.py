@@ -33,6 +33,7 @@ class Verdict:
 
     #: Minus each state's Brier score, weighted so that the mean is the overall score.
     scores: Array
+    accuracy: float
     temperature: float
     smoothing: float
 
@@ -45,31 +46,34 @@ class Fold:
     states: Array
     counts: csr_array
 
-    def forecasts(self, temperatures: Array) -> tuple[Array, Array]:
-        """Return Brier scores (temperature, state), and the probabilities of what was seen."""
+    def forecasts(self, temperatures: Array) -> tuple[Array, Array, Array]:
+        """Return Brier scores, right counts and the observed outcomes' chances, by temperature."""
         fit, likelihood = self.descent, self.descent.likelihood
         index = Index(likelihood.states, fit.maps, fit.owner)
         D, found = index.nearest(self.states, min(fit.k, len(fit.owner)))
         counts, totals = self.counts.tocoo(), self.counts.sum(axis=1)
-        briers, seen = [], []
+        briers, right, seen = [], [], []
         for temperature in temperatures:
             weights = kernel_weights(D, found, likelihood.mass, temperature)
             P = kernel_vote(weights, found, likelihood.shares)
             seen.append(P[counts.row, counts.col])
             hits = np.bincount(counts.row, counts.data * seen[-1], len(P))
             briers.append(totals * ((P**2).sum(axis=1) + 1) - 2 * hits)
-        return np.array(briers), np.array(seen)
+            right.append(counts.data * (P.argmax(axis=1)[counts.row] == counts.col))
+        return np.array(briers), np.array(right), np.array(seen)
 
 
 def judge(folds: list[Fold], temperatures: Array, prior: Array) -> Verdict:
     """Score the folds' current models. The smoothing toward `prior` is chosen by log loss."""
     if not folds:  # Too few states to hold any out: every model ties.
-        return Verdict(np.zeros(1), float(temperatures[abs(np.log(temperatures)).argmin()]), 0.01)
+        mildest = float(temperatures[abs(np.log(temperatures)).argmin()])
+        return Verdict(np.zeros(1), np.nan, mildest, 0.01)
     forecasts = [fold.forecasts(temperatures) for fold in folds]
-    briers, seen = map(np.hstack, zip(*forecasts, strict=True))
+    briers, right, seen = map(np.hstack, zip(*forecasts, strict=True))
     counts = np.concatenate([fold.counts.data for fold in folds])
     base = prior[np.concatenate([fold.counts.indices for fold in folds])]
     best = int(np.round(briers.sum(axis=1) / counts.sum(), 9).argmin())
     fits = [counts @ np.log(seen[best] + s * (base - seen[best])) for s in _SMOOTHINGS]
     scores = -briers[best] * briers.shape[1] / counts.sum()
-    return Verdict(scores, float(temperatures[best]), float(_SMOOTHINGS[np.argmax(fits)]))
+    accuracy, smoothing = right[best].sum() / counts.sum(), _SMOOTHINGS[np.argmax(fits)]
+    return Verdict(scores, float(accuracy), float(temperatures[best]), float(smoothing))

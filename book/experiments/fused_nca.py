@@ -1,0 +1,74 @@
+"""FusedNCA's ablation on the development sets, and its test of locality on synthetic data.
+
+The defaults were chosen on other splits (seeds 100 to 103) and on another synthetic draw (seed 0).
+"""
+
+from pathlib import Path
+
+import joblib
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.neighbors import KNeighborsClassifier, NeighborhoodComponentsAnalysis
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from mmlbook import LMNN, NCA, FusedNCA
+from mmlbook.datasets import DEVELOPMENT_SETS, make_regions
+from mmlbook.evaluation import benchmark_split, run_experiment
+from mmlbook.lineup import _Euclidean
+
+RESULTS = Path(__file__).parents[1] / "results"
+SPLITS = dict.fromkeys(DEVELOPMENT_SETS, 5) | {"waveform": 1}
+#: Regions, features, stripes per unit length, and training rows.
+LAYOUTS = [(2, 2, 10, 500), (3, 2, 8, 700), (4, 6, 4, 1000), (2, 4, 8, 1000)]
+
+
+def ablation(dataset, seed, peers=True):
+    """Add FusedNCA's parts one at a time; every score but the last two is by 3-NN."""
+    X_train, X_test, y_train, y_test = benchmark_split(dataset, seed)
+
+    def score(model):
+        return model.fit(X_train, y_train).score(X_test, y_test)
+
+    model = FusedNCA(n_neighbors=3).fit(X_train, y_train)
+    path = model.score_path(X_test, y_test)
+    voted = model.set_params(n_neighbors=None).score_path(X_test, y_test)
+    row = {
+        "euclidean": score(_Euclidean()),
+        "likelihood": score(FusedNCA(1, penalty=0, temperature=1, n_neighbors=3)),
+        "penalty": path[-1],
+        "local": path[0],
+        "fusion": path[model.path_.step],
+        "vote": voted[model.path_.step],
+        "one_metric_vote": voted[-1],
+        "n_metrics": model.n_metrics_,
+    }
+    if peers:
+        steps = StandardScaler(), NeighborhoodComponentsAnalysis(), KNeighborsClassifier(3)
+        row["sklearn_nca"] = score(make_pipeline(*steps))
+        row["forest"] = score(RandomForestClassifier(random_state=seed))
+    return row
+
+
+def locality(regions, features, stripes, rows, seed):
+    """Compare FusedNCA with single metrics where each region has a direction of its own."""
+    X, y, _ = make_regions(rows + 1000, regions, features, n_stripes=stripes, random_state=seed)
+    train, test = (X[:rows], y[:rows]), (X[rows:], y[rows:])
+    model = FusedNCA().fit(*train)
+    return {
+        "n_metrics": model.n_metrics_,
+        "fusednca": model.score(*test),
+        "one_metric": model.at_step(-1).score(*test),
+        "nca": NCA().fit(*train).score(*test),
+        "lmnn": LMNN().fit(*train).score(*test),
+        "euclidean": _Euclidean().fit(*train).score(*test),
+    }
+
+
+if __name__ == "__main__":
+    setup = joblib.hash(repr(FusedNCA().get_params()))[:12]
+    options = {"settings": {"setup": setup}, "n_jobs": -1, "verbose": True}
+    names = "regions", "features", "stripes", "rows", "seed"
+    tasks = [dict(zip(names, (*layout, seed))) for layout in LAYOUTS for seed in range(1, 6)]
+    run_experiment(locality, tasks, RESULTS / "fused_locality.csv", **options)
+    tasks = [{"dataset": name, "seed": seed} for name, n in SPLITS.items() for seed in range(n)]
+    run_experiment(ablation, tasks, RESULTS / "fused_ablation.csv", **options)
