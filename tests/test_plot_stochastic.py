@@ -41,13 +41,14 @@ def test_states_are_coloured_by_frequency_and_sized_by_visits(model):
     assert_allclose(dots.get_offsets()[:, 0], model.transform(table.index.to_frame())[:, 0])
 
 
-def test_roc_is_that_of_the_nearest_other_state(model):
+@pytest.mark.parametrize("k", [1, 5])
+def test_roc_is_that_of_the_nearest_other_states(model, k):
     X, y = sample(1)
-    ax = plot_nearest_state_roc(model, X, y)
+    ax = plot_nearest_state_roc(model, X, y, n_neighbors=k)
     for line, L in zip(ax.lines, [model.components_, np.eye(3)], strict=False):
         D = cdist(X.to_numpy() @ L.T, model.states_ @ L.T)
         D[cdist(X, model.states_) == 0] = np.inf
-        pooled = np.isclose(D, D.min(axis=1, keepdims=True)) @ model.counts_
+        pooled = (np.sort(D, axis=1)[:, [k - 1]] * (1 + 1e-9) >= D) @ model.counts_
         expected = roc_auc_score(y == LATE, pooled[:, 1] / pooled.sum(axis=1))
         assert auc(*line.get_data()) == pytest.approx(expected, abs=2e-3)
 

@@ -6,10 +6,13 @@ from mmlbook.simulation import TandemQueue, wait_on_arrival
 
 
 def million_observations(seed=0):
-    """Long stays in a four-station queue: a million customers, who find about 1,200 states."""
-    run = TandemQueue(1.7, (1.0, 1.0, 1.0, 1.0)).simulate(750_000, seed)
-    X, wait = wait_on_arrival(run.times, run.states, run.arrivals, run.departures)
-    return X[:1_000_000], wait[:1_000_000] > 8
+    """Long stays in a four-station queue: a million customers, who find 1,080 states."""
+    queue, parts = TandemQueue(1.7, (1.0, 1.0, 1.0, 1.0)), []
+    for replication in range(20):
+        run = queue.simulate(40_000, 20 * seed + replication)
+        X, wait = wait_on_arrival(run.times, run.states, run.arrivals, run.departures)
+        parts.append((X[:50_000], wait[:50_000] > 8))
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def many_states(seed=0, n_states=50_000):

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from sklearn.metrics import auc, roc_curve
 from sklearn.utils.validation import check_is_fitted
 
+from ..core.parameters import COUNT
 from ..core.types import Array
 from ..stochastic.counts import StateCounts
 from ..stochastic.smoothing import find_rows, smooth
@@ -43,7 +44,7 @@ def plot_components(
 
 
 def plot_nearest_state_roc(
-    model: Any, X: Any, y: Any, *, outcome: Any = None, ax: Axes | None = None
+    model: Any, X: Any, y: Any, *, n_neighbors: int = 1, outcome: Any = None, ax: Axes | None = None
 ) -> Axes:
     """Draw the ROC curves of 1-NN under the learned distance and under Euclidean distance.
 
@@ -55,11 +56,15 @@ def plot_nearest_state_roc(
     model : StochasticNCA
     X, y : array-like
         Held-out observations.
+    n_neighbors : int, default=1
+        Pool this many nearest states. Where states are rare, one alone mostly shows noise, and
+        Euclidean distance gains from its many ties.
     outcome : label, optional
         The class to tell from the rest; by default the last of ``classes_``.
     ax : Axes, optional
     """
     outcome, visits, shares = _frequencies(model, outcome)
+    COUNT.check("n_neighbors", n_neighbors)
     model.transform(X)  # Checks the columns.
     test = StateCounts(X, y)
     yes = test.table @ (test.outcomes == outcome).astype(float)
@@ -71,7 +76,7 @@ def plot_nearest_state_roc(
     both -= model.states_[0]
     ax, lines, labels = get_axes(ax), [], []
     for i, (name, Z) in enumerate([("learned", both @ model.components_.T), ("Euclidean", both)]):
-        score = smooth(Z[m:], Z[:m], visits, lambda P: P @ shares, k=1, own=own)
+        score = smooth(Z[m:], Z[:m], visits, lambda P: P @ shares, n_neighbors, own)
         truth = np.repeat([True, False], len(score))
         false, true, _ = roc_curve(truth, np.tile(score, 2), sample_weight=np.append(yes, no))
         lines += ax.plot(false, true, **line_style(i))

@@ -116,9 +116,9 @@ class StateLearner(LinearMap):
             verbose=self.verbose,
         )
         rank = None if self.n_components == "auto" else self._n_rows(Z.shape[1])
-        self._map, self.loss_history_ = search.run(rank)
-        self.n_iter_ = max(1, len(self.loss_history_) - 1)
-        warn_if_cut_short(type(self).__name__, self.loss_history_, self.max_iter)
+        self._map, stages = search.run(rank)
+        self.loss_history_, self.n_iter_ = np.concatenate(stages), max(1, len(stages[-1]) - 1)
+        warn_if_cut_short(type(self).__name__, stages[-1], self.max_iter)
 
     def _class_order(self) -> Array:
         """Order the classes by their counts, so that their names cannot matter."""

@@ -68,8 +68,10 @@ class StochasticNCA(StateLearner, MetricClassifier):
         seen more than once. Set it to infinity for the plain kernel estimate.
     classes_ : ndarray of shape (C,)
     loss_history_ : ndarray
-        The penalised loss along the winning run; with many states, along the last one.
+        The penalised loss along the winning run of each stage: the square map, the thinner one,
+        and with many states the run on candidates. It may jump between stages.
     n_iter_ : int
+        The steps of the last stage.
 
     Notes
     -----

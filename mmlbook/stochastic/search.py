@@ -39,19 +39,19 @@ class MapSearch:
     rng: np.random.RandomState
     verbose: bool
 
-    def run(self, rank: int | None) -> Run:
-        """Return a map of `rank` rows, or of as many as earn their place."""
+    def run(self, rank: int | None) -> tuple[Array, list[Array]]:
+        """Return a map of `rank` rows, or of as many as earn their place, and each stage's loss."""
         self.visits = self.counts.sum(axis=1)
         spread = np.sqrt(np.average(self.states**2, axis=0, weights=self.visits).mean())
         self.Z = self.states / spread
         m = len(self.Z)
         if m <= self.max_states:
-            L, history = self._explore([np.arange(m)], rank)
+            stages = self._explore([np.arange(m)], rank)
         else:
             order = np.argsort(self.rng.exponential(size=m) / self.visits)  # Common ones first.
-            L, _ = self._explore(self._deal(order[: 2 * self.max_states]), rank)
-            L, history = self._refine(L, order)
-        return self._principal(L) / spread, history
+            stages = self._explore(self._deal(order[: 2 * self.max_states]), rank)
+            stages.append(self._refine(stages[-1][0], order))
+        return self._principal(stages[-1][0]) / spread, [history for _, history in stages]
 
     def _deal(self, states: Array) -> list[Array]:
         """Deal states into groups of about half `max_states`."""
@@ -100,8 +100,8 @@ class MapSearch:
         L, late = lbfgs(objective, L, max_iter=left, tol=self.tol, progress=title)
         return L, np.concatenate([early[:-1], late])
 
-    def _explore(self, groups: list[Array], rank: int | None) -> Run:
-        """Fit a square map, then thinner ones that start from its leading rows or at random."""
+    def _explore(self, groups: list[Array], rank: int | None) -> list[Run]:
+        """Return a square map, then any better thin one, started from its rows or at random."""
         objective, d = self._objective(groups, self._likelihoods(groups)), self.Z.shape[1]
 
         def fit(first: Array) -> Run:
@@ -111,7 +111,7 @@ class MapSearch:
         best = full = fit(np.eye(d) * (2 / np.sqrt(d)))
         leading = self._principal(full[0])
         if rank is not None:
-            return full if rank == d else fit(leading[:rank])
+            return [full] if rank == d else [full, fit(leading[:rank])]
         explained = objective(np.zeros((1, d)))[0] - full[1][-1]
         n = self._observations(groups)
         price = max(_SHARE * explained, (d + np.log(n)) / (2 * n))
@@ -122,7 +122,7 @@ class MapSearch:
             run = fit(leading[:r])
             if run[1][-1] + price * r < least:
                 best, least = run, run[1][-1] + price * r
-        return best
+        return [full] if best is full else [full, best]
 
     def _principal(self, L: Array) -> Array:
         """Rotate the rows, which changes no distance, so that the widest spread comes first."""
