@@ -16,14 +16,23 @@ parts:
     chapters:
       - file: book/stochastic_nca
       - file: book/tandem_queue
+      - file: book/wafer_fab
   - caption: Other learners
     numbered: 1
     chapters:
+      - file: book/neighbour_losses
+      - file: book/closed_forms
       - file: book/many_metrics
   - caption: Guides
     chapters:
+      - file: book/own_data
+      - file: book/choosing
+      - file: book/from_metric_learn
       - file: book/cluster
   - caption: Reference
     chapters:
       - file: book/api
+      - file: book/limits
+      - file: book/paper_index
+      - file: book/departures
       - file: book/bibliography
