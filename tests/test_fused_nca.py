@@ -101,9 +101,10 @@ def test_a_given_number_of_metrics_is_met(n_metrics):
 
 def test_large_data_is_searched_on_a_sample_and_refined_on_all(monkeypatch):
     for module in (fused_nca, fused_search):
-        monkeypatch.setattr(module, "MOST_STATES", 400)
+        monkeypatch.setattr(module, "MOST_STATES", 700)
     points, labels, _ = make_regions(1500, 2, 2, n_stripes=10, gap=0.3, random_state=0)
     model = FusedNCA().fit(points[:1000], labels[:1000])
+    assert model.n_metrics_ > 1
     assert len(model.assign_metrics()) == 1000
     assert model.score(points[1000:], labels[1000:]) > 0.93
 
