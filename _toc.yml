@@ -11,6 +11,7 @@ parts:
       - file: book/global_metric
       - file: book/local_biases
       - file: book/fusion
+      - file: book/benchmarks
   - caption: Stochastic outcomes
     numbered: 1
     chapters:
