@@ -24,6 +24,10 @@ parts:
       - file: book/neighbour_losses
       - file: book/closed_forms
       - file: book/many_metrics
+  - caption: Images
+    numbered: 1
+    chapters:
+      - file: book/reidentification
   - caption: Guides
     chapters:
       - file: book/own_data

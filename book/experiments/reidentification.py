@@ -31,7 +31,7 @@ RANKS = [f"rank{k}" for k in range(1, 31)]
 STOP = {"max_iter": [3, 10, 50]}  # With two images a person, stopping early matters most.
 
 # Features, then method, then the learner and its grid. "span" is every principal direction of
-# the training images, so it discards nothing that they contain.
+# the training images, which for KISSME is the same as every feature and is quicker to tune.
 METHODS = {
     "pca50": {
         "Euclidean": (None, {}),
@@ -47,13 +47,11 @@ METHODS = {
         "MML-LMF": (mmlbook.MMLLMF(gamma=4, k1=1), STOP | {"n_metrics": [1, 8, 64]}),
         "MML-LMF, 1 metric": (mmlbook.MMLLMF(1, gamma=4, k1=1), STOP),
         "MML-LMF, 64 metrics": (mmlbook.MMLLMF(64, gamma=4, k1=1), STOP),
+        "FusedNCA": (mmlbook.FusedNCA(), {}),
         "KISSME": (mmlbook.KISSME(), {}),
         "XQDA": (mmlbook.XQDA(), {}),
     },
-    "span": {
-        "GMML": (mmlbook.GMML(t=0.1, standardize=False), {"ridge": [0.03, 0.3, 3]}),
-        "KISSME": (mmlbook.KISSME(), {"ridge": [0.03, 0.3, 3]}),
-    },
+    "span": {"KISSME": (mmlbook.KISSME(), {"ridge": [0.03, 0.3, 3]})},
     "all": {"Euclidean": (None, {}), "XQDA": (mmlbook.XQDA(), {})},
 }
 

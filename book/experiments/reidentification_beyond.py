@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from scipy.linalg import solve_triangular
 
 import mmlbook
-from experiments.reidentification import DATASETS, RESULTS, coordinates, load
+from experiments.reidentification import DATASETS, RESULTS, coordinates, load, principal
 from mmlbook.evaluation import ranking_scores, run_experiment
 from mmlbook.features import GOG_COLUMNS, GOGNormalizer, gog
 
@@ -68,10 +68,10 @@ def run(dataset, split, group):
     a, b = train[cameras[train] == 0], train[cameras[train] == 1]
     assert (people[a] == people[b]).all()
 
-    def xqda(gram, **options):
+    def xqda(gram):
         """Embed every image, from its inner products with the training images."""
         Y = coordinates(gram, train)
-        model = mmlbook.XQDA(**options).fit(Y[train], people[train], cameras=cameras[train])
+        model = mmlbook.XQDA().fit(Y[train], people[train], cameras=cameras[train])
         return model.transform(Y)
 
     def squared(Y, rows=probes):
@@ -92,7 +92,8 @@ def run(dataset, split, group):
         found["Kernel XQDA"] = squared(xqda(4 / width * np.exp(width * (sum(grams) / 4 - 1))))
         found["A metric per colour space"] = sum(squared(xqda(part)) for part in grams)
     elif group == "local":
-        Y = xqda(gram(normalised(X, train)), n_components=50)
+        Y = principal(dataset, split)
+        Y = mmlbook.XQDA(50).fit(Y[train], people[train], cameras=cameras[train]).transform(Y)
         found["XQDA, 50 directions"] = squared(Y)
         model = mmlbook.MMLLMF(8, gamma=4, k1=1, standardize=False).fit(Y[train], people[train])
         found["MML-LMF in those 50"] = model.pairwise_distances(Y[probes], Y[gallery])
