@@ -11,7 +11,7 @@ from mmlbook.simulation import TandemQueue, reached_within, wait_on_arrival
 QUEUE = TandemQueue()
 HORIZON, LONG_WAIT, FOLDS = 2.0, 4.0, 6
 SIZES, SEEDS = (1_000, 10_000, 100_000, 1_000_000), range(5)
-BOUND = "Euclidean bound"
+HINDSIGHT = "Euclidean, hindsight"
 
 
 def observe(question, n, seed):
@@ -42,14 +42,14 @@ def folds(counts, seed):
         yield fold == k, StateCounts(X, y, weights * (fold != k)[counts.table.tocoo().row])
 
 
-def compare(question, n, seed, methods=(*rivals.METHODS, BOUND)):
+def compare(question, n, seed, methods=(*rivals.METHODS, HINDSIGHT)):
     """Score each method by its divergence, averaged over the states in proportion to visits."""
     counts, exact = observe(question, n, seed)
     states, share = counts.states, counts.visits / counts.visits.sum()
     rows = []
     for method in methods:
-        if method == BOUND:
-            # Not a method: the least that any bandwidth could score, given the exact answers.
+        if method == HINDSIGHT:
+            # Not a method: the best single bandwidth for all folds, given the exact answers.
             held_out = 0.0
             for test, train in folds(counts, seed):
                 maps, widths = rivals.euclidean_maps(train), rivals.BANDWIDTHS

@@ -1,6 +1,7 @@
 """What the classifier and the regressor share: from counts to a map, and back to estimates."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,9 +27,9 @@ class StateLearner(LinearMap):
         "n_components": COUNT | AUTO | NONE,
         "n_neighbors": COUNT | NONE,
         "n_init": COUNT,
-        "n_bins": number(lambda v: v >= 2, "an integer of at least 2", int | np.integer),
+        "n_bins": number(lambda v: v >= 2, "an integer of at least 2", Integral),
         "penalty": NON_NEGATIVE,
-        "max_states": number(lambda v: v >= 20, "an integer of at least 20", int | np.integer),
+        "max_states": number(lambda v: v >= 20, "an integer of at least 20", Integral),
     }
 
     def __init__(

@@ -64,7 +64,7 @@ class MapSearch:
     def _observations(self, groups: list[Array]) -> float:
         """Count the observations: no fewer than the filled cells, should the weights be tiny."""
         counts = self.counts[np.concatenate(groups)]
-        return max(counts.sum(), np.count_nonzero(counts))
+        return float(max(counts.sum(), np.count_nonzero(counts)))
 
     def _objective(self, groups: list[Array], parts: list[Likelihood]) -> Objective:
         """Return the penalised loss, when each state looks for neighbours in its own group."""
