@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import cache as remember
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -42,7 +41,9 @@ def lbp(
         7,434 columns by default.
     """
     sides = tuple(np.atleast_1d(shape))
-    if len(sides) != 2 or not all(isinstance(s, Integral) and s > 0 and s % 10 == 0 for s in sides):
+    if len(sides) != 2 or not all(
+        isinstance(s, np.integer) and s > 0 and s % 10 == 0 for s in sides
+    ):
         raise ValueError(f"shape must be two positive multiples of 10, not {shape!r}.")
     height, width = map(int, sides)
     return describe(
