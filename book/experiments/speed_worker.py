@@ -41,7 +41,7 @@ def fit(library, method, X, y, X_test, y_test, warm):
         module = importlib.import_module(library.replace("sklearn", "sklearn.neighbors"))
         make = getattr(module, method)
     if warm and library == "mmlbook":  # Load the compiled kernels first.
-        every = 1 + len(X) // 1200
+        every = 1 + len(X) // (1200 if method == "NCA" else 250)
         make().fit(X[::every], y[::every]).predict(X_test[:10])
     model = make(3, algorithm="brute") if make is KNeighborsClassifier else make()
     _, seconds, cpu = timed(lambda: model.fit(X, y))
