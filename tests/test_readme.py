@@ -1,0 +1,33 @@
+"""The examples on pages that are not notebooks run, and the README's links lead somewhere."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def run_example(page):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
+    names = {}
+    exec(code, names)
+    return names
+
+
+def test_the_readme_example_learns_a_useful_metric(capsys, monkeypatch):
+    monkeypatch.delenv("MMLBOOK_DATA", raising=False)
+    names = run_example("README.md")
+    accuracy, n_metrics = capsys.readouterr().out.split()
+    assert float(accuracy) > 0.87
+    assert int(n_metrics) == names["model"].n_metrics_
+
+
+def test_the_example_on_choosing_prints_a_table(capsys):
+    run_example("book/choosing.md")
+    printed = capsys.readouterr().out
+    assert all(name in printed for name in ("Euclidean", "NCA", "GMML", "Random forest"))
+
+
+def test_the_readme_links_to_files_that_exist():
+    links = re.findall(r"\]\(([^)]+)\)", (ROOT / "README.md").read_text(encoding="utf-8"))
+    assert links
+    assert [link for link in links if not (ROOT / link).is_file()] == []
