@@ -56,19 +56,39 @@ def coded_split(dataset, seed):
     return next(repeated_splits(np.nan_to_num(X, nan=-99999), y, 1, random_state=seed))
 
 
+def authors_score(model, y_train, X_test, y_test):
+    """Score a 3-NN vote that gives ties to the lowest class, as the authors' code does."""
+    votes = y_train[model.kneighbors(X_test, return_distance=False)]
+    return np.mean(mode(votes, axis=1).mode == y_test)
+
+
 def euclidean_variants(dataset, seed):
     """Score Euclidean 3-NN with the codes left in, and then with the authors' tie rule too."""
     X_train, X_test, y_train, y_test = coded_split(dataset, seed)
     model = _Euclidean().fit(X_train, y_train)
-    votes = y_train[model.kneighbors(X_test, return_distance=False)]
-    lowest_wins = mode(votes, axis=1).mode
-    return {"codes": model.score(X_test, y_test), "codes_and_ties": np.mean(lowest_wins == y_test)}
+    return {
+        "codes": model.score(X_test, y_test),
+        "codes_and_ties": authors_score(model, y_train, X_test, y_test),
+    }
 
 
 def fingerprint(key):
     """Return a digest of every argument of a method, defaults included, and of its grid."""
     _, estimator, grid = _METHODS[key]
     return joblib.hash(repr((sorted(estimator.get_params().items()), grid)))[:12]
+
+
+def grids():
+    """Return a line of text for each method that is tuned, listing its settings."""
+    lines = []
+    for label, _, grid in _METHODS.values():
+        parts = [
+            ", ".join(f"{name} in {values}" for name, values in part.items()) or "the defaults"
+            for part in ([grid] if isinstance(grid, dict) else grid or [])
+        ]
+        if parts:
+            lines.append(f"{label}: " + "; or ".join(parts))
+    return lines
 
 
 def stored():
