@@ -1,5 +1,7 @@
 """Metric learning with one metric, several metrics, or stochastic outcomes."""
 
+import importlib as _importlib
+
 from .core.saving import load, save
 from .lineup import compare
 from .multi.cmml import CMML
@@ -46,3 +48,10 @@ __all__ = [
     "load",
     "save",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """Import a subpackage when it is first named, so that matplotlib loads only if it is used."""
+    if name in ("datasets", "evaluation", "features", "plotting", "simulation"):
+        return _importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

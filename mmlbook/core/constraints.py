@@ -87,9 +87,13 @@ class Constraints:
         """Return the vectors v of the chosen constraints, of shape (m, 1 or 2, d)."""
         return self.X[self.ends[which, :, 0]] - self.X[self.ends[which, :, 1]]
 
+    def signed_lengths(self, L: Array) -> Array:
+        """Return every constraint's signed sum of squared distances under the map `L`."""
+        return np.einsum("ta,ta->t", self.signs, self._pairs.distances(L))
+
     def margins(self, L: Array) -> Array:
         """Return every constraint's margin under the map `L`."""
-        return self.offsets - np.einsum("ta,ta->t", self.signs, self._pairs.distances(L))
+        return self.offsets - self.signed_lengths(L)
 
     def scatter(self, weights: Array) -> Array:
         """Return the weighted sum of the constraints' signed scatter matrices."""

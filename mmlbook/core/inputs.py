@@ -9,15 +9,20 @@ from sklearn.utils.validation import validate_data
 from .types import Array
 
 
-def _refuse_text(X: Any) -> None:
-    """Name the first column that is not made of numbers."""
+def _plain(X: Any) -> Any:
+    """Spell every kind of gap as NaN, and name the first column that is not made of numbers."""
+    if isinstance(X, np.ma.MaskedArray):
+        X = X.astype(float).filled(np.nan)
+    elif isinstance(X, list | tuple):
+        X = np.asarray(X)
     if hasattr(X, "iloc") and X.ndim == 2:
         odd = [i for i, dtype in enumerate(X.dtypes) if dtype.kind not in "biufc"]
         columns = [(X.columns[i], X.iloc[:, i].dropna()) for i in odd]
+        X = X.mask(X.isna(), np.nan) if any(len(kept) < len(X) for _, kept in columns) else X
     elif isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OUSM":
         columns = list(enumerate(X.T))
     else:
-        return
+        return X
     for name, column in columns:
         try:
             if column.dtype.kind in "Mm":
@@ -28,13 +33,24 @@ def _refuse_text(X: Any) -> None:
                 f"Column {name!r} is not numeric ({error}). Drop it, convert it to numbers, or "
                 "encode it with sklearn.preprocessing.OneHotEncoder in a ColumnTransformer."
             ) from None
+    return X
+
+
+def _check_order(estimator: Any, X: Any, reset: bool) -> None:
+    """Catch reordered columns whose names are not text, which scikit-learn does not record."""
+    names = [str(name) for name in getattr(X, "columns", ()) if not isinstance(name, str)]
+    if reset and names:
+        estimator._column_names = names
+    before = getattr(estimator, "_column_names", names)
+    if names != before and sorted(names) == sorted(before):
+        raise ValueError("The columns must be in the same order as they were in fit.")
 
 
 def read_features(estimator: Any, X: Any, *, reset: bool) -> Array:
     """Return `X` as finite float64. Record its width and names if `reset`, else check them."""
-    _refuse_text(X)
+    _check_order(estimator, X, reset)
     X = validate_data(
-        estimator, X, reset=reset, dtype=np.float64, order="C", ensure_all_finite=False
+        estimator, _plain(X), reset=reset, dtype=np.float64, order="C", ensure_all_finite=False
     )
     if not np.isfinite(X).all():
         row, column = np.argwhere(~np.isfinite(X))[0].tolist()
@@ -51,6 +67,10 @@ def read_target(y: Any, n: int | None = None, name: str = "y") -> Array:
     """Return `y` as one column without gaps, of `n` rows if that is given."""
     if y is None:
         raise ValueError(f"This learner requires {name} to be passed, but the target y is None.")
+    if hasattr(y, "iloc"):
+        y = y.to_numpy()  # Keeps nullable integers and booleans as they are.
+    elif isinstance(y, list | tuple) and any(isinstance(label, str) for label in y):
+        y = np.array(y, dtype=str if all(isinstance(label, str) for label in y) else object)
     y = column_or_1d(y, warn=True)
     if n is not None and len(y) != n:
         raise ValueError(

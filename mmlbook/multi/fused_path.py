@@ -175,9 +175,14 @@ class Descent:
         tree = DecisionTreeRegressor(
             max_leaf_nodes=most, min_samples_leaf=_SMALLEST_GROUP, random_state=0
         )
-        tree.fit(np.hstack([states[rows], by_class[own, :3]]), targets / (targets.std() or 1.0))
+        unit = 2.0 ** round(np.log2(self.scale))  # The tree takes gaps under 1e-7 for ties.
+
+        def described(X: Array, classes: Array) -> Array:
+            return np.hstack([unit * X, by_class[classes, :3]])
+
+        tree.fit(described(states[rows], own), targets / (targets.std() or 1.0))
         group_of_node = np.cumsum(tree.tree_.children_left < 0) - 1
-        return lambda X, classes: group_of_node[tree.apply(np.hstack([X, by_class[classes, :3]]))]
+        return lambda X, classes: group_of_node[tree.apply(described(X, classes))]
 
     def split(self, groups: Array) -> None:
         """Give each group a bias of zero, which leaves the candidates as they are."""

@@ -29,7 +29,7 @@ def global_problem(
     `pull` adds ``pull * |L / c - I|^2 / d``, which does not depend on the size of the data.
     """
     m, identity = max(len(constraints), 1), np.eye(constraints.X.shape[1])
-    signed = constraints.offsets - constraints.margins(identity)
+    signed = constraints.signed_lengths(identity)
     typical = np.abs(signed).sum() / m or 1.0
 
     def loss(log_scale: float) -> float:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.stats import rankdata
@@ -13,7 +13,7 @@ from ..core.constraints import Constraints
 from ..core.fusion import FusionClassifier, FusionPath, holdouts, simplest_good
 from ..core.optimise import lbfgs
 from ..core.parameters import AUTO, COUNT, NON_NEGATIVE, POSITIVE, Rule, one_of
-from ..core.types import Array, Seed
+from ..core.types import Array, Objective, Seed
 from ..kernels.pairs import PairList
 from ..kernels.search import Index
 from .lmf_path import fusion_steps, global_problem
@@ -186,6 +186,18 @@ class MMLLMF(FusionClassifier, LearnsFromPairs):
 
         self._learn(Constraints.from_pairs(Z, pairs, same, self.gamma), same, trial)
 
+    def _global_map(
+        self, constraints: Constraints, minimise: Callable[[Objective, Array], Array]
+    ) -> Array:
+        objective, start = global_problem(constraints, self.lambda1, self.pull)
+        unit = 2.0 ** (16 * round(np.log2(start[0, 0]) / 16))  # L-BFGS expects steps near 1.
+
+        def in_units(L: Array) -> tuple[float, Array]:
+            loss, gradient = objective(unit * L)
+            return loss, unit * gradient
+
+        return unit * minimise(in_units, start / unit)
+
     def _steps(
         self, constraints: Constraints, L0: Array, counts: Counter[str]
     ) -> Iterator[tuple[Array, Array]]:
@@ -204,7 +216,7 @@ class MMLLMF(FusionClassifier, LearnsFromPairs):
     def _learn(
         self, constraints: Constraints, strata: Array, trial: Callable[[Array, Array], _Trial]
     ) -> None:
-        L0 = self._minimise(*global_problem(constraints, self.lambda1, self.pull))
+        L0 = self._global_map(constraints, self._minimise)
         counts = Counter(constraints=len(constraints))
         self.path_ = FusionPath()
         steps = self._steps(constraints, L0, counts)
@@ -225,11 +237,11 @@ class MMLLMF(FusionClassifier, LearnsFromPairs):
         """Refit without each fold in turn; score the held-out cases at each step of the path."""
         folds = holdouts(strata, 4, self.random_state)
         folds = folds[: -(-_ENOUGH_CASES // len(folds[0][1]))]
+        limits: dict[str, Any] = {"max_iter": self.max_iter, "tol": self.tol}
         columns = []
         for kept, held in tqdm(folds, desc="Choosing", disable=not self.verbose):
             constraints, score = trial(kept, held[:: 1 + len(held) // (2 * _ENOUGH_CASES)])
-            problem = global_problem(constraints, self.lambda1, self.pull)
-            L0 = lbfgs(*problem, max_iter=self.max_iter, tol=self.tol)[0]
+            L0 = self._global_map(constraints, lambda *problem: lbfgs(*problem, **limits)[0])
             steps = [(len(s[0]), score(*s)) for s in self._steps(constraints, L0, Counter())]
             sizes, scores = map(np.array, zip(*steps, strict=True))
             alike = abs(np.log(self.path_.n_metrics[:, None] / sizes)).argmin(axis=1)

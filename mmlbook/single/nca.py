@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from ..core.base import MetricClassifier
 from ..core.geometry import LinearMap
+from ..core.inputs import distinct_rows
 from ..core.linalg import class_runs, spread, starting_map
 from ..core.parameters import NON_NEGATIVE, Rule
 from ..core.types import Array
@@ -22,6 +23,9 @@ def _focused(L: Array, X: Array) -> Array:
 
     A much smaller map blurs fine structure away, and a much larger one saturates the softmax.
     """
+    distinct = distinct_rows(X)[0]
+    if len(distinct) < len(X) / 3:  # Mostly repeats, whose neighbours are their own copies.
+        X = X[distinct]
     D = Index(X, L).nearest(X[:: 1 + len(X) // 500], min(6, len(X)))[0]  # The first is itself.
     return L * np.sqrt(2 / max(D[:, -1].mean(), 0.01))
 
