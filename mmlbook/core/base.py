@@ -67,7 +67,7 @@ class MetricLearner(BaseEstimator):
                 rules[name].check(f"{type(self).__name__}'s {name}", value)
         stale = {"_index", "_learned", *getattr(self, "_learned", ())}
         kept = {name: value for name, value in vars(self).items() if name not in stale}
-        twin = object.__new__(type(self))
+        twin: Any = object.__new__(type(self))
         vars(twin).update(kept)
         with threads(self.n_jobs):
             yield twin

@@ -12,7 +12,7 @@ from .types import Array
 def _plain(X: Any) -> Any:
     """Spell every kind of gap as NaN, and name the first column that is not made of numbers."""
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     elif isinstance(X, list | tuple):
         X = np.asarray(X)
     if hasattr(X, "iloc") and X.ndim == 2:

@@ -33,7 +33,8 @@ def record(cls: Any) -> Any:
 
 
 def _learners(base: type = MetricLearner) -> Iterator[type]:
-    for cls in base.__subclasses__():
+    subclasses: list[type] = base.__subclasses__()
+    for cls in subclasses:
         if cls.__module__.startswith("mmlbook."):
             yield cls
             yield from _learners(cls)

@@ -80,6 +80,9 @@ def commonest(counts: csr_array) -> Array:
 class Descent:
     """The state of one fit: its parameters, its groups, and each state's candidate neighbours."""
 
+    scale: float
+    owner: Array
+
     def __init__(
         self,
         states: Array,

@@ -107,7 +107,7 @@ def update_biases(
     if terms is None:
         K[safe] = np.linalg.inv(A[safe])
     else:
-        for g in np.flatnonzero(lowest > POLE_GUARD * alpha):
+        for g in np.flatnonzero(lowest > POLE_GUARD * alpha).tolist():
             K[g] = lemma1_inverse(alpha[g], *terms[g])
     biases, push = biases.copy(), L0 @ scatters
     flat, largest = biases.reshape(n, -1), np.linalg.norm(L0) / POLE_GUARD

@@ -240,12 +240,12 @@ def _scatter(
     label_axes(ax, *names)
     look: dict[str, Any] = {"s": 14, "linewidths": 0, "alpha": alpha}
     if y is None:
-        ax.scatter(*points.T, color="0.5", **look)
+        ax.scatter(points[:, 0], points[:, 1], color="0.5", **look)
         return
     labels = column_or_1d(y)
     classes = list(dict.fromkeys([*known, *np.unique(labels)]))
     handles = [
-        ax.scatter(*points[labels == label].T, **point_style(i), **look)
+        ax.scatter(points[labels == label, 0], points[labels == label, 1], **point_style(i), **look)
         for i, label in enumerate(classes)
     ]
     if len(classes) <= _MAX_LEGEND:
