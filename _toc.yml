@@ -24,10 +24,15 @@ parts:
       - file: book/neighbour_losses
       - file: book/closed_forms
       - file: book/many_metrics
+  - caption: Which is best?
+    numbered: 1
+    chapters:
+      - file: book/fused_nca
   - caption: Images
     numbered: 1
     chapters:
       - file: book/reidentification
+      - file: book/faces
   - caption: Guides
     chapters:
       - file: book/own_data

@@ -1,7 +1,8 @@
 """Figure 6 of Guo et al. (2023): ROC curves on LFW's ten folds, at PCA 50.
 
 Nothing is tuned on LFW. Learners have their defaults, with the paper's single target neighbour;
-GMML has the t that re-identification prefers, and NCA is stopped early to save time.
+GMML has the t that re-identification prefers. To save time, NCA is stopped early and FusedNCA is
+held to one metric.
 """
 
 import warnings
@@ -36,6 +37,7 @@ METHODS = {
     "MML-LMF": mmlbook.MMLLMF(),
     "MML-LMF, 1 metric": mmlbook.MMLLMF(1),
     "MML-LMF, 64 metrics": mmlbook.MMLLMF(64),
+    "FusedNCA, 1 metric": mmlbook.FusedNCA(1),
     "KISSME": mmlbook.KISSME(),
 }
 
