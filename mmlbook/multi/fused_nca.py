@@ -32,7 +32,7 @@ class FusedNCA(FusionClassifier):
     held-out training rows. The training point brings the metric, so the distance is asymmetric.
     The chapter :doc:`/book/fused_nca` derives it.
 
-    An iteration is linear in the rows. Of more than 15,000 distinct rows, the choices and the
+    An iteration is linear in the rows. Of more than 8,000 distinct rows, the choices and the
     path use a sample, and only the chosen step is then refined on all of them.
 
     Parameters
@@ -202,7 +202,7 @@ class FusedNCA(FusionClassifier):
         if len(states) > MOST_STATES:
             step = steps[chosen]
             whole = start(states, counts, at=(final.scale, step.parameters, step.owner))
-            whole.descend(self.penalty_, self.local_penalty_)
+            whole.descend(self.penalty_, self.local_penalty_, rounds=2)
             step.parameters = whole.parameters
 
         self.path_ = FusionPath()

@@ -13,7 +13,7 @@ from .fused_path import Descent, commonest
 from .fused_vote import Fold, Verdict, judge
 
 _ENOUGH_CASES = 1000  # Folds are held out in turn until this many states have been scored.
-MOST_STATES = 15_000  # Of more states than this, the search sees a sample.
+MOST_STATES = 8000  # Of more states than this, the search sees a sample.
 
 
 @dataclass
