@@ -72,6 +72,21 @@ def watch(client, tmp_path):
     assert killed.exists() == any(asked)
 
 
+def test_log_partitions_reduce_to_the_counts_of_the_whole_log(client, watch, tmp_path):
+    log = np.random.default_rng(0).integers(3, size=(4000, 4))
+    paths = [tmp_path / f"part{i}.csv" for i in range(8)]
+    for path, part in zip(paths, np.array_split(log, 8)):
+        np.savetxt(path, part, fmt="%d", delimiter=",")
+    passing = watch()
+
+    def count(path):
+        part = np.loadtxt(passing(path), dtype=int, delimiter=",")
+        return StateCounts(part[:, :3], part[:, 3])
+
+    merged = client.submit(sum, client.map(count, paths)).result(timeout=120)
+    assert merged == StateCounts(log[:, :3], log[:, 3])
+
+
 @pytest.mark.parametrize("fatal", [None, 15])
 def test_a_comparison_equals_the_serial_one(watch, tmp_path, fatal):
     models = {"NCA": NCA(), "GMML": make_pipeline(FunctionTransformer(watch(fatal)), GMML())}
@@ -106,18 +121,3 @@ def test_replications_reduce_to_the_serial_counts_when_a_worker_is_killed(client
 
     merged = client.submit(sum, client.map(replicate, range(12))).result(timeout=120)
     assert merged == sum(map(replicate, range(12))) and merged.visits.sum() > 5000
-
-
-def test_log_partitions_reduce_to_the_counts_of_the_whole_log(client, watch, tmp_path):
-    log = np.random.default_rng(0).integers(3, size=(4000, 4))
-    paths = [tmp_path / f"part{i}.csv" for i in range(8)]
-    for path, part in zip(paths, np.array_split(log, 8)):
-        np.savetxt(path, part, fmt="%d", delimiter=",")
-    passing = watch()
-
-    def count(path):
-        part = np.loadtxt(passing(path), dtype=int, delimiter=",")
-        return StateCounts(part[:, :3], part[:, 3])
-
-    merged = client.submit(sum, client.map(count, paths)).result(timeout=120)
-    assert merged == StateCounts(log[:, :3], log[:, 3])

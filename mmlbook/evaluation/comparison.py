@@ -30,7 +30,11 @@ _TUNING_ROWS = 1000
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison:
-    """What `compare` returns. Printing it gives a table, best method first."""
+    """What `compare` returns.
+
+    Printing it gives a table, best method first: the mean score, its standard deviation over the
+    splits (``numpy.std``) and the average rank.
+    """
 
     #: The methods that ran on every split, in the order given.
     methods: tuple[str, ...]
