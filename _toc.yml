@@ -28,6 +28,7 @@ parts:
     numbered: 1
     chapters:
       - file: book/fused_nca
+      - file: book/comparison
   - caption: Images
     numbered: 1
     chapters:
@@ -38,6 +39,7 @@ parts:
       - file: book/own_data
       - file: book/choosing
       - file: book/from_metric_learn
+      - file: book/speed
       - file: book/cluster
   - caption: Reference
     chapters:

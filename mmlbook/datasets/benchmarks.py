@@ -16,7 +16,7 @@ PAPER_SETS = (
     "auto", "balance", "breast", "cars", "chess", "cleve", "glass", "heart", "ilpd", "letter",
     "pima", "segment", "solar", "vote", "wilt",
 )  # fmt: skip
-#: The 13 other sets, the only real data on which the learners' defaults were chosen.
+#: The 13 other sets, the only benchmark data on which the learners' defaults were chosen.
 DEVELOPMENT_SETS = (
     "australian", "blood", "cmc", "control", "crx", "dermatology", "german", "ionosphere", "iris",
     "monk1", "vehicle", "waveform", "wine",
