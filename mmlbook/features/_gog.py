@@ -105,7 +105,7 @@ class GOGNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
 
 def _describe_one(pixels: np.ndarray) -> np.ndarray:
-    root, strips = _layout()
+    root, bands = _layout()
     rgb = np.ascontiguousarray(pixels.transpose(2, 0, 1)) / 255
     shared = _position_and_gradient(rgb)
     regions = []
@@ -114,10 +114,10 @@ def _describe_one(pixels: np.ndarray) -> np.ndarray:
         ridge = 1e-3 * np.maximum(np.trace(covariance), 1e-2)
         patches = flatten_gaussians(mean, covariance, ridge)
         patches *= root
-        regions.append([_weighted_gaussian(patches[:, strip], root[strip]) for strip in strips])
+        regions.append(_strip_gaussians(patches, root, bands))
     rows = []
-    for alike in (regions[0] + regions[1] + regions[2], regions[3]):  # Of one size, so one call.
-        mean, covariance = (np.stack(part, axis=-1) for part in zip(*alike, strict=True))
+    for alike in (regions[:3], regions[3:]):  # Of one size, so one call.
+        mean, covariance = (np.concatenate(part).T.copy() for part in zip(*alike, strict=True))
         # The trace is positive even in a flat image, since row position varies within a strip.
         rows.append(flatten_gaussians(mean, covariance, 1e-3 * np.trace(covariance)).T.ravel())
     return np.concatenate(rows)
@@ -125,18 +125,25 @@ def _describe_one(pixels: np.ndarray) -> np.ndarray:
 
 @remember
 def _layout() -> tuple[np.ndarray, list[slice]]:
-    """Return the square root of each patch's weight, and each strip's patches."""
+    """Return the square root of each patch's weight, and the patches in each band of 16 rows."""
     row, column = np.mgrid[2 : _HEIGHT - 2 : 2, 2 : _WIDTH - 2 : 2].reshape(2, -1)
     weight = np.exp(-((column - (_WIDTH - 1) / 2) ** 2) / (2 * (_WIDTH / 4) ** 2))
-    strips = [slice(*np.searchsorted(row, [top, top + 32])) for top in range(0, _HEIGHT - 31, 16)]
-    return np.sqrt(weight), strips
+    bands = [slice(*np.searchsorted(row, [top, top + 16])) for top in range(0, _HEIGHT, 16)]
+    return np.sqrt(weight), bands
 
 
-def _weighted_gaussian(scaled: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the weighted moments of columns already multiplied by the `root` of their weights."""
-    total = root @ root
-    mean = scaled @ root / total
-    return mean, scaled @ scaled.T / total - np.outer(mean, mean)
+def _strip_gaussians(
+    scaled: np.ndarray, root: np.ndarray, bands: list[slice]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each strip's moments, from columns already multiplied by the `root` of their weights.
+
+    A strip is two adjacent bands, so strips that overlap share a band's sums.
+    """
+    parts = [(scaled[:, band], root[band]) for band in bands]
+    sums = zip(*((r @ r, v @ r, v @ v.T) for v, r in parts), strict=True)
+    total, first, second = (each[:-1] + each[1:] for each in map(np.array, sums))
+    mean = first / total[:, None]
+    return mean, second / total[:, None, None] - mean[:, :, None] * mean[:, None]
 
 
 def _position_and_gradient(rgb: np.ndarray) -> np.ndarray:

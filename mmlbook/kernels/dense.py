@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .blocks import block_rows, run_blocks, sum_blocks
+from .jit import jit
 
 Array = NDArray[Any]
 
@@ -35,17 +36,33 @@ def squared_distances(A: Array, B: Array) -> Array:
     return out
 
 
+@jit
+def _compressed_products(
+    values: Array, columns: Array, starts: Array, X: Array
+) -> tuple[Array, Array]:
+    """Return ``W @ X`` and W's column sums. Building a SciPy array would hold up other threads."""
+    product, totals = np.zeros((len(starts) - 1, X.shape[1])), np.zeros(len(X))
+    for i in range(len(product)):
+        for entry in range(starts[i], starts[i + 1]):
+            j, weight = np.uint64(columns[entry]), values[entry]
+            totals[j] += weight
+            for f in range(X.shape[1]):
+                product[i, f] += weight * X[j, f]
+    return product, totals
+
+
 def all_pairs_objective(
     L: Array,
     X: Array,
-    weigh: Callable[[Array, int, int], tuple[float, Array]],
+    weigh: Callable[[Array, int, int], tuple[float, Array | list[Array]]],
     offset: Array | None = None,
 ) -> tuple[float, Array]:
     """Return a loss over all ordered pairs of rows and its gradient ``2 L S(W)``.
 
     ``weigh(D, start, stop)`` gets the squared distances from rows ``start:stop`` to all rows,
     plus each column's `offset`, with infinity on the diagonal. It returns those rows' loss and
-    their weights ``W = df/dD``, dense or sparse, and may overwrite `D`. Memory is O(n) a thread.
+    their weights ``W = df/dD``, and may overwrite `D`. W is dense, or a list of the values,
+    columns and starts of its compressed rows. Memory is O(n) a thread.
     """
     X = X - X.mean(axis=0)
     Z = X @ L.T
@@ -58,9 +75,12 @@ def all_pairs_objective(
         D = left[start:stop] @ right
         D[np.arange(stop - start), np.arange(start, stop)] = np.inf
         loss, W = weigh(D, start, stop)
-        sums, rows = W @ padded, X[start:stop]
-        cross = rows.T @ sums[:, :-1]
-        return loss, cross, (rows.T * sums[:, -1]) @ rows, np.ones(stop - start) @ W
+        if isinstance(W, list):
+            sums, columns = _compressed_products(W[0], W[1], W[2], padded)
+        else:
+            sums, columns = W @ padded, np.ones(stop - start) @ W
+        rows = X[start:stop]
+        return loss, rows.T @ sums[:, :-1], (rows.T * sums[:, -1]) @ rows, columns
 
     height = max(64, block_rows(len(X))) if len(X) < 2**15 else 16
     loss, cross, by_row, columns = sum_blocks(block, len(X), height)

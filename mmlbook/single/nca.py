@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ..core.base import MetricClassifier
 from ..core.geometry import LinearMap
@@ -34,11 +33,11 @@ def nca_objective(L: Array, X: Array, y: Array, penalty: float = 0.0) -> tuple[f
     """Return ``(sum_i (1 - p_i) + penalty |L|^2) / n`` and its gradient."""
     order, runs = class_runs(y)
 
-    def weigh(D: Array, a: int, b: int) -> tuple[float, Array]:
+    def weigh(D: Array, a: int, b: int) -> tuple[float, Array | list[Array]]:
         if len(X) >= _SPARSE_FROM:
             errors, *weights = sparse_nca_rows(D, runs[a:b])
             if errors >= 0:
-                return errors, csr_array(tuple(weights), shape=D.shape)
+                return errors, weights
         return nca_rows(D, runs[a:b]), D
 
     errors, gradient = all_pairs_objective(L, X[order], weigh)
