@@ -120,6 +120,12 @@ def test_a_page_is_typeset_linked_and_fits_a_phone(page, address, name):
     assert page.evaluate(OUT_OF_REACH) == []
 
 
+def test_numbers_in_a_table_stand_apart(page):
+    page.goto("/book/comparison.html")
+    cell = page.locator("table.dataframe td").first
+    assert cell.evaluate("cell => parseFloat(getComputedStyle(cell).paddingRight)") >= 5
+
+
 def test_search_finds_a_chapter(page):
     page.goto("/search.html?q=saddle")
     page.locator("#search-results a[href*='local_biases']").first.click()
