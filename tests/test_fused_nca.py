@@ -13,7 +13,7 @@ from sklearn.metrics import homogeneity_score
 from mmlbook import FusedNCA
 from mmlbook.core.likelihood import Likelihood
 from mmlbook.datasets import make_regions
-from mmlbook.multi import fused_nca, fused_search
+from mmlbook.multi import fused_search
 from mmlbook.multi.fused_path import fused_objective, penalty_table, point_gradients
 
 
@@ -100,8 +100,7 @@ def test_a_given_number_of_metrics_is_met(n_metrics):
 
 
 def test_large_data_is_searched_on_a_sample_and_refined_on_all(monkeypatch):
-    for module in (fused_nca, fused_search):
-        monkeypatch.setattr(module, "MOST_STATES", 700)
+    monkeypatch.setattr(fused_search, "MOST_STATES", 700)
     points, labels, _ = make_regions(1500, 2, 2, n_stripes=10, gap=0.3, random_state=0)
     model = FusedNCA().fit(points[:1000], labels[:1000])
     assert model.n_metrics_ > 1

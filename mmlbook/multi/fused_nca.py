@@ -15,7 +15,7 @@ from ..kernels.blocks import threads
 from ..kernels.search import Index
 from .explanation import Explanation
 from .fused_path import Descent, commonest, maps_of
-from .fused_search import MOST_STATES, Search
+from .fused_search import Search
 from .fused_vote import kernel_vote, kernel_weights
 
 
@@ -199,7 +199,7 @@ class FusedNCA(FusionClassifier):
         chosen = (
             int(np.argmax(sizes <= self._wanted)) if self._wanted else simplest_good(scores, 0.5)
         )
-        if len(states) > MOST_STATES:
+        if len(search.sample) < len(states):
             step = steps[chosen]
             whole = start(states, counts, at=(final.scale, step.parameters, step.owner))
             whole.descend(self.penalty_, self.local_penalty_, rounds=2)
