@@ -21,9 +21,9 @@ X, y = load_benchmark("heart")
 def test_the_one_call_comparison_gives_table_1s_row_and_a_plot():
     result = mmlbook.compare(X, y, n_splits=1)
     stored = table1.stored().query("dataset == 'heart' and seed == 0").set_index("method")
-    # Another CPU may round a test row or two the other way, or tip one method to another setting.
-    gaps = abs(stored.accuracy[list(_METHODS)] - result.scores[0]).sort_values()
-    assert gaps.iloc[-2] < 2.5 / 81 and gaps.iloc[-1] < 0.1
+    # Another CPU may round a test row or two the other way, and SCML's fit may end elsewhere.
+    gaps = abs(stored.accuracy[list(_METHODS)] - result.scores[0])
+    assert (gaps.drop("scml") < 2.5 / 81).all() and gaps["scml"] < 0.1
     assert {label.get_text() for label in plt.gca().get_yticklabels()} == set(result.methods)
 
 
