@@ -9,6 +9,7 @@ from mmlbook.core.likelihood import Likelihood
 from mmlbook.core.neighbours import class_neighbours
 from mmlbook.kernels.blocks import threads
 from mmlbook.kernels.dense import all_pairs_objective, squared_distances
+from mmlbook.kernels.hinge import smooth_hinge
 from mmlbook.kernels.pairs import PairList
 from mmlbook.kernels.search import Index, smallest
 from mmlbook.kernels.softmax import softmin_rows
@@ -126,3 +127,12 @@ def test_threads_do_not_change_a_single_bit(candidates):
             results.append(likelihood(np.eye(4)))
     assert results[0][0] == results[1][0]
     np.testing.assert_array_equal(results[0][1], results[1][1])
+
+
+def test_the_hinge_is_flat_then_quadratic_then_straight():
+    z = np.array([[-np.inf, -1, 0], [0.25, 0.5, 2]]).T
+    values, slopes = smooth_hinge(z, 0.5)
+    np.testing.assert_allclose(values.T, [[0, 0, 0], [0.0625, 0.25, 1.75]])
+    np.testing.assert_allclose(slopes.T, [[0, 0, 0], [0.5, 1, 1]])
+    assert smooth_hinge(2, 1) == (1.5, 1)
+    assert np.isnan(smooth_hinge(np.nan, 1)[0])

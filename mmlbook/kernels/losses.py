@@ -6,18 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .hinge import hinge
 from .jit import jit_simd
 from .softmax import exponentiate
 
 Array = NDArray[Any]
 
 _WIDTH = 0.1  # Of the rounded corner of a hinge.
-
-
-@jit_simd
-def _hinge(z: float) -> tuple[float, float]:
-    slope = min(max(z / _WIDTH, 0.0), 1.0)
-    return slope * (max(z, 0.0) - slope * (_WIDTH / 2)), slope
 
 
 @jit_simd
@@ -149,8 +144,9 @@ def anml_rows(
         _copy(row[b:], far[a:], 1.0, 0.0)
         for k in range(size):
             total += near[k]
-        hinge, slope = _hinge(1 + soft_radius(near, gammas[0]) - soft_radius(far, gammas[1]))
-        loss += hinge + pull * total / size
+        excess = 1 + soft_radius(near, gammas[0]) - soft_radius(far, gammas[1])
+        value, slope = hinge(excess, _WIDTH)
+        loss += value + pull * total / size
         _copy(far, row[:a], -slope, 0.0)
         _copy(far[a:], row[b:], -slope, 0.0)
         if targets.shape[1]:
@@ -175,8 +171,8 @@ def margin_hinges(near: Array, anchors: Array, far: Array, slopes: Array) -> flo
     for t in range(len(far)):
         i, push = anchors[t], 0.0
         for j in range(near.shape[1]):
-            hinge, slope = _hinge(1.0 + near[i, j] - far[t])
-            total += hinge
+            value, slope = hinge(1.0 + near[i, j] - far[t], _WIDTH)
+            total += value
             slopes[i, j] += slope
             push += slope
         far[t] = -push

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .hinge import hinge
 from .jit import jit_simd
 
 Array = NDArray[Any]
@@ -23,9 +24,8 @@ def triplet_hinge(
     for i in range(len(D)):
         for j in range(sizes[i, 0]):
             for l in range(split, split + sizes[i, 1]):
-                z = 1 + D[i, j] - D[i, l]
-                slope = min(max(z / width, 0.0), 1.0)
-                loss += weights[i] * slope * (z - slope * width / 2)
+                value, slope = hinge(1 + D[i, j] - D[i, l], width)
+                loss += weights[i] * value
                 W[i, j] += weights[i] * slope
                 W[i, l] -= weights[i] * slope
     return loss, W

@@ -1,0 +1,31 @@
+"""The smoothed hinge that every margin loss uses."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .jit import jit_simd
+
+Array = NDArray[Any]
+
+
+@jit_simd
+def hinge(z: float, width: float) -> tuple[float, float]:
+    """Return ``max(0, z)``, with its corner rounded over (0, `width`), and its slope."""
+    slope = min(max(z / width, 0.0), 1.0)
+    return slope * (max(z, 0.0) - slope * (width / 2)), slope
+
+
+@jit_simd
+def _each(z: Array, width: float, values: Array, slopes: Array) -> None:
+    for t in range(len(z)):
+        values[t], slopes[t] = hinge(z[t], width)
+
+
+def smooth_hinge(z: ArrayLike, width: float) -> tuple[Array, Array]:
+    """Return the values and slopes of `hinge` for an array of any shape."""
+    z = np.asarray(z, dtype=float)
+    values, slopes = np.empty(z.shape), np.empty(z.shape)
+    _each(z.ravel(), float(width), values.ravel(), slopes.ravel())
+    return values, slopes
