@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from learners import X_NEW, X, y
 from numpy.testing import assert_array_equal
@@ -69,3 +70,35 @@ def test_nca_keeps_its_metric_when_most_rows_are_repeats():
     M = model.get_mahalanobis_matrix()
     assert M[0, 0] > 0.5
     assert M[0, 0] > 2 * max(M[1, 1], M[2, 2])
+
+
+DAYS = pd.date_range("2020-01-01", periods=len(X))
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        pl.DataFrame({"a": X[:, 0], "when": DAYS.date.tolist()}),
+        pl.DataFrame({"a": X[:, 0], "when": DAYS.to_numpy()}),
+        pl.DataFrame({"a": X[:, 0], "when": (DAYS - DAYS[0]).to_numpy()}),
+        pd.DataFrame({"a": X[:, 0], "when": DAYS.date}),
+        pd.DataFrame({"a": X[:, 0], "when": DAYS.tz_localize("UTC")}),
+        pd.DataFrame({"a": X[:, 0], "when": DAYS.to_period("M")}),
+        pd.DataFrame({"a": X[:, 0], "when": pd.Categorical(DAYS)}),
+        pd.DataFrame({"a": X[:, 0], "when": pd.cut(X[:, 1], 3)}),
+    ],
+)
+def test_dates_in_any_frame_are_refused_by_name(features):
+    with pytest.raises(ValueError, match="Column 'when' is not numeric"):
+        GMML().fit(features, y)
+
+
+def test_a_polars_frame_equals_its_array():
+    values = np.column_stack([X[:, :3], y == 1, X[:, 4].round()])
+    types = dict(zip("abcde", [pl.Float64] * 3 + [pl.Boolean, pl.Int16]))
+    frame = pl.DataFrame(values, schema=list(types)).cast(types)
+    model = GMML().fit(frame, pl.Series(y.astype(str)))
+    assert model.feature_names_in_.tolist() == list(types)
+    assert_array_equal(model.transform(frame), GMML().fit(values, y).transform(values))
+    with pytest.raises(ValueError, match="'e' contains NaN, first in row 0"):
+        model.predict(frame.with_columns(pl.col("e").shift()))

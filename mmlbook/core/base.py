@@ -81,6 +81,7 @@ class MetricLearner(BaseEstimator):
 
         Returns them scaled and sorted; sorted row i is the user's row ``self._rows[i]``.
         """
+        X = X.astype(float, copy=False)
         used = X if weights is None else X[weights > 0]
         low, high = used.min(axis=0), used.max(axis=0)
         varies = high - low > 4 * np.spacing(np.maximum(abs(low), abs(high)))

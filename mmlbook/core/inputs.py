@@ -1,44 +1,79 @@
 """Reading what users pass: features, labels, weights and pairs."""
 
+from datetime import date, time, timedelta
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from .types import Array
 
+_DATES = date, time, timedelta, np.datetime64, np.timedelta64
 
-def _plain(X: Any) -> Any:
-    """Spell every kind of gap as NaN, and name the first column that is not made of numbers."""
-    if isinstance(X, np.ma.MaskedArray):
+
+def _numbers(name: Any, column: Array, temporal: bool = False) -> Array:
+    """Return a column as floats, or say why it is not made of numbers."""
+    try:
+        if temporal or column.dtype.kind in "Mm" or any(isinstance(v, _DATES) for v in column):
+            raise ValueError("it holds dates or durations")
+        return np.asarray(column, dtype=float)
+    except ValueError as error:
+        raise ValueError(
+            f"Column {name!r} is not numeric ({error}). Drop it, convert it to numbers, or "
+            "encode it with sklearn.preprocessing.OneHotEncoder in a ColumnTransformer."
+        ) from None
+
+
+def _frame_column(column: nw.Series) -> Array:
+    if column.dtype.is_numeric():
+        return column.cast(nw.Float64).to_numpy()
+    present = ~column.is_null().to_numpy()
+    values = np.full(len(column), np.nan)
+    try:
+        known = column.drop_nulls().to_numpy()
+        values[present] = _numbers(column.name, known, column.dtype.is_temporal())
+    except TypeError:  # Intervals, periods, lists and the like: their text is no number either.
+        _numbers(column.name, np.array([repr(value) for value in known]))
+        raise
+    return values
+
+
+def read_table(X: Any, accept_sparse: bool = False) -> Array:
+    """Return any table as float64, or float32 if it is that, with NaN for every missing value.
+
+    This is the one reader of data frames. Text and dates are refused by the column's name.
+    """
+    if nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True)
+        if not all(dtype.is_float() or dtype.is_integer() for dtype in frame.schema.values()):
+            X = np.column_stack([_frame_column(column) for column in frame.iter_columns()])
+    elif isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(float), np.nan)
     elif isinstance(X, list | tuple):
         X = np.asarray(X)
-    if hasattr(X, "iloc") and X.ndim == 2:
-        odd = [i for i, dtype in enumerate(X.dtypes) if dtype.kind not in "biufc"]
-        columns = [(X.columns[i], X.iloc[:, i].dropna()) for i in odd]
-        X = X.mask(X.isna(), np.nan) if any(len(kept) < len(X) for _, kept in columns) else X
-    elif isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OUSM":
-        columns = list(enumerate(X.T))
-    else:
-        return X
-    for name, column in columns:
-        try:
-            if column.dtype.kind in "Mm":
-                raise ValueError("it holds dates or durations")
-            np.asarray(column, dtype=float)
-        except ValueError as error:
-            raise ValueError(
-                f"Column {name!r} is not numeric ({error}). Drop it, convert it to numbers, or "
-                "encode it with sklearn.preprocessing.OneHotEncoder in a ColumnTransformer."
-            ) from None
-    return X
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OUSTMm":
+        X = np.column_stack([_numbers(name, column) for name, column in enumerate(X.T)])
+    if sparse.issparse(X) and not accept_sparse:
+        raise TypeError(
+            "Sparse input is taken only by NCA and LMNN with n_components. Reduce it with "
+            "sklearn.decomposition.TruncatedSVD, or make it dense with X.toarray()."
+        )
+    dtypes = [np.float64, np.float32]
+    X = check_array(X, accept_sparse="csr", dtype=dtypes, order="C", ensure_all_finite=False)
+    return sparse.csr_array(X, dtype=float) if sparse.issparse(X) else X
+
+
+def column_names(estimator: Any) -> Any:
+    """Return the names of the columns that `estimator` was fitted on, or else their numbers."""
+    return getattr(estimator, "feature_names_in_", range(estimator.n_features_in_))
 
 
 def _check_order(estimator: Any, X: Any, reset: bool) -> None:
     """Catch reordered columns whose names are not text, which scikit-learn does not record."""
-    names = [str(name) for name in getattr(X, "columns", ()) if not isinstance(name, str)]
+    names = [str(name) for name in X.columns if not isinstance(name, str)]
     if reset and names:
         estimator._column_names = names
     before = getattr(estimator, "_column_names", names)
@@ -46,44 +81,62 @@ def _check_order(estimator: Any, X: Any, reset: bool) -> None:
         raise ValueError("The columns must be in the same order as they were in fit.")
 
 
-def read_features(estimator: Any, X: Any, *, reset: bool) -> Array:
-    """Return `X` as finite float64. Record its width and names if `reset`, else check them."""
-    _check_order(estimator, X, reset)
-    X = validate_data(
-        estimator, _plain(X), reset=reset, dtype=np.float64, order="C", ensure_all_finite=False
-    )
-    if not np.isfinite(X).all():
-        row, column = np.argwhere(~np.isfinite(X))[0].tolist()
-        name = getattr(estimator, "feature_names_in_", range(X.shape[1]))[column]
-        found = "NaN" if np.isnan(X[row, column]) else "infinity"
+def read_features(estimator: Any, X: Any, *, reset: bool, accept_sparse: bool = False) -> Array:
+    """Return `X` as finite floats. Record its width and names if `reset`, else check them."""
+    if nw.dependencies.is_pandas_like_dataframe(X):
+        _check_order(estimator, X, reset)
+    table = read_table(X, accept_sparse)
+    named = nw.dependencies.is_into_dataframe(X)
+    validate_data(estimator, X if named else table, reset=reset, skip_check_array=True)
+    if not np.isfinite([table.min(), table.max()]).all():
+        cells = sparse.coo_array(table)
+        first = np.argmin(np.isfinite(cells.data))
+        name = column_names(estimator)[cells.col[first]]
+        found = "NaN" if np.isnan(cells.data[first]) else "infinity"
         raise ValueError(
-            f"Column {name!r} contains {found}, first in row {row}. Drop such rows, or mark the "
-            "values as NaN and impute them with sklearn.impute.SimpleImputer in a Pipeline."
+            f"Column {name!r} contains {found}, first in row {cells.row[first]}. Drop such rows, "
+            "or mark the values as NaN and impute them with sklearn.impute.SimpleImputer in a "
+            "Pipeline."
         )
-    return X
+    return table
+
+
+def _plain_objects(y: Array, name: str) -> Array:
+    """Return Python objects as numbers if they are that; else check that they can be sorted."""
+    labels = y.tolist()
+    if all(isinstance(label, int | float | np.number | np.bool_) for label in labels):
+        return np.array(labels)
+    try:
+        if all(label is not None and label == label for label in sorted(set(labels))):
+            return y
+    except TypeError:
+        pass
+    raise ValueError(
+        f"{name} has missing values, or mixes text with other values. Drop the rows without a "
+        "label, and give all labels one type."
+    )
 
 
 def read_target(y: Any, n: int | None = None, name: str = "y") -> Array:
-    """Return `y` as one column without gaps, of `n` rows if that is given."""
+    """Return `y` as one column with no missing values, of `n` rows if that is given."""
     if y is None:
         raise ValueError(f"This learner requires {name} to be passed, but the target y is None.")
-    if hasattr(y, "iloc"):
+    if hasattr(y, "to_numpy"):
         y = y.to_numpy()  # Keeps nullable integers and booleans as they are.
     elif isinstance(y, list | tuple) and any(isinstance(label, str) for label in y):
         y = np.array(y, dtype=str if all(isinstance(label, str) for label in y) else object)
+    if np.ma.is_masked(y):
+        raise ValueError(f"{name} has missing values. Drop the rows without a label.")
+    if isinstance(y, np.ndarray) and y.dtype.kind == "T":
+        y = y.astype(object)
     y = column_or_1d(y, warn=True)
     if n is not None and len(y) != n:
         raise ValueError(
             f"X and {name} have inconsistent numbers of samples (lengths {n} and {len(y)})."
         )
-    if y.dtype == object and not all(isinstance(label, str) for label in y):
-        if not all(isinstance(label, int | float | np.number | np.bool_) for label in y):
-            raise ValueError(
-                f"{name} has missing values, or mixes text with other values. Drop the rows "
-                "without a label, and give all labels one type."
-            )
-        y = np.array(y.tolist())
-    if y.dtype.kind == "f" and not np.isfinite(y).all():
+    if y.dtype == object:
+        y = _plain_objects(y, name)
+    if y.dtype.kind in "fMm" and not np.isfinite(y).all():
         raise ValueError(f"{name} contains NaN or infinity. Drop the rows without a label.")
     return y
 

@@ -94,7 +94,7 @@ class StateCounts:
         if X is None or np.size(y) == len(X) == 0:  # type: ignore[arg-type]
             return
         reader = BaseEstimator()
-        X = read_features(reader, X, reset=True)
+        X = read_features(reader, X, reset=True).astype(float, copy=False)
         self.feature_names = getattr(reader, "feature_names_in_", None)
         outcomes = read_target(y, len(X))
         if outcomes.dtype.kind in "mM":
