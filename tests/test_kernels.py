@@ -1,14 +1,17 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array, random_array
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 
 from mmlbook.core.likelihood import Likelihood
 from mmlbook.core.neighbours import class_neighbours
 from mmlbook.kernels.blocks import threads
-from mmlbook.kernels.dense import all_pairs_objective, squared_distances
+from mmlbook.kernels.dense import all_pairs_objective, gram, matmul, squared_distances
 from mmlbook.kernels.hinge import smooth_hinge
 from mmlbook.kernels.pairs import PairList
 from mmlbook.kernels.search import Index, smallest
@@ -53,31 +56,83 @@ def test_distances_are_accurate_far_from_the_origin_and_zero_for_equal_points():
     np.testing.assert_allclose(squared_distances(X, X), cdist(X, X, "sqeuclidean"), rtol=1e-9)
 
 
-@given(seeds, st.integers(0, 60), st.integers(1, 4))
-def test_pair_list_equals_numpy(seed, m, n_maps):
+FORMS = [np.asarray, lambda X: X.astype(np.float32), csr_array]
+
+
+def quarters(rng, *shape):
+    """Return numbers that float32 holds exactly."""
+    return rng.integers(-8, 9, shape) / 4
+
+
+def peak_bytes(job):
+    job()  # Compile first.
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+@given(seeds, st.integers(0, 60), st.integers(1, 4), st.integers(1, 4), st.sampled_from(FORMS))
+def test_pair_list_equals_numpy(seed, m, n_maps, rank, form):
     rng = np.random.default_rng(seed)
-    X, maps = rng.normal(size=(15, 3)), rng.normal(size=(n_maps, 2, 3))
+    X, maps = quarters(rng, 15, 3), rng.normal(size=(n_maps, rank, 3))
     (i, j), owner, w = rng.integers(0, 15, (2, m)), rng.integers(0, n_maps, m), rng.normal(size=m)
-    pairs, V = PairList(X, i, j, owner, n_maps), X[i] - X[j]
+    pairs, single, V = PairList(form(X), i, j, owner, n_maps), PairList(form(X), i, j), X[i] - X[j]
     D = (np.einsum("trd,td->tr", maps[owner], V) ** 2).sum(axis=1)
     S = [(V.T * w * (owner == g)) @ V for g in range(n_maps)]
     np.testing.assert_allclose(pairs.distances(maps), D, atol=1e-10)
     np.testing.assert_allclose(pairs.scatter(w), S, atol=1e-10)
-    np.testing.assert_allclose(PairList(X, i, j).scatter(w), sum(S), atol=1e-10)
+    np.testing.assert_allclose(pairs.gradient(maps, w), 2 * maps @ S, atol=1e-10)
+    np.testing.assert_allclose(single.distances(maps[0]), ((V @ maps[0].T) ** 2).sum(1), atol=1e-10)
+    np.testing.assert_allclose(single.scatter(w), sum(S), atol=1e-10)
+    np.testing.assert_allclose(single.gradient(maps[0], w), 2 * maps[0] @ sum(S), atol=1e-10)
 
 
-def test_dense_gradient_equals_the_sum_over_pairs():
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("rank", [2, 3])
+@pytest.mark.parametrize("compressed", [False, True])
+def test_dense_gradient_equals_the_sum_over_pairs(form, rank, compressed):
     rng = np.random.default_rng(0)
-    X, L, W = rng.normal(size=(500, 3)), rng.normal(size=(2, 3)), rng.normal(size=(500, 500))
+    X, L, W = quarters(rng, 400, 3) + 100, rng.normal(size=(rank, 3)), quarters(rng, 400, 400)
     np.fill_diagonal(W, 0)
     V = X[:, None] - X
 
     def weigh(D, a, b):
-        return (np.where(np.isinf(D), 0, D) * W[a:b]).sum(), W[a:b]
+        rows = csr_array(W[a:b])
+        weights = [rows.data, rows.indices, rows.indptr] if compressed else W[a:b]
+        return (np.where(np.isinf(D), 0, D) * W[a:b]).sum(), weights
 
-    loss, gradient = all_pairs_objective(L, X, weigh)
+    loss, gradient = all_pairs_objective(L, form(X), weigh)
     assert loss == pytest.approx((W * ((V @ L.T) ** 2).sum(axis=2)).sum())
     np.testing.assert_allclose(gradient, 2 * L @ np.einsum("ij,ija,ijb->ab", W, V, V))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "sparse"])
+def test_low_rank_gradients_copy_no_wide_data(dtype):
+    rng = np.random.default_rng(0)
+    X = random_array((300, 20_000), density=0.01, format="csr", rng=rng)
+    X = X if dtype == "sparse" else X.toarray().astype(dtype)
+    L, (i, j) = rng.normal(size=(5, 20_000)), rng.integers(0, 300, (2, 900))
+
+    def gradients():
+        pairs = PairList(X, i, j)
+        pairs.gradient(L, pairs.distances(L))
+        all_pairs_objective(L, X, lambda D, a, b: (0.0, np.exp(-D)))
+
+    assert peak_bytes(gradients) < 300 * 20_000 * 2
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("shape", [(0, 3), (5, 0), (7, 3), (40_000, 9), (9, 40_000), (30, 1100)])
+def test_products_equal_numpy(form, shape):
+    rng = np.random.default_rng(0)
+    X, B, A = quarters(rng, *shape), quarters(rng, shape[1], 4), quarters(rng, 4, shape[0])
+    with threads(3):
+        np.testing.assert_array_equal(matmul(form(X), B), X @ B)
+        np.testing.assert_array_equal(matmul(A, form(X)), A @ X)
+        if shape[1] < 2000:
+            np.testing.assert_array_equal(gram(form(X)), X.T @ X)
 
 
 @given(seeds, st.floats(0.01, 1e4))

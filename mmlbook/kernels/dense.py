@@ -1,15 +1,87 @@
-"""Distances and the scatter gradient over all pairs, a block of rows at a time."""
+"""Products, distances and the gradient over all pairs, a block of rows at a time."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 
 from .blocks import block_rows, run_blocks, sum_blocks
-from .jit import jit
+from .jit import jit_simd
 
 Array = NDArray[Any]
+
+_SMALL = 2**20  # Cells of a result of which each block may hold a copy.
+
+
+def _thickness(width: int) -> int:
+    """Return how many rows of this `width` make a block that is worth a call to BLAS."""
+    return max(2**18 // max(width, 1), min(256, 2**21 // max(width, 1)), 16)
+
+
+def matmul(A: Any, B: Any) -> Array:
+    """Return the dense float64 matrix ``A @ B``, the same on any number of threads.
+
+    A sparse factor stays sparse, and a large float32 one is widened a block at a time.
+    """
+    if issparse(A) or issparse(B):
+        product = A.astype(float, copy=False) @ B
+        return product.toarray() if issparse(product) else product
+    (m, inner), n = A.shape, B.shape[1]
+    if inner > max(m, n) and m * n <= _SMALL:
+
+        def term(a: int, b: int) -> tuple[Array]:
+            return (np.asarray(A[:, a:b], float) @ np.asarray(B[a:b], float),)
+
+        return sum_blocks(term, inner, _thickness(max(m, n)))[0]
+    out = np.empty((m, n))
+    tall, other, target = (A, B, out) if m >= n else (B.T, A.T, out.T)
+    other = np.asarray(other, float)
+
+    def fill(a: int, b: int) -> None:
+        np.matmul(np.asarray(tall[a:b], float), other, out=target[a:b])
+
+    run_blocks(fill, len(tall), _thickness(max(other.shape)))
+    return out
+
+
+def gram(X: Any) -> Array:
+    """Return ``X.T @ X`` as `matmul` would, in half the time. ``gram(X.T)`` is ``X @ X.T``."""
+    if issparse(X):
+        return matmul(X.T, X)
+    n, d = X.shape
+
+    def term(a: int, b: int) -> tuple[Array]:
+        rows = np.asarray(X[a:b], float)
+        return (rows.T @ rows,)
+
+    if d * d <= _SMALL:
+        return sum_blocks(term, n, max(1024, _thickness(d)))[0]
+    out = np.zeros((d, d))
+
+    def add(rows: Array, a: int, b: int) -> None:
+        out[a:b, a:b] += rows[:, a:b].T @ rows[:, a:b]
+        out[a:b, b:] += rows[:, a:b].T @ rows[:, b:]
+
+    for start in range(0, n, 2048):
+        run_blocks(partial(add, np.asarray(X[start : start + 2048], float)), d)
+    for a in range(256, d, 256):
+        out[a : a + 256, :a] = out[:a, a : a + 256].T
+    return out
+
+
+def centred_image(X: Any, L: Array) -> Array:
+    """Return the rows of `X` under the map `L`, less their mean. `X` is not copied."""
+    Z = matmul(X, L.T)
+    Z -= Z.mean(axis=0)
+    return Z
+
+
+def low_rank(X: Any, L: Array) -> bool:
+    """Say whether to work on the image of `X` under `L`, and so form nothing d by d."""
+    return issparse(X) or L.shape[-2] < X.shape[1]
 
 
 def distance_factors(A: Array, B: Array) -> tuple[Array, Array]:
@@ -36,24 +108,32 @@ def squared_distances(A: Array, B: Array) -> Array:
     return out
 
 
-@jit
+@jit_simd
 def _compressed_products(
-    values: Array, columns: Array, starts: Array, X: Array
-) -> tuple[Array, Array]:
-    """Return ``W @ X`` and W's column sums. Building a SciPy array would hold up other threads."""
-    product, totals = np.zeros((len(starts) - 1, X.shape[1])), np.zeros(len(X))
-    for i in range(len(product)):
+    values: Array, columns: Array, starts: Array, X: Array, Y: Array, WX: Array, WtY: Array
+) -> None:
+    """Add ``W @ X`` and ``W.T @ Y``. Building a SciPy array would hold up other threads."""
+    for i in range(len(WX)):
         for entry in range(starts[i], starts[i + 1]):
             j, weight = np.uint64(columns[entry]), values[entry]
-            totals[j] += weight
             for f in range(X.shape[1]):
-                product[i, f] += weight * X[j, f]
-    return product, totals
+                WX[i, f] += weight * X[j, f]
+            for f in range(Y.shape[1]):
+                WtY[j, f] += weight * Y[i, f]
+
+
+def _products(W: Array | list[Array], X: Array, Y: Array) -> tuple[Array, Array]:
+    """Return ``W @ X`` and ``W.T @ Y``."""
+    if not isinstance(W, list):
+        return W @ X, (Y.T @ W).T
+    products = np.zeros((len(Y), X.shape[1])), np.zeros((len(X), Y.shape[1]))
+    _compressed_products(W[0], W[1], W[2], X, Y, *products)
+    return products
 
 
 def all_pairs_objective(
     L: Array,
-    X: Array,
+    X: Any,
     weigh: Callable[[Array, int, int], tuple[float, Array | list[Array]]],
     offset: Array | None = None,
 ) -> tuple[float, Array]:
@@ -62,26 +142,30 @@ def all_pairs_objective(
     ``weigh(D, start, stop)`` gets the squared distances from rows ``start:stop`` to all rows,
     plus each column's `offset`, with infinity on the diagonal. It returns those rows' loss and
     their weights ``W = df/dD``, and may overwrite `D`. W is dense, or a list of the values,
-    columns and starts of its compressed rows. Memory is O(n) a thread.
+    columns and starts of its compressed rows. Memory is O(n r) a thread.
+
+    `X` may be float32 or a sparse array. It is copied only if it is dense and `L` is square.
     """
-    X = X - X.mean(axis=0)
-    Z = X @ L.T
+    n, thin = X.shape[0], low_rank(X, L)
+    Z = centred_image(X, L)
     left, right = distance_factors(Z, Z)
     if offset is not None:
         right[-1] += offset
-    padded = np.column_stack([X, np.ones(len(X))])
+    # With a square map, S(W) needs one product with W. Without S(W), two are needed, in rank r.
+    points = Z if thin else X - X.mean(axis=0, dtype=float)
+    padded, pulls = np.column_stack([points, np.ones(n)]), np.empty((n, points.shape[1] + 1))
+    across = padded if thin else np.ones((n, 1))
 
-    def block(start: int, stop: int) -> tuple[float, Array, Array, Array]:
+    def block(start: int, stop: int) -> tuple[float, Array]:
         D = left[start:stop] @ right
         D[np.arange(stop - start), np.arange(start, stop)] = np.inf
         loss, W = weigh(D, start, stop)
-        if isinstance(W, list):
-            sums, columns = _compressed_products(W[0], W[1], W[2], padded)
-        else:
-            sums, columns = W @ padded, np.ones(stop - start) @ W
-        rows = X[start:stop]
-        return loss, rows.T @ sums[:, :-1], (rows.T * sums[:, -1]) @ rows, columns
+        pulls[start:stop], by_column = _products(W, padded, across[start:stop])
+        return loss, by_column
 
-    height = max(64, block_rows(len(X))) if len(X) < 2**15 else 16
-    loss, cross, by_row, columns = sum_blocks(block, len(X), height)
-    return float(loss), 2 * L @ (by_row + (X.T * columns) @ X - cross - cross.T)
+    loss, by_column = sum_blocks(block, n, max(64, block_rows(n)) if n < 2**15 else 16)
+    own = (pulls[:, -1:] + by_column[:, -1:]) * points
+    if thin:
+        return float(loss), 2 * matmul((own - pulls[:, :-1] - by_column[:, :-1]).T, X)
+    half = matmul(points.T, own - 2 * pulls[:, :-1])
+    return float(loss), L @ (half + half.T)

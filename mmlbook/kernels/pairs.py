@@ -1,15 +1,18 @@
 """Distances and scatter matrices over a list of pairs.
 
 For weights ``w_t = df/dD_t`` the gradient of a loss is ``2 L sum_t w_t v_t v_t^T``. Each point
-is embedded once per map, so that a pair costs O(d) here and not O(d^2).
+is embedded once per map, so that a pair costs O(r) here and not O(r d).
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 
 from .blocks import map_blocks, run_blocks
+from .dense import centred_image, low_rank, matmul
 from .jit import jit, jit_simd
 
 Array = NDArray[Any]
@@ -36,13 +39,21 @@ def _incidence(first: Array, second: Array, starts: Array, other: Array, pair: A
 
 
 @jit_simd
-def _pull(X: Array, start: int, starts: Array, other: Array, pair: Array, w: Array) -> Array:
-    """Return rows of the graph Laplacian times X: ``sum_j w_ij (x_i - x_j)``."""
-    out = np.zeros((len(starts) - 1, X.shape[1]))
-    longest = 0
-    for row in range(len(out)):
-        longest = max(longest, starts[row + 1] - starts[row])
-    weights, ends = np.empty(longest + 4), np.zeros(longest + 4, np.uint32)
+def _pull(
+    X: Array,
+    start: int,
+    starts: Array,
+    other: Array,
+    pair: Array,
+    w: Array,
+    weights: Array,
+    ends: Array,
+    out: Array,
+) -> None:
+    """Write rows of the graph Laplacian times X: ``sum_j w_ij (x_i - x_j)``.
+
+    `weights` and `ends` are scratch space for one point's pairs, and four more.
+    """
     for row in range(len(out)):
         count, total = 0, 0.0
         for s in range(starts[row], starts[row + 1]):  # Pairs of weight 0 are passed over.
@@ -59,7 +70,6 @@ def _pull(X: Array, start: int, starts: Array, other: Array, pair: Array, w: Arr
             i, j, k, m = ends[s], ends[s + 1], ends[s + 2], ends[s + 3]
             for f in range(X.shape[1]):
                 out[row, f] -= a * X[i, f] + b * X[j, f] + c * X[k, f] + d * X[m, f]
-    return out
 
 
 class PairList:
@@ -67,7 +77,8 @@ class PairList:
 
     Parameters
     ----------
-    X : array of shape (n, d)
+    X : array or sparse array of shape (n, d)
+        It is copied only if it is dense, and then only by `scatter` or for square maps.
     first, second : int arrays that broadcast to one shape
         The two ends. Distances and weights have this shape too.
     owner : int array that broadcasts to that shape, optional
@@ -76,62 +87,103 @@ class PairList:
     """
 
     def __init__(
-        self, X: Array, first: Array, second: Array, owner: Array | None = None, n_maps: int = 1
+        self, X: Any, first: Array, second: Array, owner: Array | None = None, n_maps: int = 1
     ) -> None:
         self.shape = np.broadcast_shapes(first.shape, second.shape)
-        self._several, self._n_maps = owner is not None, n_maps
+        self._several, self._n_maps, n = owner is not None, n_maps, X.shape[0]
         # A slot is a point under one map. Slots are numbered map by map.
-        base = np.uint32(0) if owner is None else owner.astype(np.uint32) * np.uint32(len(X))
+        base = np.uint32(0) if owner is None else owner.astype(np.uint32) * np.uint32(n)
         keys = [np.broadcast_to(base + e.astype(np.uint32), self.shape) for e in (first, second)]
-        degree = sum(np.bincount(key.ravel(), minlength=n_maps * len(X)) for key in keys)
+        degree = sum(np.bincount(key.ravel(), minlength=n_maps * n) for key in keys)
         slots, number = np.flatnonzero(degree), (np.cumsum(degree > 0) - 1).astype(np.uint32)
         self._first, self._second = (number[key].ravel() for key in keys)
-        self._X = np.ascontiguousarray(X[slots % len(X)] - X.mean(axis=0))
+        self._X, self._rows = X, slots % n
+        self._copy: Array | None = None
         self._starts = np.concatenate([[0], np.cumsum(np.take(degree, slots))])
+        self._most_pairs = int(np.max(degree, initial=0))
         self._other, self._pair = np.empty((2, 2 * len(self._first)), np.uint32)
         _incidence(self._first, self._second, self._starts.copy(), self._other, self._pair)
-        bounds = np.searchsorted(slots, len(X) * np.arange(n_maps + 1)).tolist()
+        bounds = np.searchsorted(slots, n * np.arange(n_maps + 1)).tolist()
+        step = 2048 if issparse(X) else max(16, min(2048, 2**20 // X.shape[1]))
         self._runs = [
-            (g, start, min(start + 2048, bounds[g + 1]))
+            (g, start, min(start + step, bounds[g + 1]))
             for g in range(n_maps)
-            for start in range(bounds[g], bounds[g + 1], 2048)
+            for start in range(bounds[g], bounds[g + 1], step)
         ]
         self._runs_per_block = 1 if len(self._first) > _PAIRS_PER_BLOCK else len(self._runs) + 1
 
-    def distances(self, maps: Array) -> Array:
-        """Return the squared length of every pair."""
+    def _centred(self) -> Array:
+        """Return the point of every slot, less the mean."""
+        if self._copy is None:
+            centre = self._X.mean(axis=0, dtype=float)
+            self._copy = np.ascontiguousarray(self._X[self._rows] - centre)
+        return self._copy
+
+    def _image(self, maps: Array) -> Array:
+        """Return the point of every slot under its map, up to a shift for each map."""
+        thin = low_rank(self._X, maps)
+        if thin and not self._several:
+            return centred_image(self._X, maps)[self._rows]
         maps = maps if self._several else maps[None]
-        Z, out = np.empty((len(self._X), maps.shape[1])), np.empty(len(self._first))
+        Z, points = np.empty((len(self._rows), maps.shape[1])), self._X if thin else self._centred()
 
         def embed(a: int, b: int) -> None:
             for g, start, stop in self._runs[a:b]:
-                np.matmul(self._X[start:stop], maps[g].T, out=Z[start:stop])
+                if thin:
+                    Z[start:stop] = points[self._rows[start:stop]] @ maps[g].T
+                else:
+                    np.matmul(points[start:stop], maps[g].T, out=Z[start:stop])
+
+        run_blocks(embed, len(self._runs), 4 * self._runs_per_block)
+        return Z
+
+    def _pulls(self, points: Array, w: Array, start: int, stop: int) -> Array:
+        """Return ``sum_j w_ij (p_i - p_j)`` for the slots i from `start` to `stop`."""
+        out, room = np.empty((stop - start, points.shape[1])), self._most_pairs + 4
+        lists = self._starts[start : stop + 1], self._other, self._pair
+        _pull(points, start, *lists, w, np.empty(room), np.zeros(room, np.uint32), out)
+        return out
+
+    def _sum_by_map(self, term: Callable[[int, int], Array], height: int) -> Array:
+        """Add up ``term(start, stop)`` over each map's runs of slots."""
+
+        def terms(a: int, b: int) -> list[tuple[int, Array]]:
+            return [(g, term(start, stop)) for g, start, stop in self._runs[a:b]]
+
+        total = np.zeros((self._n_maps, height, self._X.shape[1]))
+        per_block = min(self._runs_per_block, 1 + 2**20 // total[0].size)
+        for block in map_blocks(terms, len(self._runs), per_block):
+            for g, matrix in block:
+                total[g] += matrix
+        return total if self._several else total[0]
+
+    def distances(self, maps: Array) -> Array:
+        """Return the squared length of every pair."""
+        Z, out = self._image(maps), np.empty(len(self._first))
 
         def measure(a: int, b: int) -> None:
             _lengths(Z, self._first[a:b], self._second[a:b], out[a:b])
 
-        run_blocks(embed, len(self._runs), 4 * self._runs_per_block)
         run_blocks(measure, len(out), _PAIRS_PER_BLOCK)
         return out.reshape(self.shape)
 
     def scatter(self, weights: Array) -> Array:
         """Return ``S(W) = sum_t w_t v_t v_t^T``, for each map if there are several."""
-        w = np.ascontiguousarray(weights, dtype=float).reshape(len(self._first))
-
-        def part(g: int, start: int, stop: int) -> tuple[int, Array]:
-            starts = self._starts[start : stop + 1]
-            pulls = _pull(self._X, start, starts, self._other, self._pair, w)
-            return g, self._X[start:stop].T @ pulls
-
-        def parts(a: int, b: int) -> list[tuple[int, Array]]:
-            return [part(*run) for run in self._runs[a:b]]
-
-        S = np.zeros((self._n_maps, self._X.shape[1], self._X.shape[1]))
-        for block in map_blocks(parts, len(self._runs), self._runs_per_block):
-            for g, matrix in block:
-                S[g] += matrix
-        return S if self._several else S[0]
+        w, X = np.ascontiguousarray(weights, float).reshape(len(self._first)), self._centred()
+        return self._sum_by_map(lambda a, b: X[a:b].T @ self._pulls(X, w, a, b), X.shape[1])
 
     def gradient(self, maps: Array, weights: Array) -> Array:
         """Return ``2 L S(W)``, the gradient of a loss whose slopes in D are `weights`."""
-        return 2 * maps @ self.scatter(weights)
+        if not low_rank(self._X, maps):
+            return 2 * maps @ self.scatter(weights)
+        w, Z = np.ascontiguousarray(weights, float).reshape(len(self._first)), self._image(maps)
+        if self._several:
+            X, rows, r = self._X, self._rows, Z.shape[1]
+            return 2 * self._sum_by_map(lambda a, b: self._pulls(Z, w, a, b).T @ X[rows[a:b]], r)
+        pulls = np.zeros((self._X.shape[0], Z.shape[1]))
+
+        def fill(a: int, b: int) -> None:
+            pulls[self._rows[a:b]] = self._pulls(Z, w, a, b)
+
+        run_blocks(fill, len(Z), 2048)
+        return 2 * matmul(pulls.T, self._X)
