@@ -4,59 +4,40 @@ Blocks do not depend on the number of threads, their results are combined in blo
 BLAS is held to one thread meanwhile. So ``n_jobs`` changes the time and never the result.
 """
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
-from functools import cache
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from joblib import cpu_count
-from threadpoolctl import ThreadpoolController
+from .limits import cores, serial_libraries, serialise_worker
 
 T = TypeVar("T")
 
-_pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
-_inside = ContextVar("inside", default=False)
+
+class _State(threading.local):
+    """What `threads` decided. Unlike a context variable, it is never handed to a new thread."""
+
+    count = 0  # Outside any context.
+    pool: ThreadPoolExecutor | None = None
 
 
-@cache
-def _libraries(kind: str) -> ThreadpoolController:
-    return ThreadpoolController().select(user_api=kind)
+_state = _State()
 
 
-_cores = cache(cpu_count)
+def _start_worker() -> None:
+    _state.count = 1
+    serialise_worker()
 
 
-class _SerialBlas:
-    """BLAS's thread limit is process-wide: the first caller sets it and the last restores it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.users = 0
-        self.allowed = 1
-        self.limit = ExitStack()
-
-    def __enter__(self) -> int:
-        with self.lock:
-            if not self.users:
-                blas = _libraries("blas")
-                counts = [library.num_threads for library in blas.lib_controllers]
-                self.allowed = min([_cores(), *counts])
-                self.limit.enter_context(blas.limit(limits=1))
-            self.users += 1
-            return self.allowed
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.users -= 1
-            if not self.users:
-                self.limit.close()
+def _forget_pool() -> None:
+    _state.pool = None
 
 
-_serial_blas = _SerialBlas()
+if hasattr(os, "register_at_fork"):  # A child has none of its parent's workers.
+    os.register_at_fork(after_in_child=_forget_pool)
 
 
 @contextmanager
@@ -68,21 +49,25 @@ def threads(n_jobs: int | None) -> Iterator[None]:
     """
     if n_jobs == 0:
         raise ValueError("n_jobs=0 has no meaning: give a number of threads, -1 or None.")
-    if _inside.get():  # An outer context has already decided.
+    if _state.count:  # An outer context has already decided.
         yield
         return
-    with _serial_blas as allowed, _libraries("openmp").limit(limits=1):
+    with serial_libraries() as allowed:
         count = allowed if n_jobs is None else n_jobs
-        if count < 0:
-            count = max(1, _cores() + 1 + count)
-        with ThreadPoolExecutor(count, initializer=_inside.set, initargs=(True,)) as pool:
-            token = _pool.set((pool, count) if count > 1 else None)
-            _inside.set(True)
-            try:
-                yield
-            finally:
-                _inside.set(False)
-                _pool.reset(token)
+        try:
+            _state.count = count if count > 0 else max(1, cores() + 1 + count)
+            yield
+        except SystemError as error:  # numba wraps a Ctrl-C that lands as a kernel returns arrays.
+            cause = error.__cause__
+            while isinstance(cause, SystemError):
+                cause = cause.__cause__
+            if isinstance(cause, KeyboardInterrupt):
+                raise cause from None
+            raise
+        finally:
+            pool, _state.pool, _state.count = _state.pool, None, 0
+            if pool is not None:
+                pool.shutdown(cancel_futures=True)
 
 
 def map_blocks(function: Callable[[int, int], T], n: int, size: int = 256) -> Iterator[T]:
@@ -91,11 +76,12 @@ def map_blocks(function: Callable[[int, int], T], n: int, size: int = 256) -> It
     Calls nested inside a block run serially.
     """
     spans = [(start, min(start + size, n)) for start in range(0, n, size)]
-    active = _pool.get()
-    if active is None or len(spans) < 2:
+    if _state.count < 2 or len(spans) < 2:
         yield from (function(*span) for span in spans)
         return
-    pool, count = active
+    if _state.pool is None:
+        _state.pool = ThreadPoolExecutor(_state.count, initializer=_start_worker)
+    pool, count = _state.pool, _state.count
     pending: deque[Future[T]] = deque()
     try:
         for span in spans:
