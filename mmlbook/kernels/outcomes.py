@@ -1,0 +1,70 @@
+"""Weighted distributions of sorted outcomes, some of which may be only lower bounds."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .jit import jit
+
+Array = NDArray[Any]
+
+
+@jit
+def _kaplan_meier(mass: Array, censored: Array, later: Array) -> None:
+    """Pass each censored entry's `mass` to the later entries, in proportion to their own.
+
+    The last entry with any mass has nobody to pass it to, and keeps it.
+    """
+    total = 0.0
+    for e in range(len(mass) - 1, -1, -1):
+        later[e] = total
+        total += mass[e]
+    gain = 1.0
+    for e in range(len(mass)):
+        if censored[e] and later[e] > 0.0:
+            gain *= 1.0 + mass[e] / later[e]
+            mass[e] = 0.0
+        else:
+            mass[e] *= gain
+
+
+@jit
+def summarise_rows(
+    P: Array,
+    values: Array,
+    points: Array,
+    shares: Array,
+    censored: Array,
+    stops: Array,
+    levels: Array,
+) -> tuple[Array, Array, Array]:
+    """Return the means, CDFs and quantiles, where entry e weighs ``P[i, points[e]] * shares[e]``.
+
+    The CDF is the mass of the first `stops` entries. A quantile is the least value at which the
+    mass reaches one of the `levels`. `values`, `stops` and `levels` ascend.
+    """
+    n, size = len(P), len(values)
+    means, cdf, quantiles = np.empty(n), np.empty((n, len(stops))), np.empty((n, len(levels)))
+    mass, later, any_censored = np.empty(size), np.empty(size), censored.any()
+    for i in range(n):
+        for e in range(size):
+            mass[e] = P[i, points[e]] * shares[e]
+        if any_censored:
+            _kaplan_meier(mass, censored, later)
+        total, moment, first, last = 0.0, 0.0, size - 1, 0
+        for e in range(size):
+            if mass[e] > 0.0:
+                first, last = min(first, e), e
+            total += mass[e]
+            moment += mass[e] * values[e]
+            mass[e] = total
+        means[i] = moment / total
+        for j in range(len(stops)):
+            cdf[i, j] = mass[stops[j] - 1] / total if stops[j] else 0.0
+        e = first
+        for j in range(len(levels)):
+            while e < last and (levels[j] == 1.0 or mass[e] < (levels[j] - 1e-12) * total):
+                e += 1
+            quantiles[i, j] = values[e]
+    return means, cdf, quantiles
