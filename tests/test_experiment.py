@@ -1,4 +1,6 @@
 import csv
+import enum
+import os
 import subprocess
 import sys
 import time
@@ -132,3 +134,131 @@ def test_the_bar_counts_stored_tasks_too(tmp_path, capsys):
     assert capsys.readouterr().err == ""
     run_experiment(powers, TASKS, tmp_path / "a.csv", verbose=True)
     assert "6/6" in capsys.readouterr().err
+
+
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text()
+NAMES = st.sampled_from(
+    ["=1+1", "'=1", "'a", "-", "", "7", "\ufeffa", "a\nb", None, 0.5, -1, 1, 10]
+) | st.text(min_size=2, max_size=4).filter(lambda name: not name[-1].isdigit() and name != "None")
+RESULTS = st.lists(st.lists(st.dictionaries(NAMES, SCALARS, max_size=3), max_size=2), max_size=5)
+
+
+def exactly(rows):
+    """Tell 1 from 1.0, True and "1", and let NaN equal itself."""
+    return [{repr(name): repr(value) for name, value in row.items()} for row in rows]
+
+
+@given(RESULTS, st.sets(st.integers(0, 4)), st.booleans())
+def test_a_resumed_experiment_equals_an_uninterrupted_one(tmp_path_factory, results, stops, killed):
+    path = tmp_path_factory.mktemp("resumed") / "a.csv"
+    journal = path.with_suffix(".csv.partial")
+    tasks = [{"x": x} for x in range(len(results))]
+    calls = []
+    on_disk = {}
+
+    def function(x):
+        if x in stops:
+            stops.remove(x)
+            on_disk.update({f: f.read_bytes() if f.exists() else b"" for f in (path, journal)})
+            raise KeyboardInterrupt
+        calls.append(x)
+        return results[x]
+
+    for _ in range(len(stops) + 2):
+        try:
+            rows = run_experiment(function, tasks, path)
+        except KeyboardInterrupt:
+            if killed:  # Undo the tidying up that a killed process never does.
+                path.write_bytes(on_disk[path])
+                journal.write_bytes(on_disk[journal] + b'[{"x": "')
+
+    names = [name for result in results for row in result for name in row]
+    truth = [{"x": x} | dict.fromkeys(names) | row for x, r in enumerate(results) for row in r]
+    assert exactly(rows) == exactly(truth)
+    assert exactly(run_experiment(lambda x: results[x], tasks, None)) == exactly(truth)
+    assert [x for x in calls if results[x]] == [x for x, result in enumerate(results) if result]
+
+
+def test_integer_names_keep_one_column_each(tmp_path):
+    path = tmp_path / "a.csv"
+    for n in (1, 2, 3, 3):
+        rows = run_experiment(lambda x: {1: x, np.int64(5): -x}, TASKS[:n], path)
+        assert rows == [{"x": x, 1: x, 5: -x} for x in range(n)]
+    assert path.read_text().splitlines()[0] == "x,settings,1,5"
+    with pytest.raises(ValueError, match="'1' would overwrite"):
+        run_experiment(lambda x: {1: x, "1": x}, TASKS, path)
+
+
+@pytest.mark.parametrize("text", ["word, " * 50_000, "file\udcff", "\0"], ids=range(3))
+def test_awkward_text_resumes(tmp_path, text):
+    limit = csv.field_size_limit()
+    for function in (lambda x: {text: text}, never):
+        rows = run_experiment(function, [{"x": text}], tmp_path / "a.csv", settings={"a": text})
+        assert rows == [{"x": text, text: text}]
+    assert csv.field_size_limit() == limit
+
+
+def test_a_column_name_is_no_formula(tmp_path):
+    run_experiment(lambda **task: {"=1+1": 1, "@a": 2}, [{"-x": 0}], tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text().splitlines()[0] == "'-x,settings,'=1+1,'@a"
+
+
+def test_members_of_an_enum_are_stored_as_their_values(tmp_path):
+    size, colour = enum.IntEnum("Size", "S")(1), enum.Enum("Colour", {"R": "red"}, type=str).R
+    for function in (lambda x: {colour: colour, "y": np.longdouble(2)}, never):
+        rows = run_experiment(function, [{"x": size}], tmp_path / "a.csv")
+        assert repr(rows) == "[{'x': 1, 'red': 'red', 'y': 2.0}]"
+    with pytest.raises(TypeError, match="'day' must be a scalar"):
+        run_experiment(lambda: {"day": np.datetime64(0, "ns")}, [{}], None)
+
+
+@pytest.mark.parametrize(
+    ("stored", "name"),
+    [
+        ("x,settings,10\r\n0,{},0\r\n1,{},1\r\n", "10"),
+        ("x,settings,10\r\n0,{},0\r\n1,{},1\r\n", 10),
+        ("x,settings,10,10\r\n0,{},0,\r\n1,{},,1\r\n", 10),
+        ("x,settings,=a\r\n0,{},0\r\n1,{},1\r\n", "=a"),
+        ("\ufeffx,settings,'a\n0,{},0\n1,{},1\n\n", "'a"),
+    ],
+)
+def test_files_of_the_first_release_resume(tmp_path, stored, name):
+    (tmp_path / "a.csv").write_bytes(stored.encode())
+    for function in (lambda x: {name: x} if x == 2 else never(), never):
+        rows = run_experiment(function, TASKS[:3], tmp_path / "a.csv")
+        assert rows == [{"x": x, name: x} for x in range(3)]
+
+
+def test_only_the_rows_asked_for_are_retried(tmp_path):
+    path = tmp_path / "a.csv"
+    run_experiment(lambda x: {"failed": x == 1}, TASKS[:3], path)
+    for function in (lambda x: {"failed": False} if x == 1 else never(), never):
+        rows = run_experiment(function, TASKS[:3], path, retry=lambda row: row["failed"])
+        assert rows == [{"x": x, "failed": False} for x in range(3)]
+
+
+def test_the_file_keeps_its_mode_its_link_and_its_place(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_experiment(powers, TASKS[:1], "real.csv")
+    os.chmod("real.csv", 0o600)
+    os.symlink("real.csv", "link.csv")
+    os.mkdir("elsewhere")
+    run_experiment(lambda x: os.chdir(tmp_path / "elsewhere") or powers(x), TASKS, "link.csv")
+    assert (tmp_path / "link.csv").is_symlink()
+    assert (tmp_path / "real.csv").stat().st_mode & 0o777 == 0o600
+    assert run_experiment(never, TASKS, tmp_path / "real.csv") == EXPECTED
+
+
+def test_two_runs_may_share_a_file(tmp_path):
+    def after_another_run(x):
+        run_experiment(powers, TASKS[3:], tmp_path / "a.csv")
+        return powers(x)
+
+    run_experiment(after_another_run, TASKS[:3], tmp_path / "a.csv")
+    assert run_experiment(never, TASKS, tmp_path / "a.csv") == EXPECTED
+
+
+def test_a_path_that_cannot_be_written_fails_before_any_task(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(OSError, match="file"):
+        run_experiment(never, TASKS, tmp_path / "file" / "a.csv")
