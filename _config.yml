@@ -8,7 +8,8 @@ execute:
   execute_notebooks: "off" # `make book` turns it on, through book/_ext/execution.py.
   timeout: 1200
 
-bibtex_bibfiles: [book/references.bib]
+parse:
+  myst_enable_extensions: [attrs_block, colon_fence, dollarmath]
 
 launch_buttons:
   notebook_interface: jupyterlab
@@ -16,6 +17,7 @@ launch_buttons:
 sphinx:
   recursive_update: true
   local_extensions:
+    chapters: book/_ext
     execution: book/_ext
     fitted_names: book/_ext
     repo_links: book/_ext
@@ -24,9 +26,9 @@ sphinx:
     extensions:
       [
         sphinx_togglebutton, sphinx_copybutton, myst_nb, jupyter_book, sphinx_external_toc,
-        sphinx_design, sphinx_book_theme, sphinxcontrib.bibtex, sphinx.ext.autodoc,
+        sphinx_design, sphinx_book_theme, sphinx.ext.autodoc,
         sphinx.ext.napoleon, sphinx.ext.viewcode, sphinx_comments, execution, fitted_names,
-        repo_links,
+        repo_links, chapters,
       ]
     html_static_path: [book/_static]
     html_css_files: [book.css]
@@ -35,8 +37,9 @@ sphinx:
       svg: { fontCache: global }
     nb_ipywidgets_js: {} # The default loads scripts from other hosts.
     nb_merge_streams: true
-    bibtex_reference_style: author_year
-    bibtex_default_style: plain
+    myst_heading_anchors: 4
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
     default_role: literal
     autodoc_default_options:
       exclude-members: >-

@@ -19,7 +19,7 @@ def main():
     model = FusedNCA().fit(X, y)
     panels = {"One metric": model.at_step(-1), f"FusedNCA chose {model.n_metrics_}": model}
 
-    plt.style.use(BOOK / "book.mplstyle")
+    plt.style.use("mmlbook.plotting.book")
     plt.rcParams["lines.markersize"] = 3
     figure, axes = plt.subplots(1, 2, figsize=(8, 2.2), sharex=True, sharey=True)
     for ax, (title, fitted) in zip(axes, panels.items()):

@@ -1,72 +1,113 @@
-"""Run chapters and store their outputs: ``python book/_tools/refresh.py [notebook ...]``.
+"""Run chapters and store their outputs: ``refresh.py [--seed N | --keep] [notebook or draft ...]``.
 
-With no argument, every chapter is run. A notebook is rewritten only if all its cells succeed, and
-holds nothing that varies from run to run, so refreshing an unchanged chapter changes nothing.
+With no file, every chapter is run. A draft ``<name>.md`` becomes ``book/<name>.ipynb``. A notebook
+is rewritten only if all its cells succeed, and holds nothing that varies from run to run. A claim
+that fails is reported, but the outputs are stored, so that the author can see why.
 """
 
-import hashlib
+import argparse
 import os
+import re
 import sys
+import tempfile
 from pathlib import Path
 
+import claims
+import drafts
 import nbformat
+import pages
+import tidy
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
-TOOLS = Path(__file__).resolve().parent
-METADATA = {
-    "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
-    "language_info": {"name": "python", "pygments_lexer": "ipython3"},
-}
-CELL_METADATA = ("tags", "mystnb")
+
+def run(notebook):
+    """Run ``notebook`` in an empty folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        NotebookClient(
+            notebook,
+            kernel_name="python3",
+            timeout=1200,
+            record_timing=False,
+            coalesce_streams=True,
+            store_widget_state=False,
+            extra_arguments=["--log-level=ERROR"],
+            resources={"metadata": {"path": folder}},
+        ).execute()
 
 
-def normalise(notebook):
-    """Drop volatile metadata, and name each cell after its text."""
-    notebook.metadata = nbformat.from_dict(METADATA)
-    notebook.nbformat_minor = 5
-    taken = set()
-    for cell in notebook.cells:
-        cell.id = cell.source
-        while cell.id == cell.source or cell.id in taken:
-            cell.id = hashlib.sha256(cell.id.encode()).hexdigest()[:8]
-        taken.add(cell.id)
-        cell.metadata = {key: cell.metadata[key] for key in CELL_METADATA if key in cell.metadata}
-        if "remove-output" in cell.metadata.get("tags", ()):
-            cell.outputs = []  # Widgets have random ids, and are of no use without a kernel.
+def read(path):
+    """Return the notebook in a draft or notebook file, and the path at which it belongs."""
+    if path.suffix == ".md":
+        return drafts.from_text(path.read_text(encoding="utf-8")), pages.BOOK / f"{path.stem}.ipynb"
+    return nbformat.read(path, as_version=4), path
 
 
-def refresh(path):
-    """Run one notebook in its own folder, and replace it with the result."""
-    notebook = nbformat.read(path, as_version=4)
-    NotebookClient(
-        notebook,
-        kernel_name="python3",
-        timeout=1200,
-        record_timing=False,
-        coalesce_streams=True,
-        resources={"metadata": {"path": path.parent}},
-    ).execute()
-    normalise(notebook)
-    draft = path.with_suffix(".tmp")
-    nbformat.write(notebook, draft)
-    draft.replace(path)
+def store(notebook, path):
+    if not path.exists():  # Its neighbours in the contents are known only once it is there.
+        tidy.replace(path, nbformat.writes(notebook))
+    tidy.replace(path, nbformat.writes(tidy.tidy_notebook(path.stem, notebook)) + "\n")
 
 
-def main(names):
-    os.environ["PYTHONSTARTUP"] = str(TOOLS / "isolate.py")
+def keep_outputs(notebook, path):
+    """Store ``notebook`` with the outputs of the one at ``path``, whose code must be the same."""
+    new, old = (
+        [c for c in version.cells if c.cell_type == "code" and not drafts.is_generated(c)]
+        for version in (notebook, nbformat.read(path, as_version=4))
+    )
+    if [cell.source for cell in new] != [cell.source for cell in old]:
+        sys.exit(f"The code of {path.name} has changed, so it must be run: leave out --keep.")
+    for cell, stored in zip(new, old):
+        cell.update(outputs=stored.outputs, execution_count=stored.execution_count)
+    store(notebook, path)
+
+
+def refresh(notebook, path):
+    """Run ``notebook`` and store it at ``path``. Return the tracebacks of the claims that fail."""
+    notebook = claims.with_claims(notebook)
+    checks = [cell for cell in notebook.cells if claims.is_claims(cell)]
+    for cell in checks:
+        cell.metadata.tags.append("raises-exception")
+    run(notebook)
+    notebook.cells = [cell for cell in notebook.cells if not claims.is_claims(cell)]
+    store(notebook, path)
+    outputs = [output for cell in checks for output in cell.outputs]
+    return ["\n".join(o.get("traceback", [f"it printed: {o.get('text')}"])[-2:]) for o in outputs]
+
+
+def complain(message):
+    print(re.sub(r"\x1b\[[\d;]*m", "", message), file=sys.stderr)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path)
+    parser.add_argument("--seed", type=int, help="run with this SEED and no claims; store nothing")
+    parser.add_argument("--keep", action="store_true", help="keep the outputs, and run nothing")
+    arguments = parser.parse_args()
+    os.environ["PYTHONSTARTUP"] = str(Path(__file__).resolve().with_name("isolate.py"))
     os.environ.pop("MPLBACKEND", None)  # Any backend but the kernel's own would lose the figures.
+
     failed = False
-    for path in [Path(name) for name in names] or sorted(TOOLS.parent.glob("*.ipynb")):
+    for file in arguments.files or sorted(pages.BOOK.glob("*.ipynb")):
+        notebook, path = read(file)
+        if arguments.keep:
+            keep_outputs(notebook, path)
+            continue
         try:
-            refresh(path)
-        except CellExecutionError as error:
-            print(f"{path} failed and is unchanged:\n{error}", file=sys.stderr)
-            failed = True
-        else:
+            if arguments.seed is not None:
+                run(claims.with_seed(notebook, arguments.seed))
+                print(f"{path} runs with SEED = {arguments.seed}")
+                continue
+            for traceback in refresh(notebook, path):
+                complain(f"A claim in {path.name} does not hold:\n{traceback}")
+                failed = True
             print(f"{path}: {path.stat().st_size // 1000} kB")
+        except CellExecutionError as error:
+            complain(f"{path} failed and is unchanged:\n{error}")
+            failed = True
     return int(failed)
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main())

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from experiments.table1 import TASKS
 from mmlbook import MMLLMF
+from mmlbook.book.experiments.table1 import TASKS
 from mmlbook.evaluation import benchmark_split, run_experiment
 
 RESULTS = Path(__file__).parents[1] / "results"

@@ -12,7 +12,13 @@ from PIL import Image, ImageOps
 from scipy.linalg import solve_triangular
 
 import mmlbook
-from experiments.reidentification import DATASETS, RESULTS, coordinates, load, principal
+from mmlbook.book.experiments.reidentification import (
+    DATASETS,
+    RESULTS,
+    coordinates,
+    load,
+    principal,
+)
 from mmlbook.evaluation import ranking_scores, run_experiment
 from mmlbook.features import GOG_COLUMNS, GOGNormalizer, gog
 

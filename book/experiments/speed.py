@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import mmlbook
-from experiments import speed_stochastic
+from mmlbook.book.experiments import speed_stochastic
 from mmlbook.evaluation import benchmark_split, run_experiment
 
 BOOK = Path(__file__).parents[1]

@@ -3,9 +3,9 @@
 Only the sets on which those two habits matter most are run.
 """
 
-from experiments.paper_protocol import GRID
-from experiments.table1 import RESULTS, authors_score, coded_split
 from mmlbook import MMLLMF
+from mmlbook.book.experiments.paper_protocol import GRID
+from mmlbook.book.experiments.table1 import RESULTS, authors_score, coded_split
 from mmlbook.evaluation import run_experiment
 
 TASKS = [

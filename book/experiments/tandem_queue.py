@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import rel_entr
 
-from experiments import state_baselines as rivals
 from mmlbook import StateCounts
+from mmlbook.book.experiments import state_baselines as rivals
 from mmlbook.evaluation import run_experiment
 from mmlbook.simulation import TandemQueue, reached_within, wait_on_arrival
 

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from experiments import state_baselines as rivals
 from mmlbook import StateCounts
+from mmlbook.book.experiments import state_baselines as rivals
 from mmlbook.evaluation import run_experiment
 from mmlbook.simulation import simulate_wafer_fab, wait_on_arrival
 
