@@ -62,8 +62,8 @@ def _split(prose):
     """Cut prose into cells: before each heading, and after a caption or a solution's heading."""
 
     def mark(text):
-        text = re.sub(r"^(?=#+ )", "\0", text, flags=re.M)
-        return re.sub(r"^(#### Solution$|Figure \(fig-(?:.+\n?)+)", "\0\\1\0", text, flags=re.M)
+        text = re.sub(r"^(#### Solution$|Figure \(fig-(?:.+\n?)+)", "\0\\1\0", text, flags=re.M)
+        return re.sub(r"^(?=#+ )", "\0", text, flags=re.M)
 
     return [cell.strip() for cell in markup.outside_code(prose, mark).split("\0") if cell.strip()]
 
