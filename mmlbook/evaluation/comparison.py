@@ -1,9 +1,8 @@
-"""Several classifiers on the same splits of one data set."""
+"""Several classifiers, or several regressors, on the same splits of one data set."""
 
 import os
-import time
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
@@ -12,20 +11,20 @@ from typing import Any
 import joblib
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn import config_context
+from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.model_selection import check_cv
 from sklearn.utils import check_scalar
-from sklearn.utils.multiclass import check_classification_targets
 
+from mmlbook.core.inputs import read_labels, read_table, read_target
+from mmlbook.evaluation._digest import digest
+from mmlbook.evaluation._tuning import Grid, group_folds
+from mmlbook.evaluation._tuning import tune_and_fit as _tune_and_fit
 from mmlbook.evaluation.experiment import Row, run_experiment
 from mmlbook.evaluation.ranks import _ranks
-from mmlbook.evaluation.splits import _checked, _random_rows, _take
-
-Grid = Mapping[str, Iterable[Any]] | list[Mapping[str, Iterable[Any]]]
-
-_TUNING_ROWS = 1000
+from mmlbook.evaluation.splits import _random_rows, _take
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -71,13 +70,14 @@ def compare(
     grids: Mapping[str, Grid] | None = None,
     n_splits: int = 20,
     cv: Any = None,
-    scoring: str = "accuracy",
+    groups: ArrayLike | None = None,
+    scoring: str | Callable[..., float] | None = None,
     random_state: int = 0,
     path: str | os.PathLike[str] | None = None,
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> Comparison:
-    """Tune, fit and score any classifiers on the same splits.
+    """Tune, fit and score any classifiers, or any regressors, on the same splits.
 
     On each split, missing values are filled in from the training part. A method with a grid
     tries its settings on one 70/30 hold-out of at most 1,000 training rows, takes the best (the
@@ -87,24 +87,31 @@ def compare(
     Parameters
     ----------
     estimators : dict
-        A scikit-learn classifier for each name. They get NumPy arrays, and are left unfitted.
+        A scikit-learn estimator for each name. They get NumPy arrays, and are left unfitted.
     X : array-like of shape (n, d)
         Numbers, with NaN for missing values.
     y : array-like of shape (n,)
+        Class labels, or numbers if every estimator is a regressor.
     grids : dict, optional
         For some of the names, a parameter grid as ``GridSearchCV`` takes it.
     n_splits : int, default=20
         The number of random 70/30 splits; they are those of `repeated_splits`.
-    cv : splitter or iterable of (train, test), optional
-        Replaces the random splits. Use it for rare classes, groups or time series.
-    scoring : str, default="accuracy"
-        The name of a scikit-learn scorer, for tuning and for testing.
+    cv : int, splitter or iterable of (train, test), optional
+        Replaces the random splits. Use it for rare classes or time series.
+    groups : array-like of shape (n,), optional
+        The patient, machine or run that each row came from. A group stays on one side of the
+        random splits, of a number of folds, and of the hold-out for tuning. The groups are also
+        given to a splitter such as ``GroupKFold``, to a ``GridSearchCV``, and to any estimator
+        whose ``fit`` takes them.
+    scoring : str or callable, optional
+        A scikit-learn scorer or its name, for tuning and for testing. Higher is better. By
+        default "accuracy", or "r2" for regressors.
     random_state : int, default=0
         Split ``i``, and each estimator in it that has no seed of its own, gets the seed
         ``random_state + i``.
     path : path, optional
         A CSV file that makes the run resumable. A later call computes only the methods and
-        splits that are new or changed. A file made from other data is refused.
+        splits that are new, changed or failed. A file made from other data is refused.
     n_jobs : int, optional
         Workers of the active joblib backend; -1 means all.
     verbose : bool, default=False
@@ -115,97 +122,126 @@ def compare(
     Comparison
         A method that raises ``ValueError`` or ``MemoryError`` is left out, with a warning.
         Times are those of the whole process, so they are too high if workers are threads.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X = np.arange(20.0).reshape(-1, 1)
+    >>> compare({"line": LinearRegression()}, X, X[:, 0] / 3, groups=X[:, 0] // 2, n_splits=2)
+    method      r2  deviation   rank
+    line     1.000      0.000    1.0
     """
     if not isinstance(estimators, Mapping) or not estimators:
-        raise ValueError("estimators must be a dict with a classifier for each name.")
+        raise ValueError("estimators must be a dict with an estimator for each name.")
     grids = grids or {}
     if unknown := [name for name in grids if name not in estimators]:
         raise ValueError(f"There are grids for {unknown}, but no such estimators.")
     check_scalar(n_splits, "n_splits", Integral, min_val=1)
     check_scalar(random_state, "random_state", Integral, min_val=0)
+    regression = all(is_regressor(model) for model in estimators.values())
+    scoring = scoring or ("r2" if regression else "accuracy")
     get_scorer(scoring)
-    X, y = _checked(X, y)
-    check_classification_targets(y)
-    if len(np.unique(y)) < 2:
-        raise ValueError("y holds one class only, so there is nothing to compare.")
-    if cv is None:
-        splits = [_random_rows(len(y), 0.3, random_state + i) for i in range(n_splits)]
-    else:
-        splits = list(check_cv(cv, y, classifier=True).split(X, y))
+    features = _read_features(X)
+    target = _read_target(y, len(features), regression)
+    group_codes = None
+    if groups is not None:
+        group_codes = np.unique(read_target(groups, len(target), "groups"), return_inverse=True)[1]
+    seeds = range(random_state, random_state + n_splits)
+    splits = _splits(features, target, group_codes, cv, seeds, regression)
 
     setups = {str(name): (clone(model), grids.get(name)) for name, model in estimators.items()}
     seeded = dict(enumerate(splits, random_state))
+    grouping = () if group_codes is None else (group_codes,)
     tasks = [
-        {"method": name, "seed": seed, "setup": path and joblib.hash((setup, split))[:12]}
+        {"method": name, "seed": seed, "setup": path and digest((setup, split, *grouping))[:12]}
         for seed, split in seeded.items()
         for name, setup in setups.items()
     ]
+    settings = {
+        "data": path and joblib.hash((features, target.tolist())),
+        "scoring": scoring if isinstance(scoring, str) else path and digest(scoring),
+    }
     rows = run_experiment(
-        partial(_trial, setups, X, y, seeded, scoring),
+        partial(_trial, setups, features, target, group_codes, seeded, scoring),
         tasks,
         path,
-        settings={"data": path and joblib.hash((X, y.tolist())), "scoring": scoring},
+        settings=settings,
+        retry=lambda row: bool(row["error"]),
         n_jobs=n_jobs,
         verbose=verbose,
     )
-    return _summarise(rows, scoring)
+    return _summarise(rows, scoring if isinstance(scoring, str) else "score")
+
+
+def _read_features(X: Any) -> np.ndarray:
+    table = read_table(X).astype(np.float64, copy=False)
+    if np.isinf(table).any():
+        row, column = np.argwhere(np.isinf(table))[0].tolist()
+        name = getattr(X, "column_names", getattr(X, "columns", range(table.shape[1])))[column]
+        raise ValueError(
+            f"Column {name!r} contains infinity, first in row {row}. Drop such rows, or mark the "
+            "values as NaN."
+        )
+    return table
+
+
+def _read_target(y: Any, n: int, regression: bool) -> np.ndarray:
+    """Return `y` in a form that scikit-learn's estimators take."""
+    target = read_target(y, n)
+    numeric = target.dtype.kind in "biuf"
+    if regression:
+        if not numeric:
+            raise ValueError("The estimators are regressors, but y does not hold numbers.")
+        return target
+    if target.dtype.kind == "f" and (target != target.round()).any():
+        raise ValueError(
+            "y is continuous, and classifiers need classes. Bin y, or compare regressors only."
+        )
+    codes = read_labels(target, n)[1]
+    return target if numeric or isinstance(target[0], str) else codes  # Intervals, dates.
+
+
+def _splits(
+    X: np.ndarray, y: np.ndarray, groups: np.ndarray | None, cv: Any, seeds: range, regression: bool
+) -> list[Any]:
+    """Return the training rows and the test rows of each split."""
+    if groups is not None and not groups.any():
+        raise ValueError("groups holds one group only, so none can be held out.")
+    if cv is None and groups is None:
+        return [_random_rows(len(y), 0.3, seed) for seed in seeds]
+    if cv is None and groups is not None:
+        parts = [_random_rows(groups.max() + 1, 0.3, seed) for seed in seeds]
+        return [[np.flatnonzero(np.isin(groups, side)) for side in part] for part in parts]
+    if isinstance(cv, int | np.integer) and groups is not None:
+        cv = group_folds(int(cv), classifier=not regression)
+    splits = list(check_cv(cv, y, classifier=not regression).split(X, y, groups))
+    if not splits:
+        raise ValueError("cv gave no splits. If it is a generator, it may have been used up.")
+    return splits
 
 
 def _trial(
     setups: dict[str, tuple[BaseEstimator, Grid | None]],
     X: np.ndarray,
     y: np.ndarray,
+    groups: np.ndarray | None,
     splits: dict[int, Any],
-    scoring: str,
+    scoring: Any,
     *,
     method: str,
     seed: int,
     setup: str | None,
 ) -> Row:
-    X_train, X_test, y_train, y_test = _take(X, y, *splits[seed])
+    train, test = splits[seed]
+    with config_context(transform_output="default"):
+        X_train, X_test, y_train, y_test = _take(X, y, train, test)
+    own_groups = None if groups is None else groups[train]
     try:
-        model, row = _tune_and_fit(*setups[method], X_train, y_train, seed, scoring)
+        model, row = _tune_and_fit(*setups[method], X_train, y_train, seed, scoring, own_groups)
         score = get_scorer(scoring)(model, X_test, y_test)
     except (ValueError, MemoryError) as error:
         return {"error": str(error) or type(error).__name__}
-    return {"score": score, **row, "error": f"{scoring} is NaN." if np.isnan(score) else None}
-
-
-def _tune_and_fit(
-    estimator: BaseEstimator,
-    grid: Grid | None,
-    X: np.ndarray,
-    y: np.ndarray,
-    seed: int,
-    scoring: str = "accuracy",
-) -> tuple[Any, Row]:
-    """Return the model fitted to a training part, with the setting chosen and the CPU times."""
-
-    def configured(setting: dict[str, Any]) -> Any:
-        model = clone(clone(estimator).set_params(**setting))
-        unseeded = [
-            name
-            for name, value in model.get_params().items()
-            if name.split("__")[-1] == "random_state" and value is None
-        ]
-        return model.set_params(**dict.fromkeys(unseeded, seed))
-
-    start = time.process_time()
-    settings = list(ParameterGrid(grid or {}))
-    best = settings[0]
-    if len(settings) > 1:
-        rows = np.random.RandomState(seed).permutation(len(y))[:_TUNING_ROWS]
-        held, kept = np.split(rows, [round(0.3 * len(rows))])
-        models = (configured(setting).fit(X[kept], y[kept]) for setting in settings)
-        scores = [get_scorer(scoring)(model, X[held], y[held]) for model in models]
-        best = settings[np.argmax(np.nan_to_num(scores, nan=-np.inf))]
-    tuned = time.process_time()
-    model = configured(best).fit(X, y)
-    return model, {
-        "chosen": " ".join(f"{name}={value}" for name, value in best.items()) or None,
-        "tuning_seconds": round(tuned - start, 4),
-        "fit_seconds": round(time.process_time() - tuned, 4),
-    }
+    return {"score": score, **row, "error": "The score is NaN." if np.isnan(score) else None}
 
 
 def _summarise(rows: list[Row], scoring: str) -> Comparison:

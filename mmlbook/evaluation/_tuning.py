@@ -1,0 +1,91 @@
+"""Choosing an estimator's setting on its training rows, with groups of rows kept together."""
+
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GroupKFold, ParameterGrid, StratifiedGroupKFold
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from mmlbook.evaluation._store import Row
+
+Grid = Mapping[str, Iterable[Any]] | list[Mapping[str, Iterable[Any]]]
+
+_TUNING_ROWS = 1000
+
+
+def tune_and_fit(
+    estimator: BaseEstimator,
+    grid: Grid | None,
+    X: np.ndarray,
+    y: np.ndarray,
+    seed: int,
+    scoring: Any = "accuracy",
+    groups: np.ndarray | None = None,
+) -> tuple[Any, Row]:
+    """Return the model fitted to a training part, with the setting chosen and the CPU times."""
+
+    def fitted(setting: dict[str, Any], rows: np.ndarray | slice) -> Any:
+        model = clone(clone(estimator).set_params(**setting))
+        unseeded = [
+            name
+            for name, value in model.get_params().items()
+            if name.split("__")[-1] == "random_state" and value is None
+        ]
+        model.set_params(**dict.fromkeys(unseeded, seed))
+        if groups is None:
+            return model.fit(X[rows], y[rows])
+        with config_context(enable_metadata_routing=False):
+            return model.fit(X[rows], y[rows], **dict.fromkeys(_use_groups(model), groups[rows]))
+
+    start = time.process_time()
+    settings = list(ParameterGrid(grid or {}))
+    best = settings[0]
+    if len(settings) > 1:
+        kept, held = _hold_out(len(y), seed, groups)
+        models = (fitted(setting, kept) for setting in settings)
+        scores = [get_scorer(scoring)(model, X[held], y[held]) for model in models]
+        best = settings[np.argmax(np.nan_to_num(scores, nan=-np.inf))]
+    tuned = time.process_time()
+    model = fitted(best, slice(None))
+    return model, {
+        "chosen": " ".join(f"{name}={value}" for name, value in best.items()) or None,
+        "tuning_seconds": round(tuned - start, 4),
+        "fit_seconds": round(time.process_time() - tuned, 4),
+    }
+
+
+def group_folds(n_folds: int, classifier: bool) -> Any:
+    """Return the splitter that stands for a number of folds when rows come in groups."""
+    return (StratifiedGroupKFold if classifier else GroupKFold)(n_folds)
+
+
+def _hold_out(n: int, seed: int, groups: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows to fit and the rows to score: 70% and 30% of a sample, or of its groups."""
+    generator = np.random.RandomState(seed)
+    rows = generator.permutation(n)[:_TUNING_ROWS]
+    if groups is None:
+        held, kept = np.split(rows, [round(0.3 * len(rows))])
+        return kept, held
+    names = generator.permutation(np.unique(groups[rows]))
+    if len(names) < 2:
+        raise ValueError("A training part has one group only, so none can be held out for tuning.")
+    is_held = np.isin(groups[rows], names[: round(0.3 * len(names))])
+    return rows[~is_held], rows[is_held]
+
+
+def _use_groups(model: Any) -> list[str]:
+    """Make the searches in `model` split by groups; return the arguments of `fit` to pass them."""
+    if isinstance(model, Pipeline):
+        steps = [(name, step) for name, step in model.steps if hasattr(step, "fit")]
+        return [f"{name}__{argument}" for name, step in steps for argument in _use_groups(step)]
+    if hasattr(model, "param_grid") or hasattr(model, "param_distributions"):
+        if model.cv is None or isinstance(model.cv, int):
+            model.set_params(cv=group_folds(model.cv or 5, is_classifier(model)))
+        return ["groups"]
+    return ["groups"] if has_fit_parameter(model, "groups") else []
