@@ -1,12 +1,16 @@
 """From the time-stamped log of one run to the two questions of Laidler et al."""
 
+import math
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.types import Array
+from ._clock import read_duration, read_times
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,132 +37,160 @@ class Trajectory:
 
 
 def wait_on_arrival(
-    times: ArrayLike, states: Any, arrivals: ArrayLike, departures: ArrayLike
-) -> tuple[Any, Array]:
+    times: ArrayLike,
+    states: Any,
+    arrivals: ArrayLike,
+    departures: ArrayLike,
+    *,
+    return_censored: bool = False,
+    return_rows: bool = False,
+) -> tuple[Any, ...]:
     """Pair the state that each customer found on arrival with the time that they then waited.
 
     Parameters
     ----------
     times : array-like of shape (n_events,)
-        The times of one run's log, in order.
+        The times of one run's log, in order: numbers or date-times.
     states : array-like or DataFrame of shape (n_events, d)
         The state from each time until the next.
     arrivals, departures : array-like of shape (n_customers,)
-        When each wait began and ended; NaN if it had not ended when the log did. The end may be
-        whatever you care about, such as the start of service.
+        When each wait began and ended; missing if it had not ended when the log did. The end may
+        be whatever you care about, such as the start of service.
+    return_censored : bool, default=False
+        Keep the unfinished customers, with their wait so far, and say which they are.
+    return_rows : bool, default=False
+        Also say which customers were kept.
 
     Returns
     -------
     X : array or DataFrame of shape (n, d)
         The last state logged strictly before each arrival, so without the newcomer.
     wait : ndarray of shape (n,)
+        In the units of the times, or in seconds for date-times.
+    censored : ndarray of bool, of shape (n,)
+        If `return_censored`: true where `wait` is only a lower bound. The regressors take it.
+    rows : ndarray of shape (n,)
+        If `return_rows`: the place of each in `arrivals`.
 
     Notes
     -----
     Customers who arrive at or before the first logged time found no known state, and are left out.
-    So are unfinished ones. Those tend to be the slow ones, and dropping them alone would make
-    waits look short. So if there are any, everybody who arrived within the longest observed wait
-    of the end of the log is left out too.
+    By default so are unfinished ones. Those tend to be the slow ones, and dropping them alone would
+    make waits look short. So if there are any, everybody who arrived within the longest wait,
+    finished or not, of the end of the log is left out too. A warning says if that is most of them.
     """
-    times = _log_times(times, states)
-    arrivals = _numbers(arrivals, "arrivals")
-    departures = _numbers(departures, "departures", missing=True)
-    if len(arrivals) != len(departures):
-        raise ValueError(f"There are {len(arrivals)} arrivals but {len(departures)} departures.")
-    wait = departures - arrivals
-    if (wait < 0).any():
-        raise ValueError(f"Customer {np.argmax(wait < 0)} departs before arriving.")
-    if (arrivals > times[-1]).any():
+    given = {"times": times, "arrivals": arrivals, "departures": departures}
+    clock, (logged, came, left) = read_times(given, may_lack=["departures"])
+    _check_log(logged, states)
+    if len(came) != len(left):
+        raise ValueError(f"There are {len(came)} arrivals but {len(left)} departures.")
+    if (left < came).any():
+        raise ValueError(f"Customer {np.argmax(left < came)} departs before arriving.")
+    if (came > logged[-1]).any():
         raise ValueError("Some arrivals come after the log ends: are both on the same clock?")
-    row = np.searchsorted(times, arrivals, side="left") - 1
-    finished = ~np.isnan(wait)
-    keep = finished & (row >= 0)
-    if not finished.all():
-        keep &= arrivals + wait[finished].max(initial=0) <= times[-1]
-    return _rows(states, row[keep]), wait[keep]
+    censored = left == clock.never
+    wait = np.where(censored, logged[-1], left) - came
+    row = np.searchsorted(logged, came, side="left") - 1
+    keep = row >= 0
+    if censored.any() and not return_censored:
+        known = keep.sum()
+        keep &= ~censored & (logged[-1] - came >= wait.max())
+        if 2 * keep.sum() < known:
+            warnings.warn(
+                f"Only {keep.sum()} of {known} customers arrived early enough for the longest wait "
+                f"({clock.lengths(wait).max():g}) to be seen. Keep all with return_censored=True.",
+                stacklevel=2,
+            )
+    result = [_rows(states, row[keep]), clock.lengths(wait[keep])]
+    if return_censored:
+        result.append(censored[keep])
+    if return_rows:
+        result.append(np.flatnonzero(keep))
+    return tuple(result)
 
 
 def reached_within(
     times: ArrayLike,
     states: Any,
     condition: ArrayLike,
-    horizon: float,
+    horizon: Any,
     *,
     at: ArrayLike | None = None,
-) -> tuple[Any, Array]:
+    return_rows: bool = False,
+) -> tuple[Any, ...]:
     """Pair the state at each moment t with whether a condition holds at some time in [t, t + T].
 
     Parameters
     ----------
     times : array-like of shape (n_events,)
-        The times of one run's log, in order. The last is taken as the end of the run.
+        The times of one run's log, in order: numbers or date-times. The last ends the run.
     states : array-like or DataFrame of shape (n_events, d)
         The state from each time until the next.
     condition : array-like of bool, of shape (n_events,)
         Whether the condition holds in each row, such as ``log["queue"] >= 5``.
-    horizon : float
+    horizon : float or timedelta
         T, in the units of `times`.
     at : array-like, optional
         The moments at which to ask. By default, each distinct time of the log.
+    return_rows : bool, default=False
+        Also say which moments were kept.
 
     Returns
     -------
     X : array or DataFrame of shape (n, d)
         The state at each moment, after any events at that very time.
     reached : ndarray of bool, of shape (n,)
+    rows : ndarray of shape (n,)
+        If `return_rows`: the place of each moment in `at`, or else its row of the log.
 
     Notes
     -----
     A moment whose horizon runs past the end of the log is left out, as is one before its start.
     That goes for those already known to be "yes" too: keeping only them would favour "yes".
+
+    Times that differ only by rounding, such as 0.7 + 0.1 and 0.8, count as equal.
     """
-    times = _log_times(times, states)
+    clock, (logged, moments) = read_times({"times": times, "at": [] if at is None else at})
+    _check_log(logged, states)
     holds = np.asarray(condition)
-    if holds.shape != times.shape or not np.isin(holds, (0, 1)).all():
-        raise ValueError(f"condition must be True or False for each of the {len(times)} rows.")
-    if isinstance(horizon, np.timedelta64) or not 0 <= horizon <= times[-1] - times[0]:
+    if holds.shape != logged.shape or not (holds.dtype == bool or set(holds.tolist()) <= {0, 1}):
+        raise ValueError(f"condition must be True or False for each of the {len(logged)} rows.")
+    if at is None:
+        moments = np.unique(logged)
+    ahead = read_duration(horizon, clock, "horizon")
+    if clock.whole:
+        slack, error = 0, 4 * math.ulp(ahead) if isinstance(ahead, float) else 0
+        shortest, longest = math.ceil(ahead - error), math.floor(ahead + error)
+    else:
+        slack, shortest, longest = 4 * np.spacing(abs(moments) + abs(ahead)), ahead, ahead
+    if not (ahead >= 0 and shortest <= (logged[-1] - logged[0]).item() + np.max(slack, initial=0)):
+        length = clock.lengths(logged[-1:] - logged[0])[0]
         raise ValueError(
-            f"horizon must be a number from 0 to the length of the log, {times[-1] - times[0]:g}, "
-            f"not {horizon!r}."
+            f"horizon must be from 0 to the length of the log, {length:g}, not {horizon!r}."
         )
-    moments = np.unique(times) if at is None else _numbers(at, "at")
-    moments = moments[(moments >= times[0]) & (moments + horizon <= times[-1])]
-    row = np.searchsorted(times, moments, side="right") - 1
-    stop = np.searchsorted(times, moments + horizon, side="right")
+    now = moments if at is None else moments + slack
+    keep = (now >= logged[0]) & (logged[-1] - moments + slack >= shortest)
+    row = np.searchsorted(logged, now[keep], side="right") - 1
+    stop = np.searchsorted(logged, (moments + slack)[keep] + longest, side="right")
     so_far = np.concatenate([[0], np.cumsum(holds.astype(bool))])
-    return _rows(states, row), so_far[stop] > so_far[row]
+    result = _rows(states, row), so_far[stop] > so_far[row]
+    return (*result, row if at is None else np.flatnonzero(keep)) if return_rows else result
 
 
-def _numbers(values: ArrayLike, name: str, missing: bool = False) -> Array:
-    array = np.asarray(values)
-    advice = f"{name} must be numbers. Convert dates first: (t - start).dt.total_seconds()."
-    if array.dtype.kind in "mM":
-        raise ValueError(advice)
-    try:
-        array = array.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(advice) from error
-    if array.ndim != 1:
-        raise ValueError(f"{name} must be one column, but has shape {array.shape}.")
-    if np.isinf(array).any() or (not missing and np.isnan(array).any()):
-        raise ValueError(f"{name} contains {'' if missing else 'NaN or '}infinity.")
-    return array
-
-
-def _log_times(times: ArrayLike, states: Any) -> Array:
-    clock = _numbers(times, "times")
-    if len(clock) != len(states) or not len(clock):
-        raise ValueError(f"Need a state per time, but got {len(states)} for {len(clock)} times.")
-    backwards = np.flatnonzero(np.diff(clock) < 0)
+def _check_log(times: Array, states: Any) -> None:
+    if len(times) != len(states) or not len(times):
+        raise ValueError(f"Need a state per time, but got {len(states)} for {len(times)} times.")
+    backwards = np.flatnonzero(times[1:] < times[:-1])
     if len(backwards):
         raise ValueError(
             f"times go backwards at row {backwards[0] + 1}: sort the log by time, and pass one "
             "replication at a time."
         )
-    return clock
 
 
 def _rows(states: Any, rows: Array) -> Any:
     if hasattr(states, "iloc"):  # A fresh index lines up with the outcomes returned beside it.
         return states.iloc[rows].reset_index(drop=True)
+    if nw.dependencies.is_into_dataframe(states):
+        return nw.from_native(states, eager_only=True)[rows, :].to_native()
     return np.asarray(states)[rows]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.parameters import COUNT
 from .trajectory import Trajectory
 
 #: Each step's machine group and mean hours. Every lot visits every group twice.
@@ -27,8 +28,19 @@ _FEATURES = (
 )
 
 
+class _Area:
+    """The lots that queue for each step, and the machines busy or under repair."""
+
+    def __init__(self) -> None:
+        self.queues: list[list[int]] = [[] for _ in _ROUTE]
+        self.busy, self.down = dict.fromkeys(_GROUPS, 0), dict.fromkeys(_BREAKDOWNS, 0)
+
+    def state(self) -> list[int]:
+        return [*map(len, self.queues), *self.busy.values(), *self.down.values()]
+
+
 def simulate_wafer_fab(
-    duration: float, random_state: int | None = None, *, release_rate: float = 0.9
+    duration: float, random_state: int | None = None, *, release_rate: float = 0.9, n_areas: int = 1
 ) -> Trajectory:
     """Run a six-step wafer fab from empty, and return its log. Needs SimPy.
 
@@ -39,7 +51,7 @@ def simulate_wafer_fab(
 
     The state has 11 columns: the queue for each step, the busy machines of each group, and the
     implanters and steppers under repair. It omits how long each job has run, so it is not Markov.
-    The model is synthetic: Laidler et al. do not publish theirs.
+    The model is synthetic.
 
     Parameters
     ----------
@@ -49,6 +61,9 @@ def simulate_wafer_fab(
         The seed. Different seeds give independent replications.
     release_rate : float
         Lots per hour. From about 1.2 the fab cannot keep up, and its queues grow without end.
+    n_areas : int, default=1
+        Lots pass through this many such areas in turn, each with machines and 11 columns of its
+        own. Nine areas give 54 steps and 99 columns.
     """
     try:
         import simpy
@@ -56,56 +71,62 @@ def simulate_wafer_fab(
         raise ImportError("The wafer fab needs SimPy: pip install simpy.") from error
     if not (0 < duration < np.inf and 0 < release_rate < np.inf):
         raise ValueError("duration and release_rate must be positive and finite.")
+    COUNT.check("n_areas", n_areas)
     rng = np.random.default_rng(random_state)
     env = simpy.Environment()
-    queues: list[list[int]] = [[] for _ in _ROUTE]
-    busy, down = dict.fromkeys(_GROUPS, 0), dict.fromkeys(_BREAKDOWNS, 0)
+    areas = [_Area() for _ in range(n_areas)]
     log: dict[float, list[int]] = {}
     arrivals: list[float] = []
     departures: list[float] = []
 
     def record() -> None:
         """Call this after every change. Of several changes at one time, the last stands."""
-        log[env.now] = [*map(len, queues), *busy.values(), *down.values()]
+        log[env.now] = [count for area in areas for count in area.state()]
 
-    def dispatch() -> None:
+    def dispatch(a: int) -> None:
+        queues, busy, down = areas[a].queues, areas[a].busy, areas[a].down
         for step in reversed(range(len(_ROUTE))):
             group = _ROUTE[step][0]
             machines, batch = _GROUPS[group]
             while len(queues[step]) >= batch and busy[group] + down.get(group, 0) < machines:
                 busy[group] += 1
-                env.process(process(step, queues[step][:batch]))
+                env.process(process(a, step, queues[step][:batch]))
                 del queues[step][:batch]
         record()
 
-    def process(step: int, lots: list[int]) -> Generator[Any, Any, None]:
+    def process(a: int, step: int, lots: list[int]) -> Generator[Any, Any, None]:
         group, mean_hours = _ROUTE[step]
         hours = rng.gamma(16, mean_hours / 16)
         yield env.timeout(hours)
-        busy[group] -= 1
-        for lot in lots:
-            if step + 1 < len(_ROUTE):
-                queues[step + 1].append(lot)
-            else:
+        areas[a].busy[group] -= 1
+        if step + 1 < len(_ROUTE):
+            areas[a].queues[step + 1] += lots
+        elif a + 1 < n_areas:
+            areas[a + 1].queues[0] += lots
+            dispatch(a + 1)
+        else:
+            for lot in lots:
                 departures[lot] = env.now
         if group in _BREAKDOWNS and rng.exponential(_BREAKDOWNS[group][0]) < hours:
-            down[group] += 1
-            dispatch()
+            areas[a].down[group] += 1
+            dispatch(a)
             yield env.timeout(rng.exponential(_BREAKDOWNS[group][1]))
-            down[group] -= 1
-        dispatch()
+            areas[a].down[group] -= 1
+        dispatch(a)
 
     def release() -> Generator[Any, Any, None]:
         while True:
             yield env.timeout(rng.exponential(1 / release_rate))
-            queues[0].append(len(arrivals))
+            areas[0].queues[0].append(len(arrivals))
             arrivals.append(env.now)
             departures.append(np.nan)
-            dispatch()
+            dispatch(0)
 
     record()
     env.process(release())
     env.run(until=duration)
     record()
     times, states = np.array(list(log), dtype=np.float64), np.array(list(log.values()))
-    return Trajectory(times, states, _FEATURES, np.array(arrivals), np.array(departures))
+    prefixes = [f"area_{a + 1}_" for a in range(n_areas)] if n_areas > 1 else [""]
+    names = tuple(prefix + name for prefix in prefixes for name in _FEATURES)
+    return Trajectory(times, states, names, np.array(arrivals), np.array(departures))

@@ -1,0 +1,132 @@
+"""Reading columns of times onto one clock, without losing a digit."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from ..core.types import Array
+
+_NUMBERS, _DURATIONS, _DATES, _ZONED = "numbers", "durations", "dates", "dates with a time zone"
+_LARGEST = np.iinfo(np.int64).max
+
+
+@dataclass(frozen=True)
+class Clock:
+    """How times are held: as int64 if all are whole or dates, in nanoseconds; else as float64."""
+
+    whole: bool
+    temporal: bool
+
+    @property
+    def never(self) -> Any:
+        """The value of a missing time, later than any other."""
+        return _LARGEST if self.whole else np.inf
+
+    def lengths(self, ticks: Array) -> Array:
+        """Return differences of times as floats: in seconds, if the times were not numbers."""
+        return ticks / 1e9 if self.temporal else ticks.astype(np.float64)
+
+
+def read_times(columns: dict[str, Any], may_lack: Sequence[str] = ()) -> tuple[Clock, list[Array]]:
+    """Return the clock and the named `columns` on it. Only those in `may_lack` may have gaps."""
+    read = {name: _read_column(values, name) for name, values in columns.items()}
+    kinds = {name: kind for name, (kind, known, _) in read.items() if len(known)}
+    if len(set(kinds.values())) > 1:
+        found = ", ".join(f"{name} holds {kind}" for name, kind in kinds.items())
+        raise ValueError(f"All times must be of one kind, but {found}.")
+    whole = all(_is_whole(known) for _, known, _ in read.values())
+    clock, times = Clock(whole, bool(set(kinds.values()) - {_NUMBERS})), []
+    for name, (_, known, missing) in read.items():
+        if missing.any() and name not in may_lack:
+            raise ValueError(f"{name} is missing (NaN) in row {missing.argmax()}.")
+        times.append(np.full(len(missing), clock.never))
+        times[-1][~missing] = known
+    return clock, times
+
+
+def read_duration(value: Any, clock: Clock, name: str) -> Any:
+    """Return one length of time in the ticks of `clock`."""
+    kind, known, _ = _read_column([value], name)
+    if not len(known) or kind != (_DURATIONS if clock.temporal else _NUMBERS):
+        wanted = "a timedelta, as the times are dates" if clock.temporal else "a number"
+        raise ValueError(f"{name} must be {wanted}, not {value!r}.")
+    return known[0].item()
+
+
+def _is_whole(known: Array) -> bool:
+    return known.dtype.kind == "i" or bool(((known % 1 == 0) & (abs(known) < 2**62)).all())
+
+
+def _read_column(values: Any, name: str) -> tuple[str, Array, Array]:
+    """Return the kind of time, the times that are there, and which rows have none."""
+    if nw.dependencies.is_into_series(values):
+        series = nw.from_native(values, series_only=True)
+        missing, known = series.is_null().to_numpy().copy(), series.drop_nulls()
+        zoned = getattr(known.dtype, "time_zone", None) is not None
+        if zoned:
+            known = known.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        kind, times, gaps = _read_column(known.to_numpy(), name)
+        missing[~missing] = gaps
+        return _ZONED if zoned else kind, times, missing
+    if np.ma.is_masked(values):
+        values = values.tolist()
+    # As objects, whole numbers keep their digits beside a NaN.
+    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be one column, but has shape {array.shape}.")
+    if array.dtype != object:
+        missing = array != array
+        return *_ticks(array[~missing], name), missing
+    missing = np.array([value is None or str(value != value) != "False" for value in array], bool)
+    present = array[~missing].tolist()
+    zoned_rows = {getattr(value, "tzinfo", None) is not None for value in present}
+    if len(zoned_rows) > 1:
+        raise ValueError(f"{name} mixes dates with a time zone and times without one.")
+    kind, times = _ticks(np.array([_to_numpy(value) for value in present]), name)
+    return _ZONED if True in zoned_rows else kind, times, missing
+
+
+def _to_numpy(value: Any) -> Any:
+    if hasattr(value, "to_numpy"):  # pandas's own scalars hold nanoseconds.
+        return value.to_numpy()
+    if isinstance(value, datetime) and value.tzinfo is not None:
+        value = value.astimezone(UTC).replace(tzinfo=None)
+    if isinstance(value, date):
+        return np.datetime64(value)
+    if isinstance(value, timedelta):
+        return np.timedelta64(value)
+    return value
+
+
+def _ticks(known: Array, name: str) -> tuple[str, Array]:
+    """Return times with no gaps as int64 or float64, and their kind."""
+    if known.dtype.kind in "Mm":
+        fine = known.astype(f"{known.dtype.kind}8[ns]")
+        if (fine.astype(known.dtype) != known).any():
+            raise ValueError(f"{name} must lie in the years 1678 to 2261: leave 'never' empty.")
+        return _DATES if known.dtype.kind == "M" else _DURATIONS, fine.astype(np.int64)
+    if known.dtype.kind in "iu" and known.max(initial=0) < _LARGEST:
+        return _NUMBERS, known.astype(np.int64)
+    if known.dtype.kind == "f" and known.dtype.itemsize < 8:
+        known = known.astype(str)  # So that a float32 0.7 is 0.7.
+    try:
+        times = known.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} must be numbers or dates ({error}). Convert text with pandas.to_datetime, "
+            "or give read_csv its parse_dates, decimal or na_values."
+        ) from None
+    if not np.isfinite(times).all():
+        raise ValueError(f"{name} contains NaN or infinity. Leave a time that is not known empty.")
+    if (abs(times) > 2**53).any():
+        warnings.warn(
+            f"{name} holds floats too large for their last digits to be exact. Read the column as "
+            "integers (dtype 'Int64' allows gaps) or as dates.",
+            stacklevel=2,
+        )
+    return _NUMBERS, times

@@ -1,0 +1,193 @@
+"""From a record per customer to the state that each customer found."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from ..core.inputs import read_table
+from ..core.parameters import require_memory
+from ..core.types import Array
+from ._clock import Clock, read_times
+
+_MAX_CLASSES = 500
+
+
+def states_on_arrival(
+    records: Any,
+    arrival: str = "arrival",
+    start: str = "start",
+    end: str = "end",
+    *,
+    by: str | None = None,
+    size: str | Sequence[str] = (),
+) -> Any:
+    """Return what each arrival could know of the queue, from a record per customer or visit.
+
+    Only events *strictly before* an arrival count. So customers who come together do not see one
+    another, and one who leaves at that very moment is still there.
+
+    Parameters
+    ----------
+    records : pandas or Polars DataFrame
+        One run or one continuous log, in any order. Include the customers whose wait you will not
+        forecast, since they hold up the others.
+    arrival, start, end : str
+        The columns that say when each joined the queue, entered service and left: all numbers,
+        or all date-times. With no `start`, a customer gave up at `end`, or is still waiting if
+        that is missing too. With a `start` and no `end`, they are still in service.
+    by : str, optional
+        A column of classes or stations, with at most 500 values. Make it categorical to get the
+        same columns from logs that lack some of them.
+    size : str or list of str, optional
+        Columns to add up over the customers present, such as the processors that a job asks for.
+        They must be known on arrival: a job's true run time would give the future away.
+
+    Returns
+    -------
+    DataFrame
+        Of the same library, order and index as `records`, so that your own columns join.
+
+        ``waiting``, ``in_service``
+            How many customers are.
+        ``waiting_<size>``, ``in_service_<size>``
+            The sum of each `size` over them.
+        ``last_wait``
+            The wait of the last to enter service (the shortest, if they tie); 0 before the first.
+        ``head_of_line``
+            How long the oldest of those waiting has waited; 0 if nobody is.
+
+        With `by`, each of these comes again as ``own_<column>``, among the arrival's own class,
+        and the counts and sums come for every class, as ``<column>_<class>``.
+        Durations are in the units of the times, or in seconds for date-times.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> calls = {"arrival": [0, 1, 3, 6], "start": [0, 5, None, 9], "end": [5, 9, 7, 11]}
+    >>> states_on_arrival(pd.DataFrame(calls))
+       waiting  in_service  last_wait  head_of_line
+    0        0           0        0.0           0.0
+    1        0           1        0.0           0.0
+    2        1           1        0.0           2.0
+    3        1           1        4.0           3.0
+    """
+    if not nw.dependencies.is_into_dataframe(records):
+        raise TypeError("records must be a DataFrame. Make one with pandas.DataFrame(records).")
+    frame = nw.from_native(records, eager_only=True)
+    sizes = [size] if isinstance(size, str) else list(size)
+    for name in arrival, start, end, *sizes, *([] if by is None else [by]):
+        if name not in frame.columns:
+            raise ValueError(
+                f"records has no column {name!r}, only {frame.columns}. Name yours with arrival=, "
+                "start= and end=. If these are not the file's columns, set read_csv's sep or "
+                "skiprows."
+            )
+    clock, times = _read_visits(frame, arrival, start, end)
+    weights = {"": np.ones(len(frame), np.int64)}
+    weights |= {f"_{name}": _read_size(frame, name) for name in sizes}
+    now = times[0]
+    everyone = _present(now, times, weights) | _delays(now, times, clock)
+    columns = list(everyone.items())
+    if by is not None:
+        classes = _read_classes(frame.get_column(by))
+        cells = 2.0 * len(frame) * len(weights) * len(classes)
+        require_memory(3 * cells, f"The state by {by!r}", "Merge some classes, or cut the log")
+        own = {name: np.zeros_like(values) for name, values in everyone.items()}
+        columns += [(f"own_{name}", values) for name, values in own.items()]
+        for label, rows in classes:
+            theirs = times[:, rows]
+            present = _present(now, theirs, {name: w[rows] for name, w in weights.items()})
+            for name, values in present.items():
+                own[name][rows] = values[rows]
+                columns.append((f"{name}_{label}", values))
+            for name, values in _delays(now[rows], theirs, clock).items():
+                own[name][rows] = values
+    if len(dict(columns)) < len(columns):
+        raise ValueError("Two columns would get one name: rename the class or the size.")
+    states = nw.from_dict(dict(columns), backend=frame.implementation).to_native()
+    if nw.dependencies.is_pandas_like_dataframe(records):
+        states.index = records.index
+    return states
+
+
+def _read_visits(frame: nw.DataFrame, arrival: str, start: str, end: str) -> tuple[Clock, Array]:
+    """Return the clock, and the three times as the rows of one array."""
+    names = [f"arrival={arrival!r}", f"start={start!r}", f"end={end!r}"]
+    given = [frame.get_column(name).to_native() for name in (arrival, start, end)]
+    clock, columns = read_times(dict(zip(names, given)), may_lack=names[1:])
+    times = np.array(columns)
+    for early, late in (0, 1), (1, 2), (0, 2):
+        wrong = (times[late] < times[early]) & (times[early] != clock.never)
+        if wrong.any():
+            raise ValueError(
+                f"{names[late]} is before {names[early]} in {wrong.sum()} of the records, "
+                f"first in row {wrong.argmax()}. Leave a time empty if it never came. Did the "
+                "clock wrap at midnight, or change for summer time?"
+            )
+    return clock, times
+
+
+def _read_size(frame: nw.DataFrame, name: str) -> Array:
+    if not len(frame):
+        return np.zeros(0)
+    values = read_table(frame.select(nw.col(name)).to_native())[:, 0].astype(np.float64)
+    wrong = ~np.isfinite(values) | (values < 0)
+    if wrong.any():
+        raise ValueError(f"Column {name!r} is missing or negative in row {wrong.argmax()}.")
+    return values
+
+
+def _read_classes(column: nw.Series) -> list[tuple[Any, Array]]:
+    """Return each class, with its rows."""
+    missing = column.is_null().to_numpy()
+    if missing.any():
+        raise ValueError(f"Column {column.name!r} is missing in row {missing.argmax()}.")
+    labels, native = column.to_list(), column.to_native()
+    declared = getattr(native.dtype, "categories", ())
+    classes = {*labels, *(declared.to_list() if hasattr(declared, "to_list") else ())}
+    if len(classes) > _MAX_CLASSES:
+        raise ValueError(
+            f"Column {column.name!r} has {len(classes):,} values, and by= takes at most "
+            f"{_MAX_CLASSES} classes or stations."
+        )
+    rows: dict[Any, list[int]] = {label: [] for label in sorted(classes, key=str)}
+    for row, label in enumerate(labels):
+        rows[label].append(row)
+    return [(_plain(label), np.array(found, np.intp)) for label, found in rows.items()]
+
+
+def _plain(label: Any) -> Any:
+    return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+def _present(now: Array, times: Array, weights: dict[str, Array]) -> dict[str, Array]:
+    """Sum each weight over those waiting, and over those in service, just before `now`."""
+    arrival, start, end = times
+    stages = {"waiting": (arrival, np.minimum(start, end)), "in_service": (start, end)}
+    sums = {}
+    for stage, (enter, leave) in stages.items():
+        stays = enter < leave
+        events = np.concatenate([enter[stays], leave[stays]])
+        order = np.argsort(events, kind="stable")
+        past = np.searchsorted(events[order], now)
+        for suffix, weight in weights.items():
+            steps = np.concatenate([weight[stays], -weight[stays]])[order]
+            sums[stage + suffix] = np.concatenate([[0], np.cumsum(steps)])[past]
+            sums[stage + suffix][sums[stage] == 0] = 0  # An empty queue keeps no rounding error.
+    return sums
+
+
+def _delays(now: Array, times: Array, clock: Clock) -> dict[str, Array]:
+    """Return the two standard predictors of delay (Ibrahim and Whitt 2009), just before `now`."""
+    arrival, start, end = times
+    served = np.flatnonzero(start != clock.never)
+    served = served[np.lexsort((arrival[served], start[served]))]
+    waits = np.concatenate([[0], start[served] - arrival[served]])
+    last_wait = waits[np.searchsorted(start[served], now)]
+    order = np.argsort(arrival)
+    all_gone = np.maximum.accumulate(np.minimum(start, end)[order])
+    oldest = np.append(arrival[order], clock.never)[np.searchsorted(all_gone, now)]
+    age = now - np.minimum(oldest, now)
+    return {"last_wait": clock.lengths(last_wait), "head_of_line": clock.lengths(age)}
