@@ -51,3 +51,23 @@ def test_targets_of_a_censored_row_are_conditional_chances():
 def test_unclear_censoring_is_refused(flags):
     with pytest.raises(ValueError, match="censored"):
         forecast.read_censored(flags, 2)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_credibility_recovers_the_strength_of_a_beta_prior(grouped):
+    rng = np.random.default_rng(0)
+    chances, states = rng.beta(6, 14, 2000), np.arange(2000).repeat(5 if grouped else 1)
+    visits = np.full(len(states), 4 if grouped else 20)
+    observed = (rng.binomial(visits, chances[states]) / visits)[:, None]
+    kappa = forecast.credibility(observed, 0 * observed + 0.3, visits, states if grouped else None)
+    assert kappa == pytest.approx(20, rel=0.2)
+
+
+def test_a_few_repeats_that_agree_are_weak_evidence():
+    observed, predicted = np.eye(2)[np.arange(100) % 2], np.full((100, 2), 0.5)
+    kappa = [
+        forecast.credibility(observed, predicted, np.where(np.arange(100) < k, 2.0, 1.0))
+        for k in (1, 4, 100)
+    ]
+    assert kappa[0] == np.inf and kappa[1] > 4 and 0 < kappa[2] < 0.2
+    assert forecast.credibility(observed, predicted, np.full(100, 50.0), np.arange(100)) == np.inf

@@ -12,7 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..kernels.outcomes import summarise_rows
+from .inputs import read_target
 from .types import Array
+
+#: `credibility` adds this many repeated states, whose errors are all put down to chance.
+_UNSEEN_STATES = 10
 
 
 def effective_size(P: Array, visits: Array) -> Array:
@@ -34,6 +38,48 @@ def shrink(P: Array, visits: Array, prior: float = 1.0) -> Array:
         P *= kept
         P += (1 - kept) * (visits / visits.sum())
     return P
+
+
+def credibility(
+    observed: Array, predicted: Array, visits: Array, states: Array | None = None
+) -> float:
+    """Return how many of a state's own visits the estimate from other states is worth.
+
+    This is :eq:`eq-snca-kappa`, Bühlmann's ratio: the variance of an outcome within a state, over
+    the squared error of that estimate. Few repeats give a large answer, or infinity. The estimate
+    of a seen state is then ``(visits * observed + kappa * predicted) / (visits + kappa)``.
+
+    Parameters
+    ----------
+    observed, predicted : ndarray of shape (m, C)
+        The frequency of each event in each state, and its estimate from the others.
+    visits : ndarray of shape (m,)
+    states : ndarray of shape (m,), optional
+        If rows come in groups, give a row per state and group, and here the state's number.
+        Only visits from different groups then count as repeats.
+    """
+    bias = ((observed - predicted) ** 2).sum(axis=1)
+    brier = bias + (observed * (1 - observed)).sum(axis=1)
+    # Sum over the independent parts of each state's residual: its visits, or its groups.
+    if states is None:
+        n, whole = visits, visits**2 * bias
+        pairs, squares, fourths = n * (n - 1), n * brier, n * brier**2
+    else:
+        residuals = visits[:, None] * (observed - predicted)
+        whole = np.sum([np.bincount(states, column) ** 2 for column in residuals.T], axis=0)
+        n, square = np.bincount(states, visits), visits**2 * bias
+        pairs = n**2 - np.bincount(states, visits**2)
+        squares, fourths = np.bincount(states, square), np.bincount(states, square**2)
+    repeated = pairs > 1e-12 * n**2
+    if not repeated.any():
+        return np.inf
+    n, whole, pairs, squares, fourths = np.array([n, whole, pairs, squares, fourths])[:, repeated]
+    repeats, error = pairs / n, (whole - squares) / pairs
+    variance = max(repeats @ (whole / n - n * error), 0.0)
+    variance += _UNSEEN_STATES * brier.mean() * (repeats @ repeats) / repeats.sum()
+    doubt = np.sqrt(2 * np.sum(np.maximum(squares**2 - fourths, 0) / n**2))
+    evidence = repeats @ error - doubt
+    return float(variance / evidence) if evidence > 1e-9 * variance else np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +166,14 @@ def threshold_targets(
         beyond = 1 - everyone.cdf(P, thresholds)
         targets[censored] *= 1 - np.minimum(beyond / np.maximum(beyond_own, 1e-300), 1)
     return targets
+
+
+def read_outcomes(y: Any, n: int | None = None) -> Array:
+    """Return a user's numeric outcomes as floats."""
+    values = read_target(y, n)
+    if values.dtype.kind not in "biuf":
+        raise ValueError("y must hold numbers. Convert durations with .dt.total_seconds().")
+    return values.astype(np.float64)
 
 
 def read_censored(censored: Any, n: int) -> Array:

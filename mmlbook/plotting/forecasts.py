@@ -1,0 +1,62 @@
+"""Whether forecast chances can be taken at face value."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from ..core.forecast import overall, read_censored, read_outcomes, read_thresholds
+from ..core.parameters import COUNT
+from ._style import get_axes, label_axes, legend, line_style, point_style
+
+
+def plot_calibration(
+    model: Any,
+    X: Any,
+    y: ArrayLike,
+    thresholds: ArrayLike,
+    *,
+    censored: ArrayLike | None = None,
+    n_bins: int = 10,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw how often the outcome exceeded each threshold, against the chance forecast for that.
+
+    Rows are binned by their forecast. A calibrated model lies on the diagonal.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted regressor with ``predict_cdf``.
+    X, y : array-like
+        Held-out observations.
+    thresholds : float or list of float
+        A line is drawn for each.
+    censored : array-like of bool, optional
+        True where the outcome is only known to exceed `y`. Each bin's frequency is then its
+        Kaplan-Meier estimate, and a bin that nobody was followed through is left out.
+    n_bins : int, default=10
+        Bins of about equal size. Equal forecasts share one.
+    ax : Axes, optional
+    """
+    COUNT.check("n_bins", n_bins)
+    limits = np.atleast_1d(read_thresholds(thresholds))
+    chances = 1 - model.predict_cdf(X, limits)
+    values = read_outcomes(y, len(chances))
+    flags = read_censored(censored, len(values))
+    ax, lines = get_axes(ax), []
+    for i, (limit, chance) in enumerate(zip(limits, chances.T)):
+        bins = np.searchsorted(np.quantile(chance, np.arange(1, n_bins) / n_bins), chance)
+        said, happened = [], []
+        for rows in (bins == b for b in np.unique(bins)):
+            outcomes = overall(values[rows], flags[rows])
+            if outcomes.censored[-1] and outcomes.values[-1] <= limit:
+                continue
+            said.append(chance[rows].mean())
+            happened.append(1 - outcomes.cdf(np.ones((1, 1)), limit)[0])
+        lines += ax.plot(said, happened, markersize=4, **(line_style(i) | point_style(i)))
+    ax.plot([0, 1], [0, 1], ":", color="0.6", linewidth=1)
+    legend(ax, lines, [f"over {limit:g}" for limit in limits], loc="upper left")
+    label_axes(ax, "forecast chance", "observed frequency")
+    return ax
