@@ -110,6 +110,10 @@ def test_threads_order_and_progress(describe, capsys):
         ([np.zeros((0, 5), np.uint8)], "not empty"),
         (IMAGES[0], "one colour image"),
         (IMAGES[0][..., 0], "sequence"),
+        ([Image.fromarray(np.full((4, 4), 40000, np.uint16))], "Image 0 holds uint16"),
+        ([Image.new("I;16B", (4, 4), 300)], "0 to 255"),
+        ([Image.new("I", (4, 4), -1)], "0 to 255"),
+        ([Image.new("F", (4, 4), 0.5)], "Image 0 holds float32"),
         (["photo.png"], "pixel arrays"),
     ],
 )

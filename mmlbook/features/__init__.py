@@ -2,5 +2,6 @@
 
 from mmlbook.features._gog import GOG_COLUMNS, GOGNormalizer, gog
 from mmlbook.features._lbp import lbp
+from mmlbook.features._network import network
 
-__all__ = ["GOG_COLUMNS", "GOGNormalizer", "gog", "lbp"]
+__all__ = ["GOG_COLUMNS", "GOGNormalizer", "gog", "lbp", "network"]

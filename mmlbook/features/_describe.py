@@ -1,4 +1,4 @@
-"""Run a descriptor over many images: checking, resizing, threads, progress and the disk cache."""
+"""Run a descriptor over many images: checking, resizing, progress and the disk cache."""
 
 import hashlib
 import os
@@ -12,52 +12,68 @@ import pooch
 from PIL import Image
 from tqdm.auto import tqdm
 
-from mmlbook.kernels.blocks import map_blocks, threads
+from mmlbook.kernels.blocks import map_blocks
 
 Cache = bool | str | os.PathLike[str]
+Descriptor = Callable[[list[np.ndarray]], Iterable[np.ndarray]]
 
 
 def describe(
-    function: Callable[[np.ndarray], np.ndarray],
+    function: Descriptor,
     images: Iterable[Any],
     *,
     name: str,
     mode: str,
     shape: tuple[int, int],
-    width: int,
+    width: int = 0,
     cache: Cache,
-    n_jobs: int | None,
     verbose: bool,
 ) -> np.ndarray:
-    """Return a float32 row of `width` numbers per image, seen in Pillow's `mode` at `shape`.
+    """Return a float32 row per image, seen in Pillow's `mode` at `shape`.
 
-    `name` holds every setting of `function`, and a revision to raise when its values change.
+    `function` turns a few images into their rows, on the threads that the caller has opened.
+    `name` holds its every setting, and a revision to raise when its values change. `width` is
+    the number of columns to return for no images.
     """
     if isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] in (3, 4):
         raise ValueError("images looks like one colour image. Give a sequence: [image].")
     checked = [_checked(image, number) for number, image in enumerate(images)]
-    out = np.empty((len(checked), width), dtype=np.float32)
     folder = None
     if cache:
         folder = Path(pooch.os_cache("mmlbook") / "descriptors" if cache is True else cache)
         folder = folder.expanduser() / name
         folder.mkdir(parents=True, exist_ok=True)
 
-    def fill(start: int, stop: int) -> int:
-        for i in range(start, stop):
-            image = Image.fromarray(checked[i]).convert(mode)
-            pixels = np.asarray(image.resize(shape[::-1], Image.Resampling.BILINEAR))
-            out[i] = _cached(function, pixels, folder) if folder else function(pixels)
-        return stop - start
+    def block(start: int, stop: int) -> tuple[slice, list[np.ndarray]]:
+        batch = [_resized(pixels, mode, shape) for pixels in checked[start:stop]]
+        rows = _cached(function, batch, folder) if folder else list(function(batch))
+        return slice(start, stop), rows
 
-    with threads(n_jobs), tqdm(total=len(out), unit="image", disable=not verbose) as bar:
-        for done in map_blocks(fill, len(out), 8):
-            bar.update(done)
+    out = np.empty((0, width), dtype=np.float32)
+    with tqdm(total=len(checked), unit="image", disable=not verbose) as bar:
+        for span, rows in map_blocks(block, len(checked), 8):
+            if span.start == 0:
+                out = np.empty((len(checked), len(rows[0])), dtype=np.float32)
+            out[span] = rows
+            bar.update(len(rows))
     return out
 
 
+def read_sides(sides: Any, name: str, multiple: int = 1) -> tuple[int, int]:
+    """Return a (height, width) of positive integers that are multiples of `multiple`."""
+    values = tuple(np.atleast_1d(sides))
+    valid = [isinstance(side, np.integer) and side > 0 and side % multiple == 0 for side in values]
+    if valid != [True, True]:
+        kind = "integers" if multiple == 1 else f"multiples of {multiple}"
+        raise ValueError(f"{name} must be two positive {kind}, not {sides!r}.")
+    return int(values[0]), int(values[1])
+
+
 def _checked(image: Any, number: int) -> np.ndarray:
-    pixels = np.asarray(image.convert("RGB") if isinstance(image, Image.Image) else image)
+    # Pillow's conversion would clip the modes of more than 8 bits, so they are judged as arrays.
+    if isinstance(image, Image.Image) and not image.mode.startswith(("I", "F")):
+        image = image.convert("RGB")
+    pixels = np.asarray(image)
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[:, :, 0]
     if pixels.ndim < 2 or pixels.shape[2:] not in [(), (2,), (3,), (4,)] or not pixels.size:
@@ -75,16 +91,24 @@ def _checked(image: Any, number: int) -> np.ndarray:
     return pixels.astype(np.uint8, copy=False)
 
 
-def _cached(
-    function: Callable[[np.ndarray], np.ndarray], pixels: np.ndarray, folder: Path
-) -> np.ndarray:
+def _resized(pixels: np.ndarray, mode: str, shape: tuple[int, int]) -> np.ndarray:
+    image = Image.fromarray(pixels).convert(mode)
+    return np.asarray(image.resize(shape[::-1], Image.Resampling.BILINEAR))
+
+
+def _cached(function: Descriptor, batch: list[np.ndarray], folder: Path) -> list[np.ndarray]:
     """One file per image, named by its pixels, so that an interrupted run keeps its work."""
-    path = folder / f"{hashlib.sha256(pixels.tobytes()).hexdigest()}.npy"
-    try:
-        return np.load(path)
-    except (OSError, ValueError, EOFError):  # Absent or damaged: compute it afresh.
-        row = function(pixels).astype(np.float32)
-    partial = folder / f"{uuid.uuid4().hex}.partial.npy"
-    np.save(partial, row)
-    partial.replace(path)
-    return row
+    paths = [folder / f"{hashlib.sha256(pixels.tobytes()).hexdigest()}.npy" for pixels in batch]
+    rows, missing = {}, {}
+    for path, pixels in zip(paths, batch, strict=True):
+        try:
+            rows[path] = np.load(path)
+        except (OSError, ValueError, EOFError):  # Absent or damaged: compute it afresh.
+            missing[path] = pixels
+    if missing:
+        for path, row in zip(missing, function(list(missing.values())), strict=True):
+            rows[path] = row.astype(np.float32)
+            partial = folder / f"{uuid.uuid4().hex}.partial.npy"
+            np.save(partial, rows[path])
+            partial.replace(path)
+    return [rows[path] for path in paths]

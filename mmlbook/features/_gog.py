@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cache as remember
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mmlbook.features._describe import Cache, describe
+from mmlbook.kernels.blocks import threads
 from mmlbook.kernels.gaussians import flatten_gaussians, patch_gaussians
 
 #: The columns of `gog` that each colour space fills.
@@ -60,17 +62,17 @@ def gog(
     Time is linear in the images, and a row takes 110 kB. The values are not those of the
     authors' feature files: the resizing, the borders and the colour scaling are our own.
     """
-    return describe(
-        _describe_one,
-        images,
-        name="gog-1",
-        mode="RGB",
-        shape=(_HEIGHT, _WIDTH),
-        width=_FEATURES,
-        cache=cache,
-        n_jobs=n_jobs,
-        verbose=verbose,
-    )
+    with threads(n_jobs):
+        return describe(
+            partial(map, _describe_one),
+            images,
+            name="gog-1",
+            mode="RGB",
+            shape=(_HEIGHT, _WIDTH),
+            width=_FEATURES,
+            cache=cache,
+            verbose=verbose,
+        )
 
 
 class GOGNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):

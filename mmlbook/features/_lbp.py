@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from functools import cache as remember
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mmlbook.features._describe import Cache, describe
+from mmlbook.features._describe import Cache, describe, read_sides
+from mmlbook.kernels.blocks import threads
 
 _CELL, _BINS = 10, 59
 
@@ -40,23 +42,18 @@ def lbp(
     ndarray of shape (n_images, 59 * height * width / 100), float32
         7,434 columns by default.
     """
-    sides = tuple(np.atleast_1d(shape))
-    if len(sides) != 2 or not all(
-        isinstance(s, np.integer) and s > 0 and s % 10 == 0 for s in sides
-    ):
-        raise ValueError(f"shape must be two positive multiples of 10, not {shape!r}.")
-    height, width = map(int, sides)
-    return describe(
-        _describe_one,
-        images,
-        name=f"lbp-1-{height}x{width}",
-        mode="L",
-        shape=(height, width),
-        width=_BINS * height * width // _CELL**2,
-        cache=cache,
-        n_jobs=n_jobs,
-        verbose=verbose,
-    )
+    height, width = read_sides(shape, "shape", _CELL)
+    with threads(n_jobs):
+        return describe(
+            partial(map, _describe_one),
+            images,
+            name=f"lbp-1-{height}x{width}",
+            mode="L",
+            shape=(height, width),
+            width=_BINS * height * width // _CELL**2,
+            cache=cache,
+            verbose=verbose,
+        )
 
 
 def _describe_one(grey: np.ndarray) -> np.ndarray:
