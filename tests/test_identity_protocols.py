@@ -90,6 +90,57 @@ def test_splits_are_disjoint_and_single_shot(seed):
     assert set(people[probes]) == set(people[gallery]) - set(range(6))
 
 
+@given(st.integers(0, 999), st.sampled_from([1, 3, 6]))
+def test_splits_for_any_number_of_cameras(seed, n_cameras):
+    people = np.r_[PEOPLE, 60:70]  # The last ten are seen once.
+    cameras = np.random.default_rng(seed).integers(n_cameras, size=250)
+    ((train, probes, gallery),) = reidentification_splits(people, cameras, 1, random_state=seed)
+    assert sorted(people[gallery]) == sorted(set(people) - set(people[train]))
+    view = cameras if n_cameras > 1 else np.arange(250)
+    matchable = [p for p in people[gallery] if len(set(view[people == p])) > 1]
+    assert people[probes].tolist() == matchable
+    assert (view[probes] != view[gallery[np.isin(people[gallery], matchable)]]).all()
+
+
+@pytest.mark.parametrize("cameras", [None, ["door"] * 240, np.arange(240) % 3])
+def test_a_metric_is_learned_with_any_number_of_cameras(cameras):
+    learned, plain = (
+        evaluate_reidentification(learner, X, PEOPLE, cameras, splits=2).cmc[:, 0].mean()
+        for learner in (mmlbook.XQDA(), None)
+    )
+    assert learned > 0.7 > 0.3 > plain
+
+
+@pytest.mark.parametrize(
+    ("cameras", "split", "rank1", "precision"),
+    [
+        ("aabbab", ([4, 5], [0], [1, 2, 3]), 0, 1 / 2),  # The probe's own camera is junk.
+        ("aabbab", ([4, 5], [0], [0, 1, 2, 3]), 0, 1 / 2),
+        ("aaabab", ([4, 5], [0], [1, 2, 3]), 0, 1 / 2),  # A stranger in that camera is not.
+        ("aabbab", ([4, 5], [0], [1, 2, 3], [[False, True, False]]), 1, 1),
+        (None, ([4, 5], [0], [0, 2, 3]), 0, 1 / 2),  # Nor does a probe match itself.
+        (None, (np.arange(6) > 3, [0], np.arange(6) < 4), 1, 5 / 6),
+    ],
+)
+def test_junk_counts_neither_way(cameras, split, rank1, precision):
+    places, people = np.c_[[0, 0.1, 1, 2, 5, 6]], list("ppspxy")
+    cameras = cameras and list(cameras)
+    result = evaluate_reidentification(None, places, people, cameras, splits=[split])
+    assert result.cmc[0, 0] == rank1
+    assert result.mean_average_precision[0] == pytest.approx(precision)
+
+
+@given(st.integers(0, 999))
+def test_junk_is_the_same_as_a_smaller_gallery_for_each_probe(seed):
+    rng = np.random.default_rng(seed)
+    gallery, D, junk = np.arange(12) % 3, rng.random((3, 12)), rng.random((3, 12)) < 0.4
+    junk[:, :3] = False
+    each = [ranking_scores([D[p, ~junk[p]]], [p], gallery[~junk[p]]) for p in range(3)]
+    cmc, precision = ranking_scores(D, range(3), gallery, junk=junk)
+    np.testing.assert_allclose(cmc, np.mean([scores[0] for scores in each], axis=0))
+    assert precision == pytest.approx(np.mean([scores[1] for scores in each]))
+
+
 def test_reidentification_fits_on_training_people_only(seen):
     splits = reidentification_splits(PEOPLE, CAMERAS, 1)
     evaluate_reidentification(make_pipeline(Spy(), Spy()), ROWS, PEOPLE, CAMERAS, splits=splits)
@@ -188,8 +239,14 @@ def test_xqda_needs_no_matrix_over_the_features():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: reidentification_splits(PEOPLE, np.arange(240) % 3), "Two cameras"),
-        (lambda: reidentification_splits(PEOPLE, PEOPLE % 2), "0 people are seen by both"),
+        (lambda: reidentification_splits(np.arange(240)), "0 people have two images"),
+        (lambda: ranking_scores([[1.0, 2.0]], [1], [1, 2], junk=[5, 7]), "junk must hold booleans"),
+        (lambda: ranking_scores([[1.0, 2.0]], [1], [1, 2], junk=[True]), r"shape \(2,\)"),
+        (
+            lambda: evaluate_reidentification(None, X, PEOPLE, CAMERAS, splits=[([9], [0], [2])]),
+            "Every match is junk",
+        ),
+        (lambda: reidentification_splits(PEOPLE, PEOPLE % 2), "0 people are seen by two"),
         (lambda: evaluate_reidentification(None, X[1:], PEOPLE, CAMERAS), "239 and 240"),
         (lambda: evaluate_reidentification(None, X * np.nan, PEOPLE, CAMERAS), "NaN"),
         (lambda: evaluate_reidentification(LogisticRegression(), X, PEOPLE, CAMERAS), "distance"),

@@ -11,7 +11,7 @@ from sklearn.utils import _safe_indexing
 from mmlbook.core.inputs import read_target
 
 
-def take(X: Any, rows: np.ndarray) -> Any:
+def take(X: Any, rows: Any) -> Any:
     """Return these rows of an array, a list or a DataFrame."""
     return _safe_indexing(X, rows)
 

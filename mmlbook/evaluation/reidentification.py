@@ -1,6 +1,6 @@
-"""Single-shot re-identification: find each person of one camera among those of another."""
+"""Re-identification: find the person in a probe image among a gallery of strangers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -36,7 +36,7 @@ class ReidentificationResult:
 
 def reidentification_splits(
     people: ArrayLike,
-    cameras: ArrayLike,
+    cameras: ArrayLike | None = None,
     n_splits: int = 10,
     *,
     test_size: float = 0.5,
@@ -45,53 +45,82 @@ def reidentification_splits(
     """Return the rows ``(train, probes, gallery)`` of each split into disjoint sets of people.
 
     Training takes every image of its people. Each test person gives one random image to the
-    probes, from the camera that sorts first, and one to the gallery, from the other.
-    A test person seen only by the gallery's camera stays there as a distractor; one seen only by
-    the probes' camera has no match to find, and is left out.
+    probes and one to the gallery, which is the single-shot protocol.
+
+    - With two cameras, the probes are from the one that sorts first and the gallery from the other.
+    - With more, a probe is from any camera, and its match from another.
+    - With one or none, they are any two images of the person.
+
+    A test person with no such two images stays in the gallery as a distractor, unless there are
+    two cameras and only the probes' camera saw them.
 
     Parameters
     ----------
-    people, cameras : array-like of shape (n,)
-        Labels of any type; there are two cameras.
+    people : array-like of shape (n,)
+        Labels of any type.
+    cameras : array-like of shape (n,), optional
+        Labels of any type.
     n_splits : int, default=10
     test_size : float, default=0.5
-        The share of people tested, among those seen by both cameras and among the others.
+        The share of people tested, among those who can be matched and among the others.
     random_state : int, RandomState or None, default=0
     """
     COUNT.check("n_splits", n_splits)
     FRACTION.check("test_size", test_size)
     person = numbered(people, None, "people")
-    names, camera = np.unique(read_target(cameras, len(person), "cameras"), return_inverse=True)
-    if len(names) != 2:
-        raise ValueError(f"Two cameras are needed, not {len(names)}: select the rows of two.")
-    both = np.intersect1d(person[camera == 0], person[camera == 1])
-    groups = [both, np.setdiff1d(person, both)]
-    if not 2 <= round(test_size * len(both)) <= len(both) - 2:
+    camera = _read_cameras(cameras, len(person))
+    view = np.arange(len(person)) if camera is None else camera
+    n_views = np.bincount(np.unique([person, view], axis=1)[0])
+    groups = [np.flatnonzero(n_views > 1), np.flatnonzero(n_views == 1)]
+    if not 2 <= round(test_size * len(groups[0])) <= len(groups[0]) - 2:
+        seen = "have two images" if camera is None else "are seen by two cameras"
         raise ValueError(
-            f"{len(both)} people are seen by both cameras. With test_size={test_size}, that "
-            "leaves fewer than two to train on or to test."
+            f"{len(groups[0])} people {seen}. With test_size={test_size}, that leaves fewer than "
+            "two to train on or to test."
         )
     rng = check_random_state(random_state)
+
+    def one_each(eligible: np.ndarray) -> np.ndarray:
+        rows = rng.permutation(np.flatnonzero(eligible))
+        return rows[np.unique(person[rows], return_index=True)[1]]
+
     splits = []
     for _ in range(n_splits):
         chosen = [rng.permutation(group)[: round(test_size * len(group))] for group in groups]
-        tested = np.isin(person, np.concatenate(chosen))
-        shots = []
-        for eligible in (np.isin(person, chosen[0]) & (camera == 0), tested & (camera == 1)):
-            rows = rng.permutation(np.flatnonzero(eligible))
-            shots.append(rows[np.unique(person[rows], return_index=True)[1]])
-        splits.append((np.flatnonzero(~tested), shots[0], shots[1]))
+        tested, matchable = np.isin(person, np.concatenate(chosen)), np.isin(person, chosen[0])
+        if view.max() == 1:
+            probes = one_each(matchable & (view == 0))
+            gallery = one_each(tested & (view == 1))
+        else:
+            probes = one_each(matchable)
+            probe_view = np.full(len(n_views), -1)
+            probe_view[person[probes]] = view[probes]
+            gallery = one_each(tested & (view != probe_view[person]))
+        splits.append((np.flatnonzero(~tested), probes, gallery))
     return splits
 
 
 def ranking_scores(
-    distances: ArrayLike, probe_people: ArrayLike, gallery_people: ArrayLike, max_rank: int = 30
+    distances: ArrayLike,
+    probe_people: ArrayLike,
+    gallery_people: ArrayLike,
+    max_rank: int = 30,
+    *,
+    junk: ArrayLike | None = None,
 ) -> tuple[np.ndarray, float]:
     """Return the CMC curve :eq:`eq-reid-cmc` to `max_rank`, and the mean average precision.
 
-    `distances` has a row per probe and a column per gallery image. A probe may have several
-    matches; one with none is left out. A tie counts against the match, so that the order of the
-    gallery cannot flatter a score.
+    A probe may have several matches; one with none is left out. A tie counts against the match,
+    so that the order of the gallery cannot flatter a score.
+
+    Parameters
+    ----------
+    distances : array-like of shape (n_probes, n_gallery)
+    probe_people, gallery_people : array-like of shapes (n_probes,) and (n_gallery,)
+    max_rank : int, default=30
+    junk : bool array-like of shape (n_gallery,) or (n_probes, n_gallery), optional
+        Gallery images that count neither for nor against any probe, or each probe. They are
+        taken out of the ranking.
     """
     COUNT.check("max_rank", max_rank)
     distances = finite(distances)
@@ -100,11 +129,17 @@ def ranking_scores(
         raise ValueError(f"distances has shape {distances.shape}; the labels imply {match.shape}.")
     if not match.any():
         raise ValueError("No probe's person is in the gallery. Are the labels spelt alike?")
+    ranked = ~_read_junk(junk, match.shape)
+    if not (match & ranked).any():
+        raise ValueError(
+            "Every match is junk: marked so, or the probe itself, or from the probe's camera. "
+            "If matches within a camera should count, leave out the cameras."
+        )
     first, precision = [], []
-    for row, hits in zip(distances, match, strict=True):
+    for row, hits, misses in zip(distances, match & ranked, ~match & ranked, strict=True):
         if hits.any():
             found = rankdata(row[hits], method="max")
-            strangers = np.searchsorted(np.sort(row[~hits]), row[hits], side="right")
+            strangers = np.searchsorted(np.sort(row[misses]), row[hits], side="right")
             first.append(strangers.min() + 1)
             precision.append(np.mean(found / (found + strangers)))
     cmc = np.mean(np.array(first)[:, None] <= np.arange(1, max_rank + 1), axis=0)
@@ -115,14 +150,17 @@ def evaluate_reidentification(
     learner: Any,
     X: Any,
     people: ArrayLike,
-    cameras: ArrayLike,
+    cameras: ArrayLike | None = None,
     *,
-    splits: int | Iterable[Split] = 10,
+    splits: int | Iterable[Sequence[ArrayLike]] = 10,
     max_rank: int = 30,
     random_state: int | np.random.RandomState | None = 0,
     verbose: bool = False,
 ) -> ReidentificationResult:
     """Fit on half of the people, and rank the gallery for each probe of the other half.
+
+    A probe never matches itself. With two cameras or more, the same person seen by the probe's
+    own camera is junk, which counts neither way, as in Market-1501 (Zheng et al., 2015).
 
     Parameters
     ----------
@@ -134,9 +172,12 @@ def evaluate_reidentification(
         local learner's own rule says which of the two brings the metric.
     X : array-like of shape (n, d)
         Descriptors or embeddings.
-    people, cameras : array-like of shape (n,)
+    people : array-like of shape (n,)
+    cameras : array-like of shape (n,), optional
+        Any number of cameras. One camera is the same as none.
     splits : int or iterable of (train, probes, gallery), default=10
-        A number of splits for `reidentification_splits`, or rows as it returns them.
+        A number of splits for `reidentification_splits`, or your own, as row numbers or masks.
+        A split may have a fourth item: further `junk`, as for `ranking_scores`.
     max_rank : int, default=30
     random_state : int, RandomState or None, default=0
         Seeds the splits. The same seed gives every learner the same splits.
@@ -145,20 +186,47 @@ def evaluate_reidentification(
     """
     COUNT.check("max_rank", max_rank)
     person = numbered(people, len(X), "people")
-    camera = read_target(cameras, len(X), "cameras")
+    camera = _read_cameras(cameras, len(X))
+    numbers = np.arange(len(X))
+    view = numbers if camera is None else camera
     if isinstance(splits, int | Integral):
         splits = reidentification_splits(person, camera, int(splits), random_state=random_state)
     scores = []
-    for train, probes, gallery in tqdm(list(splits), unit="split", disable=not verbose):
+    for split in tqdm(list(splits), unit="split", disable=not verbose):
+        if len(split) not in (3, 4):
+            raise ValueError("A split is (train, probes, gallery), and may have junk as a fourth.")
+        train, probes, gallery = (take(numbers, rows) for rows in split[:3])
         if np.isin(person[train], person[np.concatenate([probes, gallery])]).any():
             raise ValueError("A split has the same person in its training and its test rows.")
+        junk = (person[probes, None] == person[gallery]) & (view[probes, None] == view[gallery])
+        junk |= _read_junk(split[3] if len(split) == 4 else None, junk.shape)
         model, last, rows = fit_front(learner, take(X, train), person[train])
-        if last is not None:
-            told = {"cameras": camera[train]} if has_fit_parameter(last, "cameras") else {}
-            last.fit(rows, person[train], **told)
+        if last is not None and camera is not None and has_fit_parameter(last, "cameras"):
+            last.fit(rows, person[train], cameras=np.asarray(cameras)[train])
+        elif last is not None:
+            last.fit(rows, person[train])
         queries, measure = embed(model, take(X, probes))
         distances = measure(queries, embed(model, take(X, gallery))[0])
-        scores.append(ranking_scores(distances, person[probes], person[gallery], max_rank))
+        labels = person[probes], person[gallery]
+        scores.append(ranking_scores(distances, *labels, max_rank, junk=junk))
     if not scores:
         raise ValueError("splits is empty.")
     return ReidentificationResult(*map(np.array, zip(*scores, strict=True)))
+
+
+def _read_cameras(cameras: ArrayLike | None, n: int) -> np.ndarray | None:
+    """Number the cameras in sorted order; return None unless there are at least two."""
+    if cameras is None:
+        return None
+    names, camera = np.unique(read_target(cameras, n, "cameras"), return_inverse=True)
+    return camera if len(names) > 1 else None
+
+
+def _read_junk(junk: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:
+    marks = np.zeros(shape[1], dtype=bool) if junk is None else np.asarray(junk)
+    if marks.shape not in (shape, shape[1:]) or not np.isin(marks, [0, 1]).all():
+        raise ValueError(
+            f"junk must hold booleans, in shape {shape[1:]} or {shape}. It holds {marks.dtype} "
+            f"values in shape {marks.shape}."
+        )
+    return np.broadcast_to(marks.astype(bool), shape)
