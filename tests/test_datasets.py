@@ -1,6 +1,8 @@
 import hashlib
+import io
 import os
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from scipy.io import loadmat, savemat
 
 from mmlbook.datasets import (
@@ -16,6 +19,7 @@ from mmlbook.datasets import (
     EMBEDDED_SETS,
     PAPER_SETS,
     benchmarks,
+    cameras,
     load_benchmark,
     make_regions,
 )
@@ -29,6 +33,7 @@ PUBLISHED = {
     "solar": (323, 12, 6), "vote": (435, 16, 2), "wilt": (4839, 5, 2),
 }  # fmt: skip
 CONTENT = b"a few bytes" * 100
+PAGE = b"\n<!DOCTYPE html><html><body>This page has moved.</body></html>"
 HASH = hashlib.sha256(CONTENT).hexdigest()
 
 
@@ -86,9 +91,10 @@ def server(tmp_path, monkeypatch):
         def do_GET(self):
             http.requests.append(self.path)
             self.send_response(404 if self.path == "/gone" else 200)
-            self.send_header("Content-Length", str(len(http.content)))
+            content = PAGE if self.path == "/page" else http.content
+            self.send_header("Content-Length", str(len(content)))
             self.end_headers()
-            self.wfile.write(http.content[:100] if self.path == "/cut" else http.content)
+            self.wfile.write(content[:100] if self.path == "/cut" else content)
 
         def log_message(self, *_):
             pass
@@ -107,12 +113,39 @@ def test_a_file_is_downloaded_once(server):
     assert server.requests == ["/a"]
 
 
-@pytest.mark.parametrize(("page", "sha256"), [("/gone", None), ("/cut", None), ("/a", "0" * 64)])
+@pytest.mark.parametrize(
+    ("page", "sha256"), [("/gone", None), ("/cut", None), ("/page", None), ("/a", "0" * 64)]
+)
 def test_a_failed_download_leaves_nothing_and_says_what_to_do(server, page, sha256):
     with pytest.raises(FileNotFoundError, match="(?s)a.bin.*its owner.*MMLBOOK_DATA") as error:
         find_file("a.bin", source="its owner", url=server.url + page, sha256=sha256)
     assert str(cache_folder()) in str(error.value)
     assert not list(cache_folder().glob("*"))
+
+
+def test_a_web_page_in_the_cache_hides_no_good_file(server):
+    cache_folder().mkdir(parents=True)
+    (cache_folder() / "a.bin").write_bytes(PAGE)
+    with pytest.raises(FileNotFoundError, match="its owner.*a.bin is a web page"):
+        find_file(["a.bin", "b.bin"], source="its owner")
+    (cache_folder() / "b.bin").write_bytes(CONTENT)
+    assert find_file(["a.bin", "b.bin"], source="").name == "b.bin"
+    assert find_file("a.bin", source="", url=server.url).read_bytes() == CONTENT
+
+
+def test_viper_falls_back_to_its_next_address(server, monkeypatch):
+    addresses = [server.url + page for page in ("/gone", "/page", "/a")]
+    monkeypatch.setattr(cameras, "_VIPER_URLS", addresses)
+    with pytest.raises(FileNotFoundError, match="sent a web page.*whole zip file.*Get it from"):
+        cameras.load_viper()
+    archive, image = io.BytesIO(), io.BytesIO()
+    Image.new("RGB", (1, 1)).save(image, "bmp")
+    with zipfile.ZipFile(archive, "w") as packed:
+        for camera, person in np.ndindex(2, 632):
+            packed.writestr(f"VIPeR/cam_{'ab'[camera]}/{person:03d}_45.bmp", image.getvalue())
+    server.content = archive.getvalue()
+    assert len(cameras.load_viper().images) == 1264
+    assert [path.name for path in cache_folder().iterdir()] == ["VIPeR.v1.0.zip"]
 
 
 def test_the_users_folder_comes_first_and_is_checked(server, tmp_path, monkeypatch):

@@ -48,6 +48,13 @@ def test_camera_folders(site, kind):
     assert data.images[-1].shape == (9, 5, 3) and data.files[-1].endswith("img_0010.png")
 
 
+def test_a_folder_for_each_of_three_cameras(site):
+    write(site / "gate" / "7.png", 6)
+    data = datasets.load_cameras(site / "cam_b", site / "gate", site / "cam_a")
+    assert data.people.tolist() == [2, 10, 7, 2, 7, 10]
+    assert data.cameras.tolist() == [0, 0, 1, 2, 2, 2]
+
+
 @pytest.mark.parametrize("kept", [0, 0.5])
 def test_a_damaged_image_is_named(site, kept):
     file = site / "cam_b" / "img_0010.png"
@@ -119,6 +126,7 @@ def test_lfw_layouts(lfw, kind):
     assert data.same.tolist() == [True, False, True, False] and data.folds.tolist() == [0, 0, 1, 1]
     assert [image[0, 0] for image in data.images] == [0, 40, 80, 120, 160, 200]
     assert data.images[0].shape == (140, 90) and data.variant == "lfw_funneled"
+    assert datasets.load_lfw(lfw, colour=True, download=False).images[0].shape == (140, 90, 3)
     assert datasets.load_lfw(lfw, crop=False, download=False).images[0].shape == (250, 250, 3)
 
 
@@ -141,6 +149,15 @@ def test_embeddings_are_lined_up_by_name(lfw, tmp_path):
     file.write_bytes(file.read_bytes()[:200])
     with pytest.raises(ValueError, match="net.npz is damaged"):
         datasets.load_lfw_embeddings(file, lfw, download=False)
+
+
+def test_embeddings_need_the_pairs_and_no_images(lfw, tmp_path, monkeypatch):
+    np.savez(tmp_path / "net.npz", X=np.eye(6), names=datasets.load_lfw(lfw, download=False).names)
+    shutil.rmtree(lfw)
+    monkeypatch.setenv("MMLBOOK_DATA", str(tmp_path))
+    for path in (None, tmp_path, tmp_path / "pairs.txt"):
+        data = datasets.load_lfw_embeddings(tmp_path / "net.npz", path, download=False)
+        assert data.pairs.tolist() == [[0, 1], [0, 2], [3, 4], [5, 4]]
 
 
 def test_orl():

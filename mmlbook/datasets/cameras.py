@@ -1,4 +1,4 @@
-"""Images of people seen by two cameras: VIPeR, PRID450S, or folders of your own."""
+"""Images of people seen by several cameras: VIPeR, PRID450S, or folders of your own."""
 
 import os
 import re
@@ -11,12 +11,18 @@ from mmlbook.datasets._files import find_file
 from mmlbook.datasets._images import SUFFIXES, decode, read_files
 
 _MASK = re.compile(r"(?<![a-z])(masks?|seg|segmentation)(?![a-z])")
+# The owners' address has been reported dead, so the Internet Archive's copy of it comes next.
+_VIPER_URL = "http://users.soe.ucsc.edu/~manduchi/VIPeR.v1.0.zip"
+_VIPER_URLS = [_VIPER_URL, f"https://web.archive.org/web/2020id_/{_VIPER_URL}"]
+_VIPER_MD5 = "1c2d9fc1cc800332567a0da25a1ce68c"  # As the open-reid project lists it.
 
 
 def load_cameras(
-    path: str | os.PathLike[str], second: str | os.PathLike[str] | None = None
+    path: str | os.PathLike[str],
+    second: str | os.PathLike[str] | None = None,
+    *more: str | os.PathLike[str],
 ) -> Bunch:
-    """Load the images of people seen by two cameras.
+    """Load the images of people seen by two cameras or more.
 
     The first number in a file's name is the person: ``007_45.bmp`` and ``img_0007.png`` are both
     person 7. A person may have several images, or be seen by one camera only.
@@ -31,12 +37,14 @@ def load_cameras(
         With `second`, the folder of the first camera.
     second : path, optional
         The folder of the second camera.
+    *more : path
+        The folders of further cameras.
 
     Returns
     -------
     Bunch
         ``images``, a list of RGB uint8 arrays, and for each of them ``people`` (integers),
-        ``cameras`` (0 or 1) and ``files``. The order is by camera, person and name.
+        ``cameras`` (numbered from 0) and ``files``. The order is by camera, person and name.
 
     Raises
     ------
@@ -44,10 +52,11 @@ def load_cameras(
         Naming the folder that is missing, or the file that is damaged.
     """
     root = Path(path).expanduser()
-    if second is None:
-        views = [_view(root, "cam_a"), _view(root, "cam_b")]
+    others = [Path(folder).expanduser() for folder in (second, *more) if folder is not None]
+    if others:
+        views = [_view(folder, None) for folder in (root, *others)]
     else:
-        views = [_view(root, None), _view(Path(second).expanduser(), None)]
+        views = [_view(root, "cam_a"), _view(root, "cam_b")]
     rows = [(camera, *item) for camera, view in enumerate(views) for item in view]
     cameras, people, files, contents = zip(*rows, strict=True)
     if len(set(people)) < 2:
@@ -67,12 +76,12 @@ def load_viper(*, download: bool = True) -> Bunch:
     """Load VIPeR (Gray, Brennan and Tao, 2007): 632 people, each seen by two cameras.
 
     ``VIPeR.v1.0.zip``, ``viper.zip`` or a folder ``VIPeR`` is looked for in the folder named by
-    ``MMLBOOK_DATA``, then in the user's cache, and otherwise downloaded if `download` is true.
-    Returns what `load_cameras` does.
+    ``MMLBOOK_DATA``, then in the user's cache. Otherwise, if `download` is true, it is downloaded
+    from its owners or, failing that, from the Internet Archive. Returns what `load_cameras` does.
     """
-    url = "http://users.soe.ucsc.edu/~manduchi/VIPeR.v1.0.zip"
     names = ["VIPeR.v1.0.zip", "viper.zip", "VIPeR", "viper"]
-    return _complete(find_file(names, source=url, url=url, download=download), 632)
+    source = f"{_VIPER_URLS[-1]}, or any copy whose MD5 is {_VIPER_MD5},"
+    return _complete(find_file(names, source=source, url=_VIPER_URLS, download=download), 632)
 
 
 def load_prid450s() -> Bunch:

@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -44,7 +45,11 @@ def load_orl() -> Bunch:
 
 
 def load_lfw(
-    path: str | os.PathLike[str] | None = None, *, crop: bool = True, download: bool = True
+    path: str | os.PathLike[str] | None = None,
+    *,
+    crop: bool = True,
+    colour: bool = False,
+    download: bool = True,
 ) -> Bunch:
     """Load the 6,000 pairs of Labeled Faces in the Wild (Huang et al., 2007) and their images.
 
@@ -57,6 +62,8 @@ def load_lfw(
     crop : bool, default=True
         Return grey 140-by-90 crops of the faces, as `mmlbook.features.lbp` wants them (100 MB),
         and not whole 250-by-250 colour images (1.4 GB).
+    colour : bool, default=False
+        Keep the crops in colour, for `mmlbook.features.network` (300 MB).
     download : bool, default=True
         Whether to download the funneled images (233 MB) and the pairs when they are not found.
 
@@ -78,8 +85,8 @@ def load_lfw(
     _require(data.names, set(located), root, ".jpg")
     data.variant, data.images = variants[0], []
     for name in map(located.__getitem__, data.names):
-        image = decode(found[name], root / name, "L" if crop else "RGB")
-        if crop and image.shape != (250, 250):
+        image = decode(found[name], root / name, "RGB" if colour or not crop else "L")
+        if crop and image.shape[:2] != (250, 250):
             raise ValueError(f"{root / name} is {image.shape}, not 250 by 250. Use crop=False.")
         data.images.append(image[55:195, 80:170].copy() if crop else image)
     return data
@@ -99,7 +106,8 @@ def load_lfw_embeddings(
         An ``.npz`` with ``X``, a row per image, and ``names`` such as ``Name_0001``, in any order.
         By default ``lfw_dlib128.npz`` in the folder named by ``MMLBOOK_DATA`` or the user's cache.
     path, download
-        Where to find ``pairs.txt``, as for `load_lfw`.
+        Where to find ``pairs.txt``, as for `load_lfw`; `path` may also be that file itself. The
+        images are not needed, and are never downloaded.
 
     Returns
     -------
@@ -117,7 +125,10 @@ def load_lfw_embeddings(
             raise ValueError(
                 f"{location} is damaged, or is not an .npz with X and as many names ({error})."
             ) from error
-    data = _read_pairs(_find_lfw(path, download), download)
+    root = None
+    with suppress(FileNotFoundError):  # Without the images, pairs.txt is looked for by itself.
+        root = _find_lfw(path, download=False)
+    data = _read_pairs(root, download)
     _require(data.names, set(rows), location, "")
     data.X = X[[rows[name] for name in data.names]]
     return data
@@ -131,21 +142,26 @@ def _find_lfw(path: str | os.PathLike[str] | None, download: bool) -> Path:
     )
 
 
-def _read_pairs(root: Path, download: bool) -> Bunch:
-    inside = read_files(root, lambda name: name.name == "pairs.txt")
-    if inside:
-        file, content = root / min(inside), inside[min(inside)]
-    else:
-        file = root.parent / "pairs.txt"
-        if not file.exists():
-            file = find_file(
-                file.name,
-                source=_PAIRS_URL,
-                url=_PAIRS_URL,
-                sha256=_PAIRS_SHA256,
-                download=download,
-            )
-        content = file.read_bytes()
+def _find_pairs(root: Path | None, download: bool) -> tuple[Path, bytes]:
+    """Return pairs.txt and its content: `root` itself, or in it, or beside it, or found alone."""
+    if root is not None:
+        if root.suffix.lower() == ".txt":
+            return root, root.read_bytes()
+        if inside := read_files(root, lambda name: name.name == "pairs.txt"):
+            return root / min(inside), inside[min(inside)]
+        if (beside := root.parent / "pairs.txt").exists():
+            return beside, beside.read_bytes()
+    try:  # A copy at hand may have other line ends than the hash allows; parsing checks it.
+        file = find_file("pairs.txt", source=_PAIRS_URL)
+    except FileNotFoundError:
+        file = find_file(
+            "pairs.txt", source=_PAIRS_URL, url=_PAIRS_URL, sha256=_PAIRS_SHA256, download=download
+        )
+    return file, file.read_bytes()
+
+
+def _read_pairs(root: Path | None, download: bool) -> Bunch:
+    file, content = _find_pairs(root, download)
     try:
         header, *lines = (line.split() for line in content.decode().strip().splitlines())
         n_folds, half = map(int, header)
