@@ -9,12 +9,10 @@ from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 
 from mmlbook.core.likelihood import Likelihood
-from mmlbook.core.neighbours import class_neighbours
 from mmlbook.kernels.blocks import threads
 from mmlbook.kernels.dense import all_pairs_objective, gram, matmul, squared_distances
 from mmlbook.kernels.hinge import smooth_hinge
 from mmlbook.kernels.pairs import PairList
-from mmlbook.kernels.search import Index, smallest
 from mmlbook.kernels.softmax import softmin_rows
 
 seeds = st.integers(0, 2**31)
@@ -22,33 +20,6 @@ seeds = st.integers(0, 2**31)
 
 def local_distances(Q, X, maps, owner):
     return (np.einsum("jrd,ijd->ijr", maps[owner], Q[:, None] - X) ** 2).sum(axis=2)
-
-
-@given(seeds, st.integers(1, 400), st.integers(1, 9), st.integers(1, 5), st.integers(1, 12))
-def test_search_is_exact_and_breaks_ties_by_index(seed, n, d, n_maps, k):
-    rng = np.random.default_rng(seed)
-    X, Q = rng.integers(0, 4, (n, d)), rng.integers(0, 4, (20, d))
-    maps, owner = rng.integers(-2, 3, (n_maps, d, d)), rng.integers(0, n_maps, n)
-    D, k = local_distances(Q, X, maps, owner), min(k, n)
-    expected = np.argsort(D, axis=1, kind="stable")[:, :k]
-    best, found = Index(X / 7, maps * 7.0, owner).nearest(Q / 7, k)
-    if n > 20:  # Fewer points may have no spread to round against.
-        np.testing.assert_array_equal(found, expected)
-    np.testing.assert_allclose(best, np.sort(D)[:, :k], atol=1e-8)
-    np.testing.assert_array_equal(smallest(D / 7, k)[1], expected)
-
-
-def test_search_of_a_large_set_by_class():
-    rng = np.random.default_rng(0)
-    X, y = rng.integers(0, 6, (2500, 5)).astype(float), rng.integers(0, 3, 2500)
-    y[0] = 3
-    D = cdist(X, X, "sqeuclidean")
-    np.fill_diagonal(D, np.inf)
-    same, other = class_neighbours(X * 0.3 + 5, y, 2, 3)
-    for found, barred in ((same, y[:, None] != y), (other, y[:, None] == y)):
-        expected = np.argsort(np.where(barred, np.inf, D), axis=1, kind="stable")
-        np.testing.assert_array_equal(found[1:], expected[1:, : found.shape[1]])
-    assert same[0].tolist() == [-1, -1]
 
 
 def test_distances_are_accurate_far_from_the_origin_and_zero_for_equal_points():

@@ -1,133 +1,47 @@
-"""Exact top-k search, fused with its distance blocks.
+"""Exact nearest neighbours, where each reference point may bring its own map.
 
-Reference points sit in tiles of 64 at the leaves of a k-d tree. A query computes its distances
-to a whole tile with vector instructions, and skips a subtree whose bounding box is farther than
-its current k-th neighbour. With many features nothing is skipped, and this is brute force.
+The points of one map sit in tiles at the leaves of a k-d tree. A query skips a subtree whose
+box is farther than its current k-th neighbour. With many features nothing is skipped, and this
+is brute force. Equal points are stored once.
 
 Distances are compared after rounding to about ten digits, and ties go to the lower index. So
 points that are equally far in exact arithmetic are ordered alike in any units and on any CPU.
 """
 
 from itertools import pairwise
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 
 from .blocks import block_rows, run_blocks
-from .jit import jit, jit_simd
+from .lanes import LANES
+from .walk import LARGEST, select, walk
 
 Array = NDArray[Any]
 
-_TILE = 64
 _ROTATE_FROM = 2048  # Rows from which boxes along the principal axes repay the rotation.
-
-
-@jit
-def _offer(distance: float, index: int, tiny: float, best: Array, found: Array, q: int) -> None:
-    """Insert a candidate into row `q` of the sorted lists, if it belongs there."""
-    shifted = distance + tiny  # Rounding noise around zero must not order duplicates.
-    split = shifted * (2.0**20 + 1.0)
-    key = split - (split - shifted)
-    place = best.shape[1]
-    while place > 0 and (
-        key < best[q, place - 1] or (key == best[q, place - 1] and index < found[q, place - 1])
-    ):
-        if place < best.shape[1]:
-            best[q, place] = best[q, place - 1]
-            found[q, place] = found[q, place - 1]
-        place -= 1
-    if place < best.shape[1]:
-        best[q, place] = key
-        found[q, place] = index
-
-
-@jit_simd
-def _descend(
-    Z: Array,
-    queries: Array,
-    tiles: Array,
-    members: Array,
-    children: Array,
-    boxes: Array,
-    skip: Array,
-    query_labels: Array,
-    labels: Array,
-    relation: int,
-    tiny: float,
-    best: Array,
-    found: Array,
-) -> None:
-    """Update the running neighbours of the given rows of `Z` with the points of one tree."""
-    width, last = Z.shape[1], best.shape[1] - 1
-    stack, gaps, sums = np.empty(64, np.int64), np.empty(64), np.empty(_TILE)
-    for q in queries:
-        stack[0], gaps[0], top = 0, 0.0, 1
-        while top:
-            top -= 1
-            node, reach = stack[top], best[q, last] * (1 + 1e-9)
-            if gaps[top] > reach:
-                continue
-            if children[node, 0] >= 0:
-                gap0 = gap1 = 0.0
-                for f in range(width):
-                    out0 = abs(Z[q, f] - boxes[node, 0, f]) - boxes[node, 1, f]
-                    out1 = abs(Z[q, f] - boxes[node, 2, f]) - boxes[node, 3, f]
-                    gap0 += (out0 + abs(out0)) ** 2
-                    gap1 += (out1 + abs(out1)) ** 2
-                near = int(gap1 < gap0)
-                stack[top], gaps[top] = children[node, 1 - near], max(gap0, gap1) / 4
-                stack[top + 1], gaps[top + 1] = children[node, near], min(gap0, gap1) / 4
-                top += 2
-                continue
-            leaf = children[node, 1]
-            for j in range(_TILE):
-                sums[j] = 0.0
-            for f in range(0, width, 4):
-                a, b, c, d = Z[q, f], Z[q, f + 1], Z[q, f + 2], Z[q, f + 3]
-                for j in range(_TILE):
-                    sums[j] += (
-                        (a - tiles[leaf, f, j]) ** 2
-                        + (b - tiles[leaf, f + 1, j]) ** 2
-                        + (c - tiles[leaf, f + 2, j]) ** 2
-                        + (d - tiles[leaf, f + 3, j]) ** 2
-                    )
-            within = 0
-            for j in range(_TILE):
-                within += sums[j] <= reach
-            if not within:
-                continue
-            for j in range(_TILE):
-                if sums[j] <= reach:
-                    index = members[leaf, j]
-                    if index < 0 or index == skip[q]:
-                        continue
-                    if relation and (labels[index] == query_labels[q]) != (relation > 0):
-                        continue
-                    _offer(sums[j], index, tiny, best, found, q)
-                    reach = best[q, last] * (1 + 1e-9)
-
-
-@jit
-def _select(D: Array, rows: Array, tiny: float, best: Array, found: Array) -> None:
-    for q in range(D.shape[0]):
-        for j in range(D.shape[1]):
-            if D[q, j] <= best[q, -1] * (1 + 1e-9) and D[q, j] < np.inf:
-                _offer(D[q, j], rows[j], tiny, best, found, q)
-
-
-@jit_simd
-def _own_map_distances(Q: Array, Z: Array, owner: Array, D: Array) -> None:
-    for q in range(D.shape[0]):
-        for j in range(D.shape[1]):
-            g, total = owner[j], 0.0
-            for f in range(Z.shape[1]):
-                total += (Q[q, g, f] - Z[j, f]) ** 2
-            D[q, j] = total
+_STACK = 128  # Three entries for each level of a tree.
 
 
 def _empty(n: int, k: int) -> tuple[Array, Array]:
     return np.full((n, k), np.inf), np.full((n, k), -1, np.int64)
+
+
+def _in_order(best: Array, found: Array, tiny: float) -> tuple[Array, Array]:
+    """Turn heaps into lists of distances and rows, nearest first."""
+    order = np.arange(len(best))[:, None], np.lexsort((found, best))
+    return np.maximum(best[order] - tiny, 0), found[order]
+
+
+def _aligned(*shape: int) -> Array:
+    """Return float32 zeros that start on a cache line, where vector loads are fastest."""
+    size = prod(shape)
+    room = np.zeros(size + 16, np.float32)
+    start = -room.ctypes.data % 64 // 4
+    return room[start : start + size].reshape(shape)
 
 
 def _floor(scale: float) -> float:
@@ -138,69 +52,68 @@ def _floor(scale: float) -> float:
 def smallest(D: Array, k: int, scale: float = 1.0) -> tuple[Array, Array]:
     """Return the `k` smallest entries of each row of `D`, of typical size `scale`, and where."""
     best, found = _empty(len(D), k)
-    _select(np.ascontiguousarray(D), np.arange(D.shape[1]), _floor(scale), best, found)
-    return np.maximum(best - _floor(scale), 0), found
+    select(np.ascontiguousarray(D), _floor(scale), best, found)
+    return _in_order(best, found, _floor(scale))
 
 
-class _Tree:
-    """The points that share one map, embedded by it and cut into tiles."""
-
-    def __init__(self, X: Array, rows: Array, L: Array | None) -> None:
-        self.centre, self.map = X.mean(axis=0), L
-        Z = self.embed(X)
-        if len(X) >= _ROTATE_FROM and Z.shape[1] <= 128:
-            L = np.eye(X.shape[1]) if L is None else L
-            Z = Z[:, : len(L)]
-            self.map = np.linalg.eigh(Z.T @ Z)[1].T @ L
-            Z = self.embed(X)
-        leaves = -(-len(Z) // _TILE)
-        self.tiles = np.full((leaves, Z.shape[1], _TILE), np.inf)
-        self.members = np.full((leaves, _TILE), -1, np.int64)
-        self.children = np.full((2 * leaves - 1, 2), -1, np.int64)  # A leaf: (-1, its tile).
-        self.boxes = np.empty((2 * leaves - 1, 4, Z.shape[1]))  # Both children's centre, radius.
-        self._split(np.ascontiguousarray(Z.T), rows, 0, 0)
-
-    def embed(self, X: Array) -> Array:
-        Z = X - self.centre if self.map is None else (X - self.centre) @ self.map.T
-        padded = np.zeros((len(Z), -(-Z.shape[1] // 4) * 4))
-        padded[:, : Z.shape[1]] = Z
-        return padded
-
-    def _split(self, T: Array, rows: Array, node: int, leaf: int) -> tuple[Array, Array]:
-        """Store the columns of `T` under `node`, from tile `leaf` on; return their extent."""
-        if len(rows) <= _TILE:
-            self.tiles[leaf, :, : len(rows)], self.members[leaf, : len(rows)] = T, rows
-            self.children[node, 1] = leaf
-            return T.min(axis=1), T.max(axis=1)
-        left = -(-len(rows) // _TILE) // 2
-        sample = T[:, :: 1 + len(rows) // 128]
-        spread = np.einsum("fj,fj->f", sample, sample) - sample.sum(axis=1) ** 2 / sample.shape[1]
-        order = T[spread.argmax()].argpartition(left * _TILE)
-        a, b = order[: left * _TILE], order[left * _TILE :]
-        self.children[node] = node + 1, node + 2 * left
-        low0, high0 = self._split(T.take(a, axis=1), rows[a], node + 1, leaf)
-        low1, high1 = self._split(T.take(b, axis=1), rows[b], node + 2 * left, leaf + left)
-        self.boxes[node] = high0 + low0, high0 - low0, high1 + low1, high1 - low1
-        self.boxes[node] /= 2
-        return np.minimum(low0, low1), np.maximum(high0, high1)
+def group_rows(owner: Array) -> list[tuple[int, Array]]:
+    """Return each value that occurs in `owner`, in order, with the rows that hold it."""
+    order = np.argsort(owner, kind="stable")
+    values, starts = np.unique(owner[order], return_index=True)
+    bounds = pairwise([*starts.tolist(), len(order)])
+    return [(value, order[a:b]) for value, (a, b) in zip(values.tolist(), bounds, strict=True)]
 
 
-class _Loose:
-    """The points of all maps that have too few to fill a tile, measured one by one."""
+def _first_copies(Z: Array) -> Array:
+    """Return, for each row, the first row that equals it."""
+    hashes = np.einsum("ij,j->i", Z, np.sin(np.arange(Z.shape[1]) ** 2 + 1.0))
+    order = np.argsort(hashes)
+    starts = np.flatnonzero(np.diff(hashes[order], prepend=np.nan) != 0)
+    first = np.empty(len(Z), np.int64)
+    first[order] = np.repeat(np.minimum.reduceat(order, starts), np.diff(starts, append=len(Z)))
+    copies = np.flatnonzero(first != np.arange(len(Z)))
+    unlike = copies[(Z[copies] != Z[first[copies]]).any(axis=1)]  # Equal hashes by chance.
+    _, index, inverse = np.unique(Z[unlike], return_index=True, return_inverse=True, axis=0)
+    first[unlike] = unlike[index][inverse]
+    return first
 
-    def __init__(self, X: Array, rows: Array, maps: Array, owner: Array) -> None:
-        used, owner = np.unique(owner, return_inverse=True)
-        self.rows, self.owner, self.maps = rows, owner.astype(np.uint32), maps[used]
-        self.centre, self.points = X.mean(axis=0), np.empty((len(X), maps.shape[1]))
-        for g, members in group_rows(owner):
-            self.points[members] = (X[members] - self.centre) @ self.maps[g].T
 
-    def distances(self, Q: Array) -> Array:
-        D, stacked = np.empty((len(Q), len(self.rows))), self.maps.reshape(-1, Q.shape[1])
-        for i in range(0, len(Q), 64):
-            Z = ((Q[i : i + 64] - self.centre) @ stacked.T).reshape(-1, *self.maps.shape[:2])
-            _own_map_distances(Z, self.points, self.owner, D[i : i + 64])
-        return D
+def _next_copies(first: Array, labels: Array | None = None, most: int = 0) -> Array:
+    """Link each row to its next copy, or -1. Of each label, only the first `most` are linked."""
+    rows = np.flatnonzero(np.bincount(first)[first] > 1)
+    if labels is not None:
+        rows = rows[np.lexsort((labels[rows], first[rows]))]
+        early, late = rows[:-most], rows[most:]
+        rows = np.r_[
+            rows[:most], late[(first[early] != first[late]) | (labels[early] != labels[late])]
+        ]
+    rows = rows[np.lexsort((rows, first[rows]))]
+    linked = first[rows[:-1]] == first[rows[1:]]
+    next_copy = np.full(len(first), -1)
+    next_copy[rows[:-1][linked]] = rows[1:][linked]
+    return next_copy
+
+
+def _split(Z: Array, rows: Array, nodes: list[Any], leaves: list[Array]) -> None:
+    """Append the tree over these `rows` to `nodes` and `leaves`.
+
+    A node is its range of leaves, its second child (the first comes next), and the feature and
+    the row at which it is cut.
+    """
+    node, first_leaf, fork = len(nodes), len(leaves), (0, 0, 0)
+    nodes.append(None)
+    if len(rows) <= LANES:
+        leaves.append(rows)
+    else:
+        sample = Z.take(rows[:: 1 + len(rows) // 64], axis=0)
+        sample -= sample.sum(axis=0) / len(sample)
+        widest = np.einsum("ij,ij->j", sample, sample).argmax()
+        half = -(-len(rows) // LANES) // 2 * LANES
+        rows = rows[Z[rows, widest].argpartition(half)]
+        _split(Z, rows[:half], nodes, leaves)
+        fork = len(nodes), widest, rows[half]
+        _split(Z, rows[half:], nodes, leaves)
+    nodes[node] = first_leaf, len(leaves), *fork
 
 
 class Index:
@@ -208,7 +121,8 @@ class Index:
 
     Parameters
     ----------
-    X : array of shape (n, d)
+    X : array or sparse array of shape (n, d)
+        Only its image under the maps is kept, in 12 bytes a number.
     maps : array of shape (r, d) or (n_maps, r, d), optional
         The squared distance from x to reference j is ``|maps[owner[j]] (x - X[j])|^2``.
         Euclidean by default.
@@ -216,29 +130,82 @@ class Index:
         Needed with several maps.
     """
 
-    def __init__(self, X: Array, maps: Array | None = None, owner: Array | None = None) -> None:
-        self._loose = None
-        if maps is None or owner is None:
-            self._trees = [_Tree(X, np.arange(len(X)), maps)]
-        else:
-            sizes = np.bincount(owner)
-            large, few = np.flatnonzero(sizes >= _TILE), np.flatnonzero(sizes[owner] < _TILE)
-            self._trees = [_Tree(X[owner == g], np.flatnonzero(owner == g), maps[g]) for g in large]
-            if len(few):
-                self._loose = _Loose(X[few], few, maps, owner[few])
+    def __init__(self, X: Any, maps: Array | None = None, owner: Array | None = None) -> None:
+        n, d = X.shape
+        sample = X[:: 1 + n // 256]
+        sample = sample.toarray() if issparse(sample) else sample
+        self._centre = np.zeros(d) if issparse(X) else sample.mean(axis=0, dtype=float)
         # A median, because one map near a pole may be many times larger than the others.
         typical = 1.0 if maps is None else np.median((maps**2).sum(axis=-2).mean(axis=-1))
-        self._tiny = _floor(typical * X[:: 1 + len(X) // 256].var(axis=0).sum())
+        self._tiny = _floor(typical * sample.var(axis=0, dtype=float).sum())
+        self._scale = 2.0**-20 / np.sqrt(self._tiny)
+        if maps is None or owner is None:
+            groups = [(0, np.arange(n))]
+            maps = np.eye(d) if maps is None and n >= _ROTATE_FROM and d <= 128 else maps
+        else:
+            groups = sorted(group_rows(owner), key=lambda group: -len(group[1]))
+        self._maps = None
+        if maps is not None:
+            self._maps = maps.reshape(-1, *maps.shape[-2:])[[g for g, _ in groups]].astype(float)
+        points = np.empty((n, d if maps is None else maps.shape[-2]))
+        self._first = np.empty(n, np.int64)
+        nodes: list[Any] = []
+        leaves: list[Array] = []
+        roots = []
+        for tree, (_, rows) in enumerate(groups):
+            self._place(X, rows, tree, points)
+            self._first[rows] = rows[_first_copies(points if len(rows) == n else points[rows])]
+            roots.append(len(nodes))
+            _split(points, rows[self._first[rows] == rows], nodes, leaves)
+        self._next_copy = _next_copies(self._first)
+        self._forest = points, *self._pack(points, np.array(nodes), leaves), np.array(roots)
 
-    def _order(self) -> Array:
-        """Return the reference rows in an order that keeps near points together."""
-        loose = [] if self._loose is None else [self._loose.rows]
-        rows = np.concatenate([tree.members.ravel() for tree in self._trees] + loose)
-        return rows[rows >= 0]
+    def _embed(self, X: Any, trees: slice = slice(None)) -> Array:
+        """Return the rows of `X` under the maps of some trees, of shape (n, n_trees, r)."""
+        if self._maps is None:
+            return np.ascontiguousarray((X.toarray() if issparse(X) else X) - self._centre)[:, None]
+        maps = self._maps[trees]
+        stacked = maps.reshape(-1, X.shape[1]).T
+        Z = X @ stacked - self._centre @ stacked if issparse(X) else (X - self._centre) @ stacked
+        return np.ascontiguousarray(Z).reshape(-1, *maps.shape[:2])
+
+    def _place(self, X: Any, rows: Array, tree: int, points: Array) -> None:
+        """Write the image of a tree's `rows` into `points`, along principal axes if they pay."""
+        if self._maps is not None and len(rows) >= _ROTATE_FROM and points.shape[1] <= 128:
+            Z = self._embed(X[rows[:: len(rows) // 1024]], slice(tree, tree + 1))[:, 0]
+            Z -= Z.mean(axis=0)
+            self._maps[tree] = np.linalg.eigh(Z.T @ Z)[1].T @ self._maps[tree]
+
+        def fill(a: int, b: int) -> None:
+            points[rows[a:b]] = self._embed(X[rows[a:b]], slice(tree, tree + 1))[:, 0]
+
+        run_blocks(fill, len(rows), 1024 if issparse(X) else 4 * block_rows(X.shape[1]))
+
+    def _pack(self, points: Array, nodes: Array, leaves: list[Array]) -> tuple[Array, ...]:
+        """Return the float32 tiles, the rows in them, and the nodes with their cuts and boxes."""
+        r, members = points.shape[1], np.full((len(leaves), LANES), -1)
+        for leaf, rows in enumerate(leaves):
+            members[leaf, : len(rows)] = rows
+        padded = np.where(members < 0, members[:, :1], members)
+        tiles, extents = _aligned(len(leaves), r, LANES), _aligned(2, len(leaves) + 1, r)
+
+        def screened(values: Array) -> Array:
+            return (values * self._scale).clip(-LARGEST, LARGEST).astype(np.float32)
+
+        def fill(a: int, b: int) -> None:
+            block = screened(points[padded[a:b].T])
+            tiles[a:b] = block.transpose(1, 2, 0)
+            extents[:, a:b] = block.min(axis=0), block.max(axis=0)
+
+        run_blocks(fill, len(leaves), 1 + 1024 // r)
+        low = np.minimum.reduceat(extents[0], nodes[:, :2].ravel())[::2]
+        high = np.maximum.reduceat(extents[1], nodes[:, :2].ravel())[::2]
+        cuts = screened(points[nodes[:, 4], nodes[:, 3]])
+        return tiles, members, nodes, cuts, np.dstack([low, high])
 
     def nearest(
         self,
-        Q: Array,
+        Q: Any,
         k: int,
         *,
         own: bool = False,
@@ -251,45 +218,26 @@ class Index:
         then keep only neighbours of the same label, or only those of another. Where fewer than
         `k` qualify, the list ends in infinity and -1.
         """
-        best, found = _empty(len(Q), k)
-        order = self._order() if own else np.arange(len(Q))
+        n, (points, _, members, *_, roots) = Q.shape[0], self._forest
+        best, found = _empty(n, k)
+        order, r = np.arange(n), points.shape[1]
+        if own:  # Near points go into one packet.
+            place = np.empty(n + 1, np.int64)
+            place[members.ravel()] = np.arange(members.size)
+            order = np.argsort(place[self._first], kind="stable")
         relation = 0 if labels is None else 1 if same else -1
-        codes = np.zeros(len(Q), np.int64) if labels is None else labels.astype(np.int64)
-        centres = np.array([tree.centre for tree in self._trees])
-        deep = any(len(tree.tiles) > 1 for tree in self._trees)
+        codes = order if labels is None else labels.astype(np.int64)
+        next_copy = self._next_copy if labels is None else _next_copies(self._first, codes, k + 1)
 
         def search(start: int, stop: int) -> None:
             rows = order[start:stop]
-            block, lists = Q[rows], _empty(len(rows), k)
-            rules = (rows if own else np.full(len(rows), -1), codes[rows], codes, relation)
-            visits = [(tree, np.arange(len(rows))) for tree in self._trees]
-            if deep and len(visits) > 1:  # The likeliest tree first: its result prunes the rest.
-                home = ((centres**2).sum(axis=1) - 2 * block @ centres.T).argmin(axis=1)
-                visits = [
-                    (tree, np.flatnonzero((home == g) == first))
-                    for first in (True, False)
-                    for g, tree in enumerate(self._trees)
-                ]
-            for tree, queries in visits:
-                if len(queries):
-                    parts = tree.tiles, tree.members, tree.children, tree.boxes
-                    _descend(tree.embed(block), queries, *parts, *rules, self._tiny, *lists)
-            if self._loose is not None:
-                D, others = self._loose.distances(block), self._loose.rows
-                if own:
-                    D[rows[:, None] == others] = np.inf
-                if relation:
-                    D[(codes[rows, None] == codes[others]) != same] = np.inf
-                _select(D, others, self._tiny, *lists)
-            best[rows], found[rows] = np.maximum(lists[0] - self._tiny, 0), lists[1]
+            Z, heaps, floats = self._embed(Q[rows]), _empty(len(rows), k), _aligned(r + 2, LANES)
+            rules = next_copy, rows if own else np.full(len(rows), -1), codes, relation
+            scratch = floats[:r], floats[r], floats[r + 1], np.empty((_STACK, 3), np.int64)
+            walk(Z, self._forest, rules, self._scale, self._tiny, *heaps, scratch)
+            best[rows], found[rows] = _in_order(*heaps, self._tiny)
 
-        run_blocks(search, len(Q), min(512, block_rows(Q.shape[1])))
+        if k:
+            packets = block_rows(max(Q.shape[1], r * len(roots))) // LANES
+            run_blocks(search, n, LANES * min(max(packets, 1), 8))
         return best, found
-
-
-def group_rows(owner: Array) -> list[tuple[int, Array]]:
-    """Return each value that occurs in `owner`, in order, with the rows that hold it."""
-    order = np.argsort(owner, kind="stable")
-    values, starts = np.unique(owner[order], return_index=True)
-    bounds = pairwise([*starts.tolist(), len(order)])
-    return [(value, order[a:b]) for value, (a, b) in zip(values.tolist(), bounds, strict=True)]

@@ -1,0 +1,140 @@
+"""The compiled half of the neighbour search: 64 queries at a time walk down a k-d tree.
+
+Boxes and tiles of points are screened in float32, which is twice as fast. The screen allows for
+its own rounding, and whatever passes is measured again in float64. So the result is exact.
+"""
+
+from math import sqrt
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .jit import jit
+from .lanes import LANES, add_square, below, clip, first_lane, load
+
+Array = NDArray[Any]
+
+LARGEST = 1e15  # The screen clips coordinates here, so that their squares fit in float32.
+_ZERO = np.float32(0)
+
+
+@jit
+def _offer(distance: float, index: int, tiny: float, best: Array, found: Array, q: int) -> bool:
+    """Put a candidate into row `q`'s heap, whose worst entry is first; say whether it belonged."""
+    shifted = distance + tiny  # Rounding noise around zero must not order duplicates.
+    split = shifted * (2.0**20 + 1.0)
+    key, k, place, child = split - (split - shifted), best.shape[1], -1, 0
+    while child < k:
+        value, row = best[q, child], found[q, child]
+        if not (key < value) | ((key == value) & (index < row)):
+            break
+        if child:
+            best[q, place], found[q, place] = value, row
+        place, child = child, 2 * child + 1
+        if child + 1 < k:
+            a, b = best[q, child], best[q, child + 1]
+            child += (a < b) | ((a == b) & (found[q, child] < found[q, child + 1]))
+    if place >= 0:
+        best[q, place], found[q, place] = key, index
+    return place >= 0
+
+
+@jit
+def select(D: Array, tiny: float, best: Array, found: Array) -> None:
+    """Offer every finite entry of `D` to its row's heap."""
+    for q in range(D.shape[0]):
+        for j in range(D.shape[1]):
+            if D[q, j] <= best[q, 0] * (1 + 1e-9):
+                _offer(D[q, j], j, tiny, best, found, q)
+
+
+@jit
+def walk(
+    Z: Array,
+    forest: tuple[Array, ...],
+    rules: tuple[Array, Array, Array, int],
+    scale: float,
+    tiny: float,
+    best: Array,
+    found: Array,
+    scratch: tuple[Array, ...],
+) -> None:
+    """Fill the heaps `best` and `found` of each query; ``Z[q, t]`` is query q under tree t's map.
+
+    The stack holds a node, a bit for each query that visits it, and whether they are still on the
+    way to their home leaves. Those part at a fork, so that each meets near points first. Others
+    stay together, so that a tile is fetched once for them all.
+    """
+    points, tiles, members, nodes, cuts, boxes, roots = forest
+    next_copy, own_rows, labels, relation = rules
+    packet, reach, slack, stack = scratch
+    width, n_trees = Z.shape[2], Z.shape[1]
+    stretch = scale * (1 + 1e-7 * (width + 8))  # Covers the rounding of the screen's sums.
+    for task in range((Z.shape[0] + LANES - 1) // LANES * n_trees):
+        start, tree, visitors = task // n_trees * LANES, task % n_trees, 0
+        for lane in range(LANES):
+            q, norm = start + lane, 1e-16
+            if q == Z.shape[0]:
+                break
+            for f in range(width):
+                x = Z[q, tree, f] * scale
+                x = LARGEST if x > LARGEST else -LARGEST if x < -LARGEST else x
+                packet[f, lane] = x
+                norm += x * x
+            slack[lane] = 2e-7 * sqrt(norm)  # Covers the rounding of its coordinates.
+            radius = sqrt(best[q, 0]) * stretch + slack[lane]
+            reach[lane] = radius * radius
+            visitors |= 1 << lane
+        stack[0, 0], stack[0, 1], stack[0, 2], top = roots[tree], visitors, 1, 1
+        while top:
+            top -= 1
+            node, visitors, homeward = stack[top, 0], stack[top, 1], stack[top, 2]
+            gaps = add_square(_ZERO, _ZERO, _ZERO)
+            for f in range(width):
+                xs = load(packet, f)
+                gaps = add_square(gaps, xs, clip(xs, boxes[node, f, 0], boxes[node, f, 1]))
+            visitors &= below(gaps, load(reach, 0))
+            leaf, second = nodes[node, 0], nodes[node, 2]
+            if visitors and second:
+                left = below(load(packet, nodes[node, 3]), cuts[node])
+                if not homeward:  # All follow the first.
+                    left = -((left >> first_lane(visitors)) & 1)
+                for turn in range(4):  # The far children go in first, and come out last.
+                    going = visitors & (left if (turn + 1) & 2 == 0 else ~left)
+                    stack[top, 0] = node + 1 if turn & 1 else second
+                    stack[top, 1], stack[top, 2] = going, homeward & (turn >> 1)
+                    top += going != 0
+                continue
+            ready, spare = False, gaps
+            while visitors:
+                lane = first_lane(visitors)
+                visitors &= visitors - 1
+                q, sums, ready = start + lane, spare, not ready
+                if ready:  # Two queries share each load of the tile.
+                    partner = first_lane(visitors) % LANES
+                    sums = spare = add_square(_ZERO, _ZERO, _ZERO)
+                    for f in range(width):
+                        xs = load(tiles, leaf * width + f)
+                        sums = add_square(sums, xs, packet[f, lane])
+                        spare = add_square(spare, xs, packet[f, partner])
+                hits = below(sums, reach[lane])
+                while hits:
+                    index, distance = members[leaf, first_lane(hits)], -1.0
+                    hits &= hits - 1
+                    while index >= 0:
+                        me = own_rows[q]
+                        if index != me and (
+                            not relation or (labels[index] == labels[me]) == (relation > 0)
+                        ):
+                            if distance < 0:
+                                distance = 0.0
+                                for f in range(width):
+                                    step = Z[q, tree, f] - points[index, f]
+                                    distance += step * step
+                            if not _offer(distance, index, tiny, best, found, q):
+                                break
+                            radius = sqrt(best[q, 0]) * stretch + slack[lane]
+                            reach[lane] = radius * radius
+                            hits &= below(sums, reach[lane])
+                        index = next_copy[index]
