@@ -1,6 +1,8 @@
 # make book                       run the chapters and build the HTML
 # make test                       lint, types, tests, chapters, and the built pages in Chromium
+# make lab                        open the book in JupyterLab
 # make refresh [NAME=chapter]     run chapters and store their outputs
+# make tidy                       update numbers, links, the API page and the bibliography
 # make results NAME=experiment    run or resume book/experiments/<experiment>.py
 
 PYTHON ?= python3
@@ -19,7 +21,7 @@ unexport MPLBACKEND
 PYTEST := "$(BIN)/pytest" -q -n auto --maxprocesses 4
 BUILD := rm -rf _build/html _build/.doctrees && "$(BIN)/jupyter-book" build . -q -W --keep-going
 
-.PHONY: book test lint unit chapters site refresh results
+.PHONY: book test lint unit chapters site lab refresh tidy results
 .NOTPARALLEL:
 
 book: $(READY)
@@ -35,21 +37,32 @@ lint: $(READY)
 unit: $(READY)
 	$(PYTEST) --dist worksteal tests
 
+# Each chapter runs as a download does: alone in a folder, with an installed copy of the package.
 chapters: $(READY)
-	$(PYTEST) --dist loadfile --nbval --nbval-current-env $(wildcard book/*.ipynb)
+	rm -rf build _build/installed _build/downloads
+	"$(BIN)/pip" install --quiet --disable-pip-version-check --no-deps --target _build/installed .
+	"$(BIN)/python" book/_tools/downloads.py _build/downloads $(NAME)
+	PYTHONPATH="$(CURDIR)/_build/installed" $(PYTEST) --dist loadfile --nbval --nbval-current-env \
+		--nbval-sanitize-with tests/nbval.cfg _build/downloads
 
 site: $(READY)
 	$(BUILD)
-	$(PYTEST) -m site tests/test_site.py
+	$(PYTEST) -m site tests/test_site.py tests/test_jupyterlab.py
+
+lab: $(READY)
+	env -u PYTHONSTARTUP JUPYTER_CONFIG_PATH="$(CURDIR)/.jupyter" "$(BIN)/jupyter" lab
 
 refresh: $(READY)
 	"$(BIN)/python" book/_tools/refresh.py $(NAME:%=book/%.ipynb)
+
+tidy: $(READY)
+	"$(BIN)/python" book/_tools/tidy.py
 
 results: $(READY)
 	$(if $(NAME),,$(error Give NAME=, one of: $(basename $(notdir $(wildcard book/experiments/[a-z]*.py)))))
 	cd book && "$(BIN)/python" -m experiments.$(NAME)
 
-$(READY): requirements.txt pyproject.toml
+$(READY): requirements.txt pyproject.toml setup.py
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --disable-pip-version-check -r requirements.txt
 	touch $@

@@ -1,11 +1,11 @@
 title: Metric learning, one metric and many
 author: The mmlbook authors
 copyright: "2026"
-only_build_toc_files: true
-exclude_patterns: [_build, ".*", "**.ipynb_checkpoints", tests, README.md]
+only_build_toc_files: false # The API's pages are written during the build.
 
 execute:
   execute_notebooks: "off" # `make book` turns it on, through book/_ext/execution.py.
+  run_in_temp: true
   timeout: 1200
 
 parse:
@@ -16,22 +16,24 @@ launch_buttons:
 
 sphinx:
   recursive_update: true
-  local_extensions:
+  local_extensions: # This puts both folders on the path.
     chapters: book/_ext
-    execution: book/_ext
-    fitted_names: book/_ext
-    repo_links: book/_ext
+    pages: book/_tools
   config:
     # Listed in full to leave out sphinx_thebe, which puts a script error on every page.
     extensions:
       [
         sphinx_togglebutton, sphinx_copybutton, myst_nb, jupyter_book, sphinx_external_toc,
-        sphinx_design, sphinx_book_theme, sphinx.ext.autodoc,
-        sphinx.ext.napoleon, sphinx.ext.viewcode, sphinx_comments, execution, fitted_names,
-        repo_links, chapters,
+        sphinx_design, sphinx_book_theme, sphinx_comments, sphinx.ext.autodoc,
+        sphinx.ext.autosummary, sphinx.ext.viewcode, numpydoc,
+        api_pages, chapters, execution, name_links, passages, repo_links,
       ]
+    include_patterns: [book/*.ipynb, book/*.md, book/api/*.rst]
+    suppress_warnings: [etoc.toctree] # autosummary lists its pages itself.
+    templates_path: [book/_templates]
     html_static_path: [book/_static]
     html_css_files: [book.css]
+    html_js_files: [enlarge.js]
     mathjax_path: mathjax/tex-svg-full.js
     mathjax3_config:
       svg: { fontCache: global }
@@ -40,16 +42,13 @@ sphinx:
     myst_heading_anchors: 4
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
+    copybutton_exclude: .linenos, .gp, .go
     default_role: literal
-    autodoc_default_options:
-      exclude-members: >-
-        set_fit_request, set_score_request, set_predict_request, set_transform_request
     autodoc_typehints: none
-    autodoc_member_order: bysource
-    napoleon_google_docstring: false
-    napoleon_use_ivar: true
-    napoleon_use_rtype: false
+    autosummary_generate: false # book/_ext/api_pages.py calls it, with the names of the day.
+    numpydoc_show_class_members: false
     toc_object_entries_show_parents: hide
-    html_context: { default_mode: light }
+    html_context: { default_mode: auto }
     html_theme_options:
       navbar_persistent: [] # Otherwise there are two search bars.
+      show_toc_level: 2

@@ -1,30 +1,56 @@
 """What every committed page must hold. nbval checks that the outputs are current."""
 
 import os
+import re
 import runpy
 import socket
 import subprocess
+import symtable
 import sys
 from pathlib import Path
 
+import claims
+import drafts
+import markup
 import nbformat
+import pages
 import pytest
+import references
+import tidy
 import yaml
+from IPython.core.inputtransformer2 import TransformerManager
 
 ROOT = Path(__file__).parents[1]
 BOOK = ROOT / "book"
+SUFFIXES = (".md", ".ipynb")
 every_chapter = pytest.mark.parametrize("path", sorted(BOOK.glob("*.ipynb")), ids=lambda p: p.stem)
+every_page = pytest.mark.parametrize("name", pages.reading_order())
+
+
+def cells_of(path):
+    return nbformat.read(path, as_version=4).cells
 
 
 def code_cells(path):
-    return [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+    return [c for c in cells_of(path) if c.cell_type == "code" and not drafts.is_generated(c)]
+
+
+def global_names(cell):
+    """Return the global names that a cell sets, and those that it only reads."""
+    table = symtable.symtable(TransformerManager().transform_cell(cell.source), "cell", "exec")
+    assigned = {symbol.get_name() for symbol in table.get_symbols() if symbol.is_assigned()}
+    tables, names = [table], set()
+    for table in tables:
+        tables += table.get_children()
+        names |= {s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced()}
+    return assigned, names - assigned
 
 
 def test_the_contents_list_every_page_once():
     toc = yaml.safe_load((ROOT / "_toc.yml").read_text())
     listed = [toc["root"], *(page["file"] for part in toc["parts"] for page in part["chapters"])]
-    pages = [f"book/{path.stem}" for path in BOOK.iterdir() if path.suffix in (".md", ".ipynb")]
-    assert sorted(listed) == sorted(pages)
+    present = [f"book/{path.stem}" for path in BOOK.iterdir() if path.suffix in SUFFIXES]
+    assert sorted(listed) == sorted(present)
 
 
 @every_chapter
@@ -38,12 +64,85 @@ def test_every_cell_was_run_in_order_without_complaint(path):
 
 @every_chapter
 def test_every_figure_has_a_caption_and_alternative_text(path):
-    for cell in code_cells(path):
-        if any("image/png" in output.get("data", ()) for output in cell.outputs):
-            options = cell.metadata.get("mystnb", {})
-            assert options.get("figure", {}).get("caption"), cell.source
-            assert options.get("image", {}).get("alt"), cell.source
-            assert len(cell.outputs) == 1, cell.source
+    cells = cells_of(path)
+    for cell, following in zip(cells, cells[1:]):
+        data = [output.get("data", {}) for output in cell.get("outputs", ())]
+        if any("image/png" in d or "mmlbook-slider" in d.get("text/html", "") for d in data):
+            assert markup.CAPTION.match(following.source), cell.source
+            assert cell.metadata.get("alt") and len(cell.outputs) == 1, cell.source
+
+
+@every_page
+def test_numbers_links_and_generated_pages_are_current(name):
+    is_current = tidy.tidied(name) == pages.path_of(name).read_text(encoding="utf-8")
+    assert is_current, "run `make tidy`"
+
+
+@every_page
+def test_a_page_is_plain_markdown_whose_links_lead_somewhere(name):
+    text = pages.FENCE.sub("", pages.prose(name))
+    assert not re.findall(r"\{[a-z:]+\}`[^`]*`|^:::.*|^\(.*\)=$|^```\{.*", pages.prose(name), re.M)
+    for words, file, fragment in markup.LINK.findall(text):
+        assert words, f"nothing is called {file or fragment}"
+        assert not file or (BOOK / file).exists(), file
+        target = pages.prose(Path(file).stem or name)
+        headings = [heading.replace(" ", "-") for heading in pages.headings(target)]
+        assert not fragment or fragment in headings or f'id="{fragment}"' in target, fragment
+
+
+def test_no_label_is_used_twice():
+    text = "".join(map(pages.prose, pages.reading_order()))
+    labels = [label for label, _ in pages.ANCHOR.findall(text)]
+    assert [label for label in labels if labels.count(label) > 1] == []
+
+
+@every_chapter
+def test_every_exercise_has_a_solution_that_shows_its_answer_and_spoils_nothing(path):
+    needed, heading, shows = set(), "", {}
+    for cell in cells_of(path):
+        if cell.cell_type == "markdown" and cell.source.startswith("#"):
+            previous, heading = heading, cell.source.partition("\n")[0]
+            assert previous.startswith("### Exercise") == (heading == tidy.SOLUTION), previous
+        elif cell.cell_type == "code" and heading == tidy.SOLUTION:
+            assert not global_names(cell)[0] & needed, f"{previous} overwrites the chapter's names"
+            shows[previous] = shows.get(previous) or bool(cell.outputs)
+        elif cell.cell_type == "code":
+            needed |= global_names(cell)[1]
+    assert [exercise for exercise, shown in shows.items() if not shown] == []
+
+
+def test_a_draft_survives_the_way_to_a_notebook_and_back():
+    draft = (
+        "# Title\n\n$$\na = b\n$$ (eq-draft-one)\n\nBy [](#eq-draft-one) and [](#guo2023).\n\n"
+        "```python hide\nx = 1\n```\n\n```python check\nassert x\n```\n\n"
+        "Figure (fig-draft-one): A caption.\nAlt: A line.\n\n"
+        "### Exercise 1\n\nWhy?\n\n#### Solution\n\nBecause.\n"
+    )
+    notebook = tidy.tidy_notebook("draft", drafts.from_text(draft))
+    text, code, caption, _, answer, solution, _ = notebook.cells
+    assert "\\tag{1}" in text.source and "[(1)](#eq-draft-one)" in text.source
+    assert "[Guo et al. (2023)](bibliography.md#guo2023)" in text.source
+    assert code.source == "x = 1" and code.metadata.claims == ["assert x"]
+    assert caption.source.endswith("**Figure 1.** A caption.")
+    assert answer.cell_type == "code" and solution.metadata["jp-MarkdownHeadingCollapsed"]
+    assert drafts.to_text(notebook) == draft
+
+
+def test_citations_name_one_two_or_many_authors():
+    assert references.citation("demsar2006") == "Demšar (2006)"
+    assert references.citation("weinberger2009", in_brackets=True) == "Weinberger and Saul, 2009"
+    assert references.citation("devazelhes2020") == "de Vazelhes et al. (2020)"
+
+
+def test_a_false_claim_fails_the_tests_and_not_the_reader(tmp_path):
+    notebook = drafts.from_text("```python\nSEED = 0\n```\n```python check\nassert SEED == 1\n```")
+    notebook.cells[0].execution_count = 1
+    nbformat.write(notebook, tmp_path / "reader.ipynb")
+    nbformat.write(claims.with_claims(notebook), tmp_path / "checked.ipynb")
+    command = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "1 failed, 2 passed" in result.stdout and "FAILED checked.ipynb" in result.stdout
+    assert "assert SEED == 1" in result.stdout
 
 
 @every_chapter

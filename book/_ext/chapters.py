@@ -2,18 +2,15 @@
 
 import html
 import re
-import sys
 from pathlib import Path
 
+import drafts
+import markup
 import nbformat
+import pages
 from docutils import nodes
 from myst_parser.mdit_to_docutils.base import default_slugify
 from sphinx.transforms import SphinxTransform
-
-sys.path.append(str(Path(__file__).resolve().parents[1] / "_tools"))
-import drafts
-import markup
-import pages
 
 NOTE = re.compile(r"^> \*\*(Note|Warning|Tip)\.\*\* ?(.*(?:\n>.*)*)", re.M)
 CAPTION = re.compile(r'^<a id="(fig-[\w-]+)"></a>', re.M)
@@ -48,8 +45,8 @@ def describe_pictures(cell):
     cell.metadata["mystnb"] = {"image": {"alt": alt}}
     for data in (output.get("data", {}) for output in cell.outputs):
         if "mmlbook-slider" in data.get("text/html", ""):
-            described = f' alt="{html.escape(alt)}"'
-            data["text/html"] = re.sub(r' alt="[^"]*"', lambda _: described, data["text/html"])  # noqa: B023
+            before, after = re.split(r' alt="[^"]*"', data["text/html"], maxsplit=1)
+            data["text/html"] = f'{before} alt="{html.escape(alt)}"{after}'
 
 
 def read(app, docname, source):

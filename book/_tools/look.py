@@ -20,7 +20,7 @@ def build(name, folder=FOLDER):
     """Build the page ``name`` alone under ``folder``, and return the root of the HTML."""
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "book").mkdir(parents=True)
-    for shared in ("_ext", "_static", "_tools"):
+    for shared in ("_ext", "_static", "_templates", "_tools"):
         (folder / "book" / shared).symlink_to(pages.BOOK / shared)
     shutil.copy(pages.path_of(name), folder / "book")
     shutil.copy(pages.ROOT / "_config.yml", folder)

@@ -43,18 +43,22 @@ def _describe(key):
     )
     title = _plain(fields["title"])
     address = f"https://doi.org/{quote(fields['doi'])}" if "doi" in fields else fields.get("url")
+    address = address or f"https://scholar.google.com/scholar?q={quote(title)}"
     details = [f"*{_plain(fields[name])}*" for name in VENUES if name in fields]
     if "volume" in fields:
         details.append(fields["volume"] + (f"({fields['number']})" if "number" in fields else ""))
     elif "number" in fields:
         details.append(fields["number"])
     details += [_plain(fields[name]) for name in ("pages", "note") if name in fields]
-    sentences = [authors, f"[{title}]({address})" if address else title, ", ".join(details)]
+    sentences = [authors, f"[{title}]({address})", ", ".join(details)]
     body = " ".join(sentence.strip().rstrip(".") + "." for sentence in sentences if sentence)
     return f'<a id="{key}"></a>**{citation(key)}.** {body}'.replace("..**", ".**")
 
 
 def bibliography_page():
     keys = sorted(entries(), key=lambda key: citation(key).casefold())
-    head = "# Bibliography\n\n<!-- Written by `make tidy` from references.bib. -->"
+    head = (
+        "# Bibliography\n\n<!-- Written by `make tidy` from references.bib. -->\n\n"
+        "A title links to the work, or to a search for it where we have no lasting address."
+    )
     return "\n\n".join([head, *map(_describe, keys)]) + "\n"

@@ -16,7 +16,6 @@ METADATA = {
 }
 CELL_METADATA = ("tags", "alt", "claims")
 SOLUTION = "#### Solution"
-GENERATED_PAGES = {"bibliography": references.bibliography_page}
 
 
 def tidy_notebook(name, notebook):
@@ -90,8 +89,12 @@ def _normalise(notebook):
 def tidied(name):
     """Return the text that the file of the page ``name`` should hold."""
     path = pages.path_of(name)
-    if name in GENERATED_PAGES:
-        return GENERATED_PAGES[name]()
+    if name == "bibliography":
+        return references.bibliography_page()
+    if name == "api":
+        import api  # It imports the whole library, which the other pages do not need.
+
+        return markup.expand(name, [api.page()])[0]
     if path.suffix == ".md":
         return markup.expand(name, [path.read_text(encoding="utf-8")])[0]
     return nbformat.writes(tidy_notebook(name, nbformat.read(path, as_version=4))) + "\n"

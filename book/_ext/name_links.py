@@ -1,0 +1,66 @@
+"""Link the library's names, in prose and in code cells, to their entries in the API reference."""
+
+import pkgutil
+import re
+from collections import defaultdict
+
+import api
+from docutils import nodes
+from sphinx.util.nodes import make_refnode
+
+NAME = r'<span class="n">\w+</span>'
+DOT = r'<span class="o">\.</span>'
+DOTTED_NAME = re.compile(rf"(?<!{DOT}){NAME}(?:{DOT}{NAME})?")
+
+
+def index_names(app, env):
+    """Map each way of writing a name, from ``NCA`` to its full path, to its entry."""
+    objects = env.get_domain("py").objects
+    meanings = defaultdict(dict)
+    for name, entry in objects.items():
+        parts = name.split(".")
+        shortest = 2 if entry.objtype in ("method", "property", "attribute") else 1
+        for length in range(shortest, len(parts) + 1):
+            meanings[".".join(parts[-length:])][entry.node_id] = entry
+    app.entries = {name: found.popitem()[1] for name, found in meanings.items() if len(found) == 1}
+    for names in api.groups().values():  # A public name is also known by where it is defined.
+        for name in (name for name in names if name in objects and not api.is_constant(name)):
+            defined = api.full_name(pkgutil.resolve_name(name))
+            app.entries |= dict.fromkeys([defined, defined.removeprefix("mmlbook.")], objects[name])
+    return []
+
+
+def link_prose(app, doctree, docname):
+    for node in list(doctree.findall(nodes.literal)):
+        entry = app.entries.get(re.sub(r"\(.*\)$", "", node.astext()))
+        unlinked = isinstance(node.parent, (nodes.paragraph, nodes.strong, nodes.emphasis))
+        if entry and unlinked and entry.docname != docname:
+            link = make_refnode(app.builder, docname, entry.docname, entry.node_id, node.deepcopy())
+            node.replace_self(link)
+
+
+def link_code(app, docname, template, context, doctree):
+    if not str(app.env.doc2path(docname)).endswith(".ipynb"):
+        return
+    imported = api.imports(api.code_of(docname.removeprefix("book/"))) | {"mmlbook": "mmlbook"}
+
+    def link(match):
+        first, *rest = re.findall(r">(\w+)<", match[0])
+        is_keyword = match.string.startswith('<span class="o">=', match.end())
+        if first not in imported or is_keyword:
+            return match[0]
+        full = imported[first]
+        entry = app.entries.get(".".join([full, *rest])) or app.entries.get(full)
+        if not entry:
+            return match[0]
+        address = app.builder.get_relative_uri(docname, entry.docname)
+        return f'<a class="name-link" href="{address}#{entry.node_id}">{match[0]}</a>'
+
+    context["body"] = DOTTED_NAME.sub(link, context["body"])
+
+
+def setup(app):
+    app.connect("env-updated", index_names)
+    app.connect("doctree-resolved", link_prose)
+    app.connect("html-page-context", link_code)
+    return {"parallel_read_safe": True}

@@ -1,0 +1,73 @@
+// Sphinx's search page, answered from the passages that book/_ext/passages.py lists.
+(() => {
+  // A query that is one of these terms also finds the others in its row.
+  const SYNONYMS = [
+    ["missing values", "missing data", "NaN", "imputation"],
+    ["categorical", "categories", "one-hot"],
+    ["kNN", "k-NN", "nearest neighbour"],
+    ["PSD", "positive semi-definite", "positive semidefinite"],
+    ["dimensionality reduction", "dimension reduction", "reduces dimension", "n_components"],
+    ["feature scaling", "standardise", "z-score"],
+    ["hyperparameter", "hyper-parameter", "tuning", "grid search"],
+    ["class imbalance", "imbalanced", "unbalanced", "rare class"],
+    ["re-identification", "reidentification", "re-id", "reid"],
+    ["siamese", "contrastive"],
+    ["out of memory", "memory limit", "MMLBOOK_MAX_GB"],
+  ];
+  const MOST_RESULTS = 40;
+  const stemmer = new Stemmer();
+  const american = (word) => word.replace(/our/, "or").replace(/is(e|ing|ation)/, "iz$1");
+  const stem = (word) => stemmer.stemWord(american(word.toLowerCase()));
+  const stems = (text) =>
+    splitQuery(text).filter((word) => !stopwords.includes(word.toLowerCase())).map(stem);
+  const phrase = (words) => ` ${words.join(" ")} `;
+
+  function score([address, title, text], terms) {
+    const inTitle = stems(title), inText = stems(text);
+    if (!terms.length || !terms.every((term) => inTitle.includes(term) || inText.includes(term)))
+      return 0;
+    const says = (words) => phrase(words).includes(phrase(terms));
+    const isNamed = phrase(stems(title.split(" › ").pop())) === phrase(terms);
+    const mentions = inText.filter((word) => terms.includes(word)).length;
+    const isChapter = !/\/(api|bibliography)/.test(address);
+    return 1 + 20 * isNamed + 5 * says(inTitle) + 5 * says(inText) + 2 * isChapter
+      + (isNamed ? 0 : Math.min(mentions / terms.length, 3));
+  }
+
+  function show([address, title, text], terms) {
+    const item = Search.output.appendChild(document.createElement("li"));
+    const link = item.appendChild(document.createElement("a"));
+    link.href = document.documentElement.dataset.content_root + address;
+    link.textContent = title;
+    const pieces = text.split(/([\p{L}\p{N}_]+)/u);
+    const isTerm = (piece) => terms.includes(stem(piece));
+    const start = Math.max(0, pieces.findIndex(isTerm) - 30), end = start + 90;
+    const excerpt = item.appendChild(document.createElement("p"));
+    excerpt.className = "context";
+    excerpt.append(start ? "…" : "");
+    for (const textContent of pieces.slice(start, end)) {
+      const mark = Object.assign(document.createElement("mark"), { textContent });
+      excerpt.append(isTerm(textContent) ? mark : textContent);
+    }
+    excerpt.append(end < pieces.length ? "…" : "");
+  }
+
+  Search.query = (query) => {
+    const asked = stems(query);
+    const row = SYNONYMS.find((terms) => terms.some((t) => phrase(stems(t)) === phrase(asked)));
+    const others = (row ?? []).map(stems);
+    const best = new Map(); // One passage for each section.
+    for (const passage of PASSAGES) {
+      const points = Math.max(score(passage, asked), ...others.map((t) => 0.8 * score(passage, t)));
+      if (points > (best.get(passage[1])?.points ?? 0)) best.set(passage[1], { passage, points });
+    }
+    const found = [...best.values()].sort((a, b) => b.points - a.points);
+    found.slice(0, MOST_RESULTS).forEach(({ passage }) => show(passage, [asked, ...others].flat()));
+    Search.stopPulse();
+    document.getElementById("search-progress")?.replaceChildren();
+    Search.title.textContent = "Search results";
+    Search.status.textContent = found.length > MOST_RESULTS
+      ? `The best ${MOST_RESULTS} of ${found.length} sections that match.`
+      : `Sections that match: ${found.length}.`;
+  };
+})();
