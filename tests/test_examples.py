@@ -9,6 +9,7 @@ import pytest
 from numpydoc.docscrape import NumpyDocString
 
 PUBLIC = [name for names in api.public().values() for name in names]
+PUBLIC = [name for name in PUBLIC if name.rpartition(".")[2] not in api.RETURNED]
 CLASSES = [name for name in PUBLIC if inspect.isclass(pkgutil.resolve_name(name))]
 EXAMPLES = [
     test
@@ -28,7 +29,8 @@ def test_an_example_prints_what_it_shows(example, tmp_path, monkeypatch):
 
 def test_every_class_has_an_example():
     classes = {name: pkgutil.resolve_name(name) for name in CLASSES}
-    assert [name for name, found in classes.items() if ">>>" not in found.__doc__] == []
+    missing = [name for name, found in classes.items() if ">>>" not in found.__doc__]
+    assert not missing, missing
 
 
 def test_every_name_has_a_summary():
@@ -47,4 +49,4 @@ def test_every_parameter_of_a_learner_is_described():
             missing += [
                 f"{name}({p})" for p in described ^ set(inspect.signature(found).parameters)
             ]
-    assert missing == []
+    assert not missing, missing

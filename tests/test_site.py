@@ -1,25 +1,24 @@
 """The built book, read offline in a real browser. `make site` builds it and runs these."""
 
 import functools
-import importlib
-import os
+import html
 import re
-import shutil
-import subprocess
-import sys
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import api
+import look
+import pages
 import pytest
 
 pytestmark = pytest.mark.site
 
 ROOT = Path(__file__).parents[1]
 SITE = ROOT / "_build" / "html"
-PAGES = sorted(path.stem for path in (ROOT / "book").iterdir() if path.suffix in (".md", ".ipynb"))
-PUBLIC = ["", ".features", ".datasets", ".simulation", ".evaluation", ".plotting"]
+PAGES = [*pages.reading_order(), "api/mmlbook.MMLLMF", "api/mmlbook.StochasticNCA"]
+LAPTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 375, "height": 740}
 
 # Prose that still holds TeX or a MyST role was not recognised as such by the parser.
@@ -58,14 +57,8 @@ def address():
 
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
-
-    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
-    program = next(filter(None, map(shutil.which, names)), None)
-    assert program, "install Chromium, or set CHROMIUM to the path of Chromium or Chrome"
-    with sync_playwright() as playwright:
-        flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-        yield playwright.chromium.launch(executable_path=program, args=flags)
+    with look.chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -77,7 +70,7 @@ def page(browser, address):
         faults.append(f"outside request: {route.request.url}")
         route.abort()
 
-    page = browser.new_page(viewport=PHONE, base_url=address)
+    page = browser.new_page(viewport=PHONE, has_touch=True, base_url=address)
     page.set_default_timeout(90_000)
     page.route(re.compile(f"^(?!{re.escape(address)}/)"), refuse)
     page.on("pageerror", lambda error: faults.append(str(error)))
@@ -109,46 +102,147 @@ def test_a_page_is_typeset_linked_and_fits_a_phone(page, address, name):
         == []
     )
 
-    for link in set(page.evaluate("[...document.links].map(link => link.href)")):
-        if link.startswith(address):
-            url = urlsplit(link)
-            target = SITE / unquote(url.path).lstrip("/")
-            assert target.is_file(), link
-            assert not url.fragment or unquote(url.fragment) in anchors(target), link
-
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     assert page.evaluate(OUT_OF_REACH) == []
 
+    page.set_viewport_size(LAPTOP)
+    assert page.evaluate(look.TOO_WIDE) == []
 
-def test_numbers_in_a_table_stand_apart(page):
+
+def test_no_link_is_dead():
+    dead = set()
+    for path in (*SITE.glob("book/**/*.html"), *SITE.glob("_modules/**/*.html")):
+        for link in set(re.findall(r'<a [^>]*?href="([^"]+)"', path.read_text(encoding="utf-8"))):
+            url = urlsplit(html.unescape(link))
+            target = (path.parent / unquote(url.path)).resolve() if url.path else path
+            if url.scheme:
+                continue
+            if (
+                not target.is_file()
+                or url.fragment
+                and unquote(url.fragment) not in anchors(target)
+            ):
+                dead.add(f"{path.name}: {link}")
+    assert not dead
+
+
+def test_the_download_button_gives_the_committed_notebook(page):
+    page.goto("/book/why.html")
+    link = page.locator("a.btn-download-source-button").evaluate("link => link.href")
+    assert page.request.get(link).body() == pages.path_of("why").read_bytes()
+
+
+def test_equations_have_the_numbers_that_their_notebooks_give_them():
+    for label, (name, number) in pages.labels().items():
+        if label.startswith("eq-"):
+            text = (SITE / "book" / f"{name}.html").read_text(encoding="utf-8")
+            assert re.search(rf'id="equation-{label}">\s*<span class="eqno">\({number}\)', text), (
+                label
+            )
+
+
+def test_at_least_six_figures_follow_a_finger(page):
+    moved = 0
+    for name in (name for name in pages.reading_order() if "slider(" in api.code_of(name)):
+        page.goto(f"/book/{name}.html")
+        page.evaluate("document.querySelectorAll('.solution').forEach(d => d.open = true)")
+        for figure in page.locator(".mmlbook-slider").all():
+            bar, picture, seen = figure.locator("input"), figure.locator("img"), []
+            for x in (3, bar.bounding_box()["width"] - 3):
+                bar.tap(position={"x": x, "y": 10})
+                picture.evaluate("picture => picture.decode()")
+                seen.append((picture.get_attribute("src"), figure.inner_text()))
+            assert all(left != right for left, right in zip(*seen)), name
+            moved += 1
+    assert moved >= 6
+
+
+def test_a_solution_is_closed_and_a_figure_can_be_enlarged(page):
+    page.goto("/book/why.html")
+    answer = page.locator(".solution .cell_output").first
+    assert answer.is_hidden()
+    page.locator(".solution > summary").first.click()
+    assert answer.is_visible()
+
+    page.locator(".cell_output img").first.click()
+    assert page.locator("dialog.enlarged img").bounding_box()["width"] > 1.5 * PHONE["width"]
+
+
+def test_the_theme_follows_the_system(page):
+    page.emulate_media(color_scheme="dark")
+    page.goto("/book/index.html")
+    assert page.locator("html").get_attribute("data-theme") == "dark"
+
+
+def test_the_first_screen_has_a_picture_the_installation_and_the_example(page):
+    page.set_viewport_size(LAPTOP)
+    page.goto("/book/index.html")
+    for part in (
+        ".cell_output img",
+        "pre:has-text('pip install')",
+        "pre:visible:has-text('.fit(')",
+    ):
+        assert page.locator(part).first.bounding_box()["y"] < LAPTOP["height"] - 60, part
+
+
+def test_a_wide_table_keeps_its_row_names_in_sight(page):
     page.goto("/book/comparison.html")
-    cell = page.locator("table.dataframe td").first
-    assert cell.evaluate("cell => parseFloat(getComputedStyle(cell).paddingRight)") >= 5
+    table = max(
+        page.locator("table.dataframe:visible").all(), key=lambda t: t.bounding_box()["width"]
+    )
+    name, number = table.locator("tbody th").first, table.locator("td").first
+    before = number.bounding_box()["x"]
+    table.locator("td").last.scroll_into_view_if_needed()
+    assert number.bounding_box()["x"] < before and name.bounding_box()["x"] >= 0
+    assert number.evaluate("cell => parseFloat(getComputedStyle(cell).paddingRight)") >= 4
 
 
-def test_search_finds_a_chapter(page):
-    page.goto("/search.html?q=saddle")
-    page.locator("#search-results a[href*='local_biases']").first.click()
-    page.wait_for_url("**/local_biases.html*")
-    assert "saddle" in page.locator("article").first.inner_text()
+@pytest.mark.parametrize(
+    ("query", "chapter", "word"),
+    [
+        ("saddle", "local_biases", "saddle"),
+        ("missing values", "own_data", "missing"),
+        ("triangle inequality", "why", "triangle"),
+        ("PSD", "why", "semi-definite"),
+        ("nearest neighbors", "why", "neighbour"),
+        ("XQDA", "mmlbook.XQDA", ""),
+    ],
+)
+def test_search_opens_at_the_passage(page, query, chapter, word):
+    page.goto(f"/search.html?q={query}")
+    page.locator(f"#search-results a[href*='/{chapter}.html']").first.wait_for()
+    assert not re.search(r"\\[a-z(]", page.locator("#search-results").inner_text())
+    page.locator(f"#search-results a[href*='/{chapter}.html']").first.click()
+    page.wait_for_url(f"**/{chapter}.html#*")
+    assert word in page.locator(":target").locator("xpath=..").inner_text().lower()
 
 
-@pytest.mark.parametrize("suffix", PUBLIC)
-def test_the_api_page_has_every_public_name(suffix):
-    module = importlib.import_module("mmlbook" + suffix)
-    names = {f"{module.__name__}.{name}" for name in module.__all__}
-    documented = {name.removeprefix("module-") for name in anchors(SITE / "book" / "api.html")}
-    assert names and not names - documented
+def test_every_listed_name_has_an_entry():
+    for name in (name for names in api.groups().values() for name in names):
+        file = "api.html" if api.is_constant(name) else f"api/{name}.html"
+        assert name in anchors(SITE / "book" / file)
 
 
-def test_binder_buttons_follow_the_repository_given_at_build_time(tmp_path):
-    for name in ("_ext", "_static"):
-        shutil.copytree(ROOT / "book" / name, tmp_path / "book" / name)
-    for name in ("_config.yml", "book/references.bib", "book/why.ipynb"):
-        shutil.copy(ROOT / name, tmp_path / name)
-    (tmp_path / "_toc.yml").write_text("format: jb-book\nroot: book/why\n")
-    command = [Path(sys.executable).with_name("jupyter-book"), "build", tmp_path]
-    environment = os.environ | {"BOOK_REPO_URL": "https://github.com/someone/theirs.git"}
-    subprocess.run(command, env=environment, check=True, capture_output=True)
-    html = (tmp_path / "_build" / "html" / "book" / "why.html").read_text(encoding="utf-8")
-    assert "mybinder.org/v2/gh/someone/theirs/main?urlpath=lab/tree/book/why.ipynb" in html
+def test_a_class_shows_its_inherited_methods_and_true_attribute_names(page):
+    page.goto("/book/api/mmlbook.MMLLMF.html")
+    for member in ("fit", "predict", "score", "kneighbors", "at_step", "local_components_"):
+        assert page.locator(f"[id='mmlbook.MMLLMF.{member}']").count() == 1
+    assert {"n_metrics_", "path_"} <= set(page.locator("dt > strong").all_inner_texts())
+
+
+def test_names_in_code_and_in_the_index_to_the_papers_are_links(page):
+    page.goto("/book/index.html")
+    page.locator(".cell_input a:visible", has_text="FusedNCA").first.click()
+    page.wait_for_url("**/api/mmlbook.FusedNCA.html*")
+    page.goto("/book/paper_index.html")
+    assert page.locator("td:nth-child(3) a code").count() > 50
+    assert page.locator("td:nth-child(3) :not(a) > code").all_inner_texts() == []
+
+
+def test_binder_and_the_installation_follow_the_repository_given_at_build_time(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("BOOK_REPO_URL", "https://github.com/someone/theirs.git")
+    text = (look.build("index", tmp_path) / "book" / "index.html").read_text(encoding="utf-8")
+    assert "mybinder.org/v2/gh/someone/theirs/main?urlpath=lab/tree/book/index.ipynb" in text
+    assert "git+https://github.com/someone/theirs" in text

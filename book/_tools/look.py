@@ -4,9 +4,11 @@ Links to other pages are left unresolved. With ``--site``, photograph the page i
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pages
@@ -14,6 +16,17 @@ from playwright.sync_api import sync_playwright
 
 FOLDER = pages.ROOT / "_build" / "look"
 SHEET_HEIGHT = 2200
+TOO_WIDE = Path(__file__).with_name("too_wide.js").read_text()
+
+
+@contextmanager
+def chromium():
+    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    program = next(filter(None, map(shutil.which, names)), None)
+    assert program, "install Chromium, or set CHROMIUM to the path of Chromium or Chrome"
+    with sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+        yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
 def build(name, folder=FOLDER):
@@ -33,13 +46,13 @@ def build(name, folder=FOLDER):
 
 
 def photograph(file, stem, width, scheme):
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": width, "height": 800}, color_scheme=scheme)
         page.goto(file.as_uri())
         page.evaluate("document.querySelectorAll('.solution').forEach(fold => fold.open = true)")
         page.evaluate("window.MathJax?.startup?.promise.then(() => null)")
-        for text in page.evaluate(Path(__file__).with_name("too_wide.js").read_text()):
+        for text in page.evaluate(TOO_WIDE):
             print(f"scrolls sideways: {text}")
         height = page.evaluate("document.documentElement.scrollHeight")
         for number, top in enumerate(range(0, height, SHEET_HEIGHT), 1):
