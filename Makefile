@@ -1,5 +1,6 @@
 # make book                       run the chapters and build the HTML
 # make test                       lint, types, tests, chapters, and the built pages in Chromium
+# make network                    add PyTorch and a pretrained model, whose tests otherwise skip
 # make lab                        open the book in JupyterLab
 # make refresh [NAME=chapter]     run chapters and store their outputs
 # make tidy                       update numbers, links, the API page and the bibliography
@@ -19,9 +20,10 @@ export PYTHONSTARTUP := $(CURDIR)/book/_tools/isolate.py
 unexport MPLBACKEND
 
 PYTEST := "$(BIN)/pytest" -q -n auto --maxprocesses 4
+MODELS := HF_HOME="$(CURDIR)/_build/huggingface"
 BUILD := rm -rf _build/html _build/.doctrees && "$(BIN)/jupyter-book" build . -q -W --keep-going
 
-.PHONY: book test lint unit chapters site lab refresh tidy results
+.PHONY: book test lint unit chapters site network lab refresh tidy results
 .NOTPARALLEL:
 
 book: $(READY)
@@ -35,7 +37,7 @@ lint: $(READY)
 	"$(BIN)/mypy"
 
 unit: $(READY)
-	$(PYTEST) --dist worksteal tests
+	$(MODELS) $(PYTEST) --dist worksteal tests
 
 # Each chapter runs as a download does: alone in a folder, with an installed copy of the package.
 chapters: $(READY)
@@ -48,6 +50,10 @@ chapters: $(READY)
 site: $(READY)
 	$(BUILD)
 	$(PYTEST) -m site tests/test_site.py tests/test_jupyterlab.py
+
+network: $(READY)
+	"$(BIN)/pip" install --quiet --disable-pip-version-check torch==2.13.0 transformers==5.27.1
+	$(MODELS) "$(BIN)/python" -c "import mmlbook as m; m.features.network(m.datasets.load_orl().images[:1])"
 
 lab: $(READY)
 	env -u PYTHONSTARTUP JUPYTER_CONFIG_PATH="$(CURDIR)/.jupyter" "$(BIN)/jupyter" lab

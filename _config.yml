@@ -44,6 +44,7 @@ sphinx:
     nb_code_prompt_hide: Hide the code
     copybutton_exclude: .linenos, .gp, .go
     default_role: literal
+    smartquotes_action: De # Curled quotation marks would spoil default="auto".
     autodoc_typehints: none
     autosummary_generate: false # book/_ext/api_pages.py calls it, with the names of the day.
     numpydoc_show_class_members: false
