@@ -2,7 +2,9 @@
 
 import importlib as _importlib
 
+from . import _moved as _moved
 from .core.saving import load, save
+from .core.scaling import OutlierWarning
 from .lineup import compare
 from .multi.cmml import CMML
 from .multi.fused_nca import FusedNCA
@@ -17,6 +19,7 @@ from .single.gmml import GMML
 from .single.itml import ITML
 from .single.kissme import KISSME
 from .single.lmnn import LMNN
+from .single.mahalanobis import Mahalanobis
 from .single.nca import NCA
 from .single.scml import SCML
 from .single.xqda import XQDA
@@ -45,6 +48,8 @@ __all__ = [
     "LMNN",
     "ITML",
     "MMLMNN",
+    "Mahalanobis",
+    "OutlierWarning",
     "load",
     "save",
 ]

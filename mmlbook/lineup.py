@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import RandomForestClassifier
@@ -12,8 +11,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from mmlbook import evaluation
-from mmlbook.core.base import MetricClassifier
-from mmlbook.core.geometry import LinearMap
 from mmlbook.multi.cmml import CMML
 from mmlbook.multi.fused_nca import FusedNCA
 from mmlbook.multi.gnsml import GNSML
@@ -24,20 +21,11 @@ from mmlbook.multi.mmlmnn import MMLMNN
 from mmlbook.single.anml import ANML
 from mmlbook.single.gmml import GMML
 from mmlbook.single.lmnn import LMNN
+from mmlbook.single.mahalanobis import Mahalanobis
 from mmlbook.single.nca import NCA
 from mmlbook.single.scml import SCML
 
-
-class _Euclidean(LinearMap, MetricClassifier):
-    """The baseline: no learning, but the same scaling and tie rules as every learner."""
-
-    def __init__(self, n_neighbors: int = 3, standardize: bool = True, n_jobs: int | None = None):
-        self.n_neighbors = n_neighbors
-        self.standardize = standardize
-        self.n_jobs = n_jobs
-
-    def _fit(self, Z: np.ndarray, y: np.ndarray) -> None:
-        self._map = np.eye(Z.shape[1])
+_Euclidean = Mahalanobis
 
 
 class _Method(NamedTuple):
@@ -48,7 +36,7 @@ class _Method(NamedTuple):
 
 # The first setting of a grid wins ties.
 _METHODS = {
-    "euclidean": _Method("Euclidean", _Euclidean()),
+    "euclidean": _Method("Euclidean", Mahalanobis()),
     "nca": _Method("NCA", NCA(), {"penalty": [1, 0.1, 5]}),
     "lmnn": _Method("LMNN", LMNN(), {"n_targets": [3, 6]}),
     "gmml": _Method("GMML", GMML(), {"t": [0.5, 0.3, 0.1]}),

@@ -1,13 +1,14 @@
 """Every exported learner, and a small clean data set to try them on."""
 
 import pytest
-from sklearn.base import BaseEstimator, is_regressor
+from sklearn.base import is_regressor
 from sklearn.datasets import load_wine
 
 import mmlbook
+from mmlbook.core.learner import MetricLearner
 
 exported = [getattr(mmlbook, name) for name in mmlbook.__all__]
-LEARNERS = [cls for cls in exported if isinstance(cls, type) and issubclass(cls, BaseEstimator)]
+LEARNERS = [cls for cls in exported if isinstance(cls, type) and issubclass(cls, MetricLearner)]
 
 _X, _y = load_wine(return_X_y=True)
 X, y, X_NEW, Y_NEW = _X[::3, :7], _y[::3], _X[1::6, :7], _y[1::6]

@@ -9,7 +9,7 @@ from numpy.polynomial import Polynomial
 from numpy.testing import assert_allclose
 
 from mmlbook import CDML
-from mmlbook.core.triplets import class_pairs
+from mmlbook.core.constraints import class_pairs
 from mmlbook.single.cdml import Curve, cdml_objective
 
 rng = np.random.default_rng(0)

@@ -16,9 +16,10 @@ from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 
 from mmlbook import GMML, ITML, KISSME, XQDA
+from mmlbook.core.constraints import random_pairs
 from mmlbook.core.linalg import class_covariances, starting_map
 from mmlbook.single.gmml import gmml_map
-from mmlbook.single.itml import _draw_pairs, itml_solve
+from mmlbook.single.itml import itml_solve
 from mmlbook.single.kissme import kissme_map
 from mmlbook.single.xqda import xqda_directions
 
@@ -217,6 +218,6 @@ def test_itml_says_when_it_is_cut_short():
 
 def test_itml_can_draw_every_pair_and_labels_them_rightly():
     y = np.array([2, 0, 1, 0, 2, 2])
-    pairs, same = _draw_pairs(y, 500, np.random.RandomState(0))
+    pairs, same = random_pairs(y, 500, np.random.RandomState(0))
     assert_array_equal(same, y[pairs[:, 0]] == y[pairs[:, 1]])
     assert set(map(tuple, np.sort(pairs))) == set(combinations(range(6), 2))

@@ -6,7 +6,7 @@ from gradients import assert_gradient
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mmlbook import CMML, GNSML, LIFT
-from mmlbook.core.triplets import Triplets, class_pairs
+from mmlbook.core.constraints import Triplets, class_pairs
 from mmlbook.datasets import make_regions
 from mmlbook.multi.cmml import cmml_objective, shared_metric
 from mmlbook.multi.gnsml import gnsml_objective, whitening_map

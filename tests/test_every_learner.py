@@ -169,11 +169,13 @@ def test_bad_input_is_named_and_loses_nothing(learner):
 @every
 def test_an_interrupted_fit_keeps_the_earlier_model(learner, monkeypatch):
     model = pickle.loads(pickle.dumps(fitted(learner)))
+    fit_scaling = learner._fit_scaling
 
-    def interrupt(self):
+    def interrupt(self, *args, **kwargs):
+        fit_scaling(self, *args, **kwargs)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(learner, "_finish", interrupt)
+    monkeypatch.setattr(learner, "_fit_scaling", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X[:40, :3], y[:40])
     assert_array_equal(output(model), output(fitted(learner)))
@@ -186,7 +188,7 @@ def test_an_unfitted_model_says_so(learner):
             getattr(learner(), method)(X)
 
 
-@learners(lambda model: not isinstance(model, mmlbook.XQDA | mmlbook.KISSME))
+@learners(lambda model: not isinstance(model, mmlbook.XQDA | mmlbook.KISSME | mmlbook.Mahalanobis))
 def test_too_many_features_are_refused_with_the_size_and_a_remedy(learner):
     wide = np.random.default_rng(0).normal(size=(12, 30_000))
     with pytest.raises(ValueError, match=r"30,000 features.* GB.*PCA"):

@@ -13,8 +13,8 @@ from sklearn.metrics import homogeneity_score
 from mmlbook import FusedNCA
 from mmlbook.core.likelihood import Likelihood
 from mmlbook.datasets import make_regions
-from mmlbook.multi import fused_search
-from mmlbook.multi.fused_path import fused_objective, penalty_table, point_gradients
+from mmlbook.multi.fused_nca import search as fused_search
+from mmlbook.multi.fused_nca.path import fused_objective, penalty_table, point_gradients
 
 
 @cache

@@ -19,6 +19,8 @@ MAY_IMPORT = {
     "single": FOUNDATION,
     "stochastic": FOUNDATION,
     "multi": FOUNDATION | {"single", "stochastic"},
+    "deep": FOUNDATION | {"single", "stochastic"},
+    "book": set(),
     "features": FOUNDATION,
     "datasets": FOUNDATION | {"features"},
     "simulation": FOUNDATION | {"features"},
@@ -70,7 +72,7 @@ assert not [kernel for kernel in kernels if kernel.signatures]
 
 def test_packaging_leaves_no_file_behind():
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))
-    patterns = project["tool"]["setuptools"]["package-data"]["mmlbook"]
+    patterns = project["tool"]["setuptools"]["package-data"]["*"]
     shipped = {path for pattern in patterns for path in PACKAGE.glob(pattern)}
     shipped |= {path for init in PACKAGE.rglob("__init__.py") for path in init.parent.glob("*.py")}
     files = {path for path in PACKAGE.rglob("[!.]*") if path.is_file()}

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array, random_array
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 
+from mmlbook.core.constraints import class_neighbours
 from mmlbook.core.likelihood import Likelihood
 from mmlbook.kernels.blocks import threads
 from mmlbook.kernels.dense import all_pairs_objective, gram, matmul, squared_distances

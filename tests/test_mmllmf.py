@@ -12,8 +12,8 @@ from mmlbook.core.constraints import Constraints
 from mmlbook.core.fusion import fuse, simplest_good
 from mmlbook.datasets import make_regions
 from mmlbook.evaluation import benchmark_split
-from mmlbook.multi import lmf_equations as eq
-from mmlbook.multi.lmf_path import _first_groups, global_problem
+from mmlbook.multi.mmllmf import equations as eq
+from mmlbook.multi.mmllmf.path import _first_groups, global_problem
 
 KINDS = ["pairs", "triplets", "quadruplets"]
 seeds = st.integers(0, 2**31)

@@ -14,11 +14,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 
 from mmlbook import ANML, LMNN, MMLMNN, NCA
-from mmlbook.core import margin
+from mmlbook.core import constraints
 from mmlbook.core.linalg import class_runs
 from mmlbook.kernels.losses import nca_rows, soft_radius, sparse_nca_rows
 from mmlbook.single.anml import anml_objective
-from mmlbook.single.lmnn import lmnn_objective
+from mmlbook.single.lmnn import MarginLoss, lmnn_objective
 from mmlbook.single.nca import nca_objective
 
 seeds = st.integers(0, 2**31)
@@ -135,8 +135,8 @@ def test_the_working_list_ends_at_the_optimum_over_all_triplets():
 
 def test_crowded_margins_keep_the_worst_pairs_within_the_limit(monkeypatch):
     L, X, y = problem(n=60)
-    monkeypatch.setattr(margin, "_MOST_PAIRS", 100)
-    loss = margin.MarginLoss(X, y, 3, 0.5)
+    monkeypatch.setattr(constraints, "MOST_IMPOSTORS", 100)
+    loss = MarginLoss(X, y, 3, 0.5)
     loss.scan(L)
     D = distances(L, X)
     reach = [1 + max(D[i, friends(X, y, i, 3)], default=-1 + 1e-9) for i in range(60)]

@@ -15,7 +15,7 @@ from mmlbook import GMML, MMLLMF
 FORMAT_1 = Path(__file__).parent / "saved_models" / "format1"
 
 
-@learners()
+@learners(lambda model: type(model).__name__ in np.load(FORMAT_1 / "outputs.npz"))
 def test_a_model_of_format_1_still_opens_whole(learner):
     model = mmlbook.load(FORMAT_1 / f"{learner.__name__}.npz")
     assert type(model) is learner

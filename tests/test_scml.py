@@ -8,7 +8,7 @@ from scipy.linalg import eigh
 from scipy.optimize import linprog
 
 from mmlbook import SCML, LocalSCML
-from mmlbook.core.triplets import Triplets
+from mmlbook.core.constraints import Triplets
 from mmlbook.kernels.pairs import PairList
 from mmlbook.multi.local_scml import local_scml_objective
 from mmlbook.single.scml import fisher_basis, scml_objective

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mmlbook
-from mmlbook.core.triplets import Triplets, class_pairs
+from mmlbook.core.constraints import Triplets, class_pairs
 from mmlbook.datasets import make_regions
 
 LEARNERS = [getattr(mmlbook, n) for n in ("SCML", "LocalSCML", "CMML", "LIFT", "GNSML", "CDML")]

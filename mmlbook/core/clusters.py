@@ -1,11 +1,9 @@
-"""k-means regions, and the learners that keep one map for each."""
+"""k-means regions, for the learners that keep a map or a basis for each."""
 
 from sklearn.cluster import KMeans
 
 from ..kernels.search import Index
-from .geometry import QueryMaps
-from .inputs import distinct_rows
-from .triplets import UnitSpreadLearner
+from .rows import distinct_rows
 from .types import Array, Seed
 
 
@@ -15,29 +13,12 @@ def k_means(Z: Array, k: int, random_state: Seed) -> Array:
     return KMeans(k, n_init=1, random_state=random_state).fit(Z).cluster_centers_
 
 
-def nearest_row(Z: Array, references: Array) -> Array:
-    """Return the number of the reference nearest to each row, by Euclidean distance."""
-    return Index(references).nearest(Z, 1)[1][:, 0]
+def regions(Z: Array, k: int, random_state: Seed) -> tuple[Array, Array]:
+    """Return the centres of `k_means`, and the number of each row's nearest."""
+    centres = k_means(Z, k, random_state)
+    return centres, Index(centres).nearest(Z, 1)[1][:, 0]
 
 
-class Clustered(UnitSpreadLearner):
-    """A learner with `n_metrics` regions, and a map for each."""
-
-    n_metrics: int
-    random_state: Seed
-
-    def _floats_needed(self, n: int, d: int) -> float:
-        return (min(self.n_metrics, n) + 1.0) * (45 * d * d + 3 * n * d) + 200.0 * n
-
-    def _cluster(self, Z: Array) -> Array:
-        """Set `_centres` and `n_metrics_`; return each row's region."""
-        self._centres = k_means(Z, self.n_metrics, self.random_state)
-        self.n_metrics_ = len(self._centres)
-        return nearest_row(Z, self._centres)
-
-
-class ClusterMaps(Clustered, QueryMaps):
-    """A query takes the map of its nearest centre."""
-
-    def _assign(self, Z: Array) -> Array:
-        return nearest_row(Z, self._centres)
+def region_floats(k: int, n: int, d: int) -> float:
+    """Estimate the numbers that a fit of one map for each of `k` regions holds at once."""
+    return (min(k, n) + 1.0) * (45 * d * d + 3 * n * d) + 200.0 * n

@@ -1,14 +1,110 @@
-"""Pair, triplet and quadruplet constraints in one form."""
+"""Pairs, triplets and quadruplets: the user's own, or drawn from class labels.
 
-from functools import cached_property
+`Constraints` lists them one by one. `Triplets` and `Impostors` group them by their anchor, which
+saves measuring the same pair many times.
+"""
+
 from typing import Self
 
 import numpy as np
+from sklearn.utils import check_random_state
 
+from ..kernels.blocks import map_blocks
+from ..kernels.dense import centred_image, distance_factors
 from ..kernels.pairs import PairList
-from .inputs import distinct_rows
-from .neighbours import class_neighbours
-from .types import Array
+from ..kernels.search import Index, group_rows
+from ..kernels.triplets import triplet_hinge
+from .linalg import class_runs, require_matches
+from .parts import cached
+from .rows import distinct_rows
+from .scaling import Training
+from .types import Array, Seed
+
+_SLACK = 1.3  # Rows this many times farther than the margin are listed too, for later.
+MOST_IMPOSTORS = 2**21  # That one scan lists.
+
+
+def sorted_pairs(training: Training, pairs: Array, same: Array) -> tuple[Array, Array]:
+    """Turn the user's pairs into sorted pairs of sorted rows, without those of equal points."""
+    state = distinct_rows(training.Z)[1]
+    pairs = np.sort(np.argsort(training.rows)[pairs], axis=1)
+    keep = np.lexsort((same, pairs[:, 1], pairs[:, 0]))
+    keep = keep[state[pairs[keep, 0]] != state[pairs[keep, 1]]]
+    if same[keep].all() or not same[keep].any():
+        raise ValueError("Both matched and mismatched pairs of unequal points are needed.")
+    return pairs[keep], same[keep]
+
+
+def sorted_comparisons(training: Training, rows: Array) -> tuple[Array, Array]:
+    """Turn the user's triplets or quadruplets into sorted quadruplets of sorted rows.
+
+    Those whose farther pair has equal points are left out. Also returns which were kept.
+    """
+    state = distinct_rows(training.Z)[1]
+    rows = np.argsort(training.rows)[rows[:, [0, 1, 0, 2]] if rows.shape[1] == 3 else rows]
+    keep = np.lexsort(rows.T[::-1])
+    keep = keep[state[rows[keep, 2]] != state[rows[keep, 3]]]
+    if not len(keep):
+        raise ValueError("In every comparison, the pair that should be farther has equal points.")
+    return rows[keep], keep
+
+
+def pair_covariances(X: Array, pairs: Array, same: Array) -> tuple[Array, Array]:
+    """Return the mean of ``v v^T`` over the matched pairs, and over the mismatched ones."""
+    listed = PairList(X, pairs[:, 0], pairs[:, 1])
+    return listed.scatter(same / same.sum()), listed.scatter(~same / (~same).sum())
+
+
+def class_neighbours(Z: Array, y: Array, k_same: int, k_other: int) -> tuple[Array, Array]:
+    """Return each row's nearest rows of its own class and of other classes, by Euclidean distance.
+
+    The shapes are (n, `k_same`) and (n, `k_other`). No row is its own neighbour, and a list
+    ends in -1 where there are too few rows to fill it.
+    """
+    index = Index(Z)
+
+    def search(k: int, same: bool) -> Array:
+        if not k:
+            return np.empty((len(y), 0), np.int64)
+        return index.nearest(Z, k, own=True, labels=y, same=same)[1]
+
+    return search(k_same, True), search(k_other, False)
+
+
+def class_pairs(
+    Z: Array, y: Array, partners: str, k: int, random_state: Seed = 0
+) -> tuple[Array, Array]:
+    """Pair each row with `k` rows of its class and `k` of others; return pairs and which match.
+
+    The `partners` are the "nearest" or "random" ones. Drawing pairs uniformly instead would find
+    hardly a match among thousands of small classes.
+    """
+    require_matches(y)
+    n = len(y)
+    if partners == "nearest":
+        ends = np.hstack(class_neighbours(Z, y, min(k, n), min(k, n)))
+    else:
+        draws = check_random_state(random_state).random_sample((2, n, k))
+        order, members = np.argsort(y, kind="stable"), np.bincount(y)
+        size, first = members[y, None], (np.cumsum(members) - members)[y, None]
+        place = np.argsort(order)[:, None] - first
+        match = first + (place + 1 + (draws[0] * (size - 1)).astype(int)) % size
+        mismatch = (first + size + (draws[1] * (n - size)).astype(int)) % n
+        ends = order[np.hstack([match, mismatch])]
+    rows, places = np.nonzero((ends >= 0) & (ends != np.arange(n)[:, None]))
+    others = ends[rows, places]
+    return np.column_stack([rows, others]), y[rows] == y[others]
+
+
+def random_pairs(y: Array, count: int, rng: np.random.RandomState) -> tuple[Array, Array]:
+    """Draw `count` random rows a partner of their own class, and as many a partner of another."""
+    require_matches(y)
+    order, runs = class_runs(y)
+    first, size = runs[:, 0], runs[:, 1] - runs[:, 0]
+    i, k = rng.choice(np.flatnonzero(size > 1), count), rng.randint(len(y), size=count)
+    j = first[i] + (i - first[i] + rng.randint(1, size[i])) % size[i]
+    l = (first[k] + rng.randint(size[k], len(y))) % len(y)
+    return order[np.c_[np.r_[i, k], np.r_[j, l]]], np.arange(2 * count) < count
 
 
 class Constraints:
@@ -44,6 +140,16 @@ class Constraints:
         return cls(X, pairs[:, None], q[:, None], q * gamma, pairs)
 
     @classmethod
+    def from_quadruplets(cls, X: Array, quadruplets: Array, gamma: float = 2.0) -> Self:
+        """Ask for rows a and b of each (a, b, c, d) to be nearer than c and d, by ``gamma / 2``.
+
+        Row a holds the constraint. A triplet is the quadruplet (anchor, nearer, anchor, farther).
+        """
+        ends = quadruplets.reshape(-1, 2, 2)
+        signs = np.tile([1.0, -1.0], (len(ends), 1))
+        return cls(X, ends, signs, np.full(len(ends), -gamma / 2), ends[:, 0, :1])
+
+    @classmethod
     def from_labels(
         cls, X: Array, y: Array, k1: int = 3, k2: int = 3, kind: str = "pairs", gamma: float = 2.0
     ) -> Self:
@@ -65,23 +171,25 @@ class Constraints:
             return cls(X, ends, q[:, None], q * gamma, ends[:, 0, :1])
         far = row if kind == "triplets" else rivals[rivals, 0]
         columns = row[:, None], friends[:, :, None], far[:, None], rivals[:, None]
-        ends = np.stack(np.broadcast_arrays(*columns), axis=-1).reshape(-1, 2, 2)
-        signs = np.tile([1.0, -1.0], (len(ends), 1))
-        return cls(X, ends, signs, np.full(len(ends), -gamma / 2), ends[:, 0, :1])
+        return cls.from_quadruplets(X, np.stack(np.broadcast_arrays(*columns), axis=-1), gamma)
 
     def __len__(self) -> int:
         return len(self.ends)
 
-    @cached_property
+    @property
     def _pairs(self) -> PairList:
-        return PairList(self.X, self.ends[..., 0], self.ends[..., 1])
+        return cached(self, "pairs", lambda: PairList(self.X, self.ends[..., 0], self.ends[..., 1]))
 
-    @cached_property
+    @property
     def by_holder(self) -> tuple[Array, Array]:
         """``(starts, held)``: row p holds the constraints ``held[starts[p]:starts[p + 1]]``."""
-        rows = self.holders.ravel()
-        starts = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=len(self.X)))])
-        return starts, np.argsort(rows, kind="stable") // self.holders.shape[1]
+
+        def build() -> tuple[Array, Array]:
+            rows = self.holders.ravel()
+            starts = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=len(self.X)))])
+            return starts, np.argsort(rows, kind="stable") // self.holders.shape[1]
+
+        return cached(self, "by holder", build)
 
     def differences(self, which: Array | slice = slice(None)) -> Array:
         """Return the vectors v of the chosen constraints, of shape (m, 1 or 2, d)."""
@@ -98,3 +206,134 @@ class Constraints:
     def scatter(self, weights: Array) -> Array:
         """Return the weighted sum of the constraints' signed scatter matrices."""
         return self._pairs.scatter(weights[:, None] * self.signs)
+
+
+class Triplets:
+    """Each anchor with each of its nearest same-class and nearest other-class rows.
+
+    Neighbours are Euclidean and found once. A small class gives as many as it has, and a class
+    of one gives no anchor.
+
+    Attributes
+    ----------
+    anchors : int array of shape (m, 1)
+        Of shape (m, 2) for quadruplets, whose two pairs start from different rows.
+    ends : int array of shape (m, n_targets + n_impostors)
+        Each anchor's targets, then its impostors. The anchor itself fills unused places.
+    is_target : bool array of that shape
+    counts : int array of shape (m,)
+        The number of triplets of each anchor.
+    """
+
+    def __init__(self, Z: Array, y: Array, n_targets: int = 3, n_impostors: int = 10) -> None:
+        require_matches(y)
+        members = np.bincount(y)
+        split = min(n_targets, int(members.max()) - 1)
+        targets, impostors = class_neighbours(Z, y, split, min(n_impostors, len(y) - 1))
+        rows = np.flatnonzero(targets[:, 0] >= 0)
+        self._list(rows[:, None], targets[rows], impostors[rows])
+
+    @classmethod
+    def from_quadruplets(cls, quadruplets: Array) -> Self:
+        """Hold the user's own comparisons (a, b, c, d), where a and b are nearer than c and d."""
+        a, b, c, d = np.hsplit(quadruplets, 4)
+        listed = cls.__new__(cls)
+        listed._list(a if np.array_equal(a, c) else np.hstack([a, c]), b, d)
+        return listed
+
+    def _list(self, anchors: Array, targets: Array, impostors: Array) -> None:
+        ends, self._split = np.hstack([targets, impostors]), targets.shape[1]
+        self.anchors, self.ends = anchors, np.where(ends >= 0, ends, anchors)
+        self.is_target = (ends >= 0) & (np.arange(ends.shape[1]) < self._split)
+        self._sizes = np.column_stack([(part >= 0).sum(axis=1) for part in (targets, impostors)])
+        self.counts = self._sizes.prod(axis=1)
+        self._equal = np.full(len(ends), 1 / self.counts.sum())
+
+    def covariances(self, X: Array) -> tuple[Array, Array]:
+        """Return the mean of ``v v^T`` from anchors to targets, and to impostors."""
+        pairs = np.stack(np.broadcast_arrays(self.anchors, self.ends), axis=-1)
+        return pair_covariances(X, pairs.reshape(-1, 2), self.is_target.ravel())
+
+    def hinge(
+        self, D: Array, weights: Array | None = None, rows: slice = slice(None)
+    ) -> tuple[float, Array]:
+        """Return the mean of ``h(1 + D_ij - D_il)``, and its slopes W in the shape of `D`.
+
+        `D` holds the squared distances from ``anchors[rows]`` to ``ends[rows]``, and h is the
+        hinge rounded over (0, 0.1). `weights`, one per anchor, replace the mean's equal ones.
+        """
+        weights = self._equal if weights is None else weights
+        return triplet_hinge(D, self._split, self._sizes[rows], weights[rows], 0.1)
+
+
+class Impostors:
+    """Each row's target neighbours, and a working list of the other classes' rows near it.
+
+    Parameters
+    ----------
+    X : array of shape (n, d)
+    y : int array of shape (n,)
+        Classes numbered from 0.
+    n_targets : int
+        Nearest rows of its own class that each row pulls in.
+    by_class : bool
+        Whether maps come in a stack, and a row is measured by that of its class.
+    """
+
+    def __init__(self, X: Array, y: Array, n_targets: int, by_class: bool = False) -> None:
+        require_matches(y)
+        self._X, self._y, self._by_class = X, y, by_class
+        targets = class_neighbours(X, y, min(n_targets, np.bincount(y).max() - 1), 0)[0]
+        self._listed = targets >= 0
+        self._targets = np.nonzero(self._listed)[0], targets[self._listed]
+        self._keep(np.empty(0, np.int64))
+
+    def _keep(self, impostors: Array) -> None:
+        """Make the working list from pairs coded as ``anchor * n + impostor``."""
+        self.impostors = impostors
+        self._anchors, others = np.divmod(impostors, len(self._y))
+        first, second = np.r_[self._targets[0], self._anchors], np.r_[self._targets[1], others]
+        owner = (self._y[second], self._y.max() + 1) if self._by_class else ()
+        self._pairs = PairList(self._X, first, second, *owner)
+
+    def _distances(self, maps: Array) -> tuple[Array, Array]:
+        """Return each row's distances to its targets, and the distances of all listed pairs."""
+        D, near = self._pairs.distances(maps), np.full(self._listed.shape, -np.inf)
+        near[self._listed] = D[: len(self._targets[0])]
+        return near, D
+
+    def _close_pairs(self, Z: Array, columns: Array, reach: Array) -> list[tuple[Array, Array]]:
+        """Return, block by block, the codes of close impostors and their distances over `reach`."""
+        y, n = self._y, len(Z)
+        left, right = distance_factors(Z, Z[columns])
+        left[:, -2] -= _SLACK * reach  # The product is then negative for a close pair.
+
+        def block(a: int, b: int) -> tuple[Array, Array]:
+            D = (left[a:b] @ right).ravel()
+            cells = np.flatnonzero(D < 0)
+            i, j = a + cells // len(columns), columns[cells % len(columns)]
+            other = np.flatnonzero(y[i] != y[j])
+            ratio = _SLACK + D[cells[other]] / reach[i[other]]
+            most = MOST_IMPOSTORS * D.size // n**2
+            worst = np.argpartition(ratio, most)[: most + 1] if len(ratio) > most else slice(None)
+            return (i * n + j)[other[worst]], ratio[worst]
+
+        return list(map_blocks(block, n, max(64, 2**17 // len(columns))))
+
+    def scan(self, maps: Array) -> int:
+        """Check all pairs under `maps`, list the close ones, and count the violations newly found.
+
+        A scan lists about two million pairs at most: the worst of each block of rows.
+        """
+        reach = np.maximum(1 + self._distances(maps)[0].max(axis=1), -1)  # -1: no targets.
+        groups = group_rows(self._y) if self._by_class else [(..., np.arange(len(reach)))]
+        found = [
+            part
+            for g, columns in groups
+            for part in self._close_pairs(centred_image(self._X, maps[g]), columns, reach)
+        ]
+        codes, ratios = map(np.concatenate, zip(*found))
+        new = ~np.isin(codes, self.impostors, assume_unique=True, kind="sort")
+        room = len(self.impostors) + new.sum() <= 2 * MOST_IMPOSTORS
+        self._keep(np.sort(np.r_[self.impostors, codes[new]] if room else codes))
+        return int(np.count_nonzero(ratios[new] < 1))

@@ -1,25 +1,25 @@
 """The fusion path: many local metrics merged, step by step, into one."""
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ..kernels.blocks import threads
-from .base import MetricClassifier
-from .geometry import ReferenceMaps
 from .inputs import read_target
-from .saving import record
-from .types import Array, Seed
+from .learner import MetricClassifier
+from .maps import LocalMaps
+from .metrics import NEEDS_ROWS, ReferenceMetric
+from .parts import part
+from .types import Array
+from .validation import simplest_good as simplest_good  # Released under this path too.
 
 
-@record
-@dataclass(repr=False, eq=False)
+@part("path")
 class FusionPath:
     """The steps of a fusion, from the most metrics to one. See also the model's ``at_step``.
 
@@ -85,38 +85,25 @@ def nearest_groups(distances: Array, fewest: int, most: int, slack: float = 1.05
     return np.argsort(np.argsort(first))[groups]
 
 
-def holdouts(y: Array, n_folds: int, random_state: Seed) -> list[tuple[Array, Array]]:
-    """Deal rows into folds, class by class; return (kept, held-out) row numbers for each."""
-    order = np.lexsort((check_random_state(random_state).permutation(len(y)), y))
-    fold = np.argsort(order) % n_folds
-    return [(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in range(n_folds)]
-
-
-def simplest_good(scores: Array, errors: float = 1.0) -> int:
-    """Return the last row of `scores`, one column per held-out case, that rivals the best.
-
-    A row rivals the best if it trails by at most `errors` standard errors of their difference.
-    """
-    behind = scores[scores.mean(axis=1).argmax()] - scores
-    noise = errors * behind.std(axis=1) / np.sqrt(scores.shape[1])
-    return int(np.flatnonzero(behind.mean(axis=1) <= noise + 1e-12)[-1])
-
-
-class FusionClassifier(ReferenceMaps, MetricClassifier):
+class FusionClassifier(LocalMaps, MetricClassifier):
     """A classifier that keeps its whole fusion path, and stands at one step of it."""
 
     n_metrics: int | str
     path_: FusionPath
+    _metric: ReferenceMetric
 
     @property
     def _wanted(self) -> int:
         """The number of metrics asked for, or 0 for a choice on held-out rows."""
         return 0 if isinstance(self.n_metrics, str) else self.n_metrics
 
-    def _stand_at(self, step: int) -> None:
+    def _stand_at(self, step: int, anchors: Array) -> ReferenceMetric:
+        """Record `step` as the one in use; return its metric, given the training rows."""
         self.path_.step = step
-        self._maps, self._owner = self.path_._maps[step], self.path_._owners[step]
-        self.n_metrics_ = len(self._maps)
+        self.n_metrics_ = len(self.path_._maps[step])
+        if self.n_metrics_ > 1 and not len(anchors):
+            raise ValueError(NEEDS_ROWS)
+        return ReferenceMetric(self.path_._maps[step], anchors, self.path_._owners[step])
 
     def at_step(self, step: int) -> Self:
         """Return a copy of the model at another step of `path_`, without refitting.
@@ -126,11 +113,14 @@ class FusionClassifier(ReferenceMaps, MetricClassifier):
         check_is_fitted(self)
         if not -len(self.path_) <= step < len(self.path_):
             raise ValueError(f"There is no step {step}: the path has {len(self.path_)} steps.")
-        twin = copy.copy(self)
+        twin = self._without(())
         twin.path_ = copy.copy(self.path_)
-        twin._stand_at(int(step) % len(self.path_))
-        with threads(self.n_jobs):
-            twin._build_index()
+        metric = twin._metric = twin._stand_at(int(step) % len(self.path_), self._metric.anchors)
+        if gallery := getattr(self, "_gallery", None):
+            is_training_set = gallery.owner is self._metric.owner
+            build = metric.training_gallery if is_training_set else metric.gallery
+            with threads(self.n_jobs):
+                twin._gallery = build(gallery.points, gallery.rows)
         return twin
 
     def score_path(self, X: Any, y: Any) -> Array:
@@ -138,7 +128,7 @@ class FusionClassifier(ReferenceMaps, MetricClassifier):
 
         Look, but do not choose: the best of these on test data is an optimistic score.
         """
-        Z = self._labelled(X)
+        Z = self._to_classify(X)
         truth = read_target(y, len(Z))
         with threads(self.n_jobs):
             models = map(self.at_step, range(len(self.path_)))

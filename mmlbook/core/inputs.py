@@ -141,9 +141,11 @@ def read_target(y: Any, n: int | None = None, name: str = "y") -> Array:
     return y
 
 
-def read_labels(y: Any, n: int) -> tuple[Array, Array]:
-    """Return the sorted classes, and each row's place among them."""
+def read_labels(y: Any, n: int, weights: Array | None = None) -> tuple[Array, Array]:
+    """Return the sorted classes of the rows of positive weight, and each row's place."""
     y = read_target(y, n)
+    if weights is not None and not weights.all():
+        y = y[np.where(weights > 0, np.arange(n), weights.argmax())]
     if y.dtype.kind == "f" and (y != np.round(y)).any():
         raise ValueError(
             "Unknown label type: y is continuous, and this learner is a classifier. Bin y into "
@@ -194,14 +196,25 @@ def read_same(same: Any, m: int) -> Array:
     return same == 1
 
 
-def row_keys(X: Array) -> Array:
-    """Return one sortable value per row, which orders the rows by their first columns first."""
-    bits = (np.ascontiguousarray(X, dtype=np.float64) + 0.0).view(np.int64)
-    bits ^= (bits >> 63) | np.int64(-(2**63))
-    return bits.astype(">i8").view(f"V{8 * X.shape[1]}").ravel()
-
-
-def distinct_rows(X: Array) -> tuple[Array, Array]:
-    """Return where each distinct row first occurs, in sorted order, and each row's number."""
-    _, first, inverse = np.unique(row_keys(X), return_index=True, return_inverse=True)
-    return first, inverse
+def refuse_judgements(model: Any, X: Any, y: Any) -> None:
+    """Refuse pairs, triplets or quadruplets passed to `fit`, as metric-learn takes them."""
+    if not isinstance(X, np.ndarray | list | tuple):
+        return
+    X = np.asarray(X)
+    methods = {2: "fit_pairs(X, pairs, same)", 3: "fit_triplets(X, triplets)"}
+    method = (methods | {4: "fit_quadruplets(X, quadruplets)"}).get(X.shape[1] if X.ndim > 1 else 0)
+    if method is None or not X.size:
+        return
+    offered = hasattr(model, method.partition("(")[0])
+    rows = offered and X.ndim == 2 and X.dtype.kind in "iu" and X.min() >= 0
+    if rows and y is not None:  # Labels of -1 and 1, and two columns that draw from one pool.
+        signs = X.shape[1] == 2 and set(np.ravel(y).tolist()) == {-1, 1}
+        alike = X.max(axis=0).min() >= X.max() / 3
+        rows = signs and alike and np.sum(X[:, 0] == X[:, 1]) <= len(X) / min(20, 2 * X.max() + 2)
+    if rows or X.ndim == 3:
+        who = "" if offered else f", on a learner that has it, as {type(model).__name__} does not"
+        features = " If these really are features, pass them as floats, with y." if rows else ""
+        raise ValueError(
+            f"fit takes a table of features and labels, and this looks like groups of "
+            f"{X.shape[1]} rows. Call {method}, with row numbers of X{who}.{features}"
+        )

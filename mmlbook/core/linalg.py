@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from ..kernels.dense import gram
 from .types import Array
 
 
@@ -14,13 +15,13 @@ def group_scatter(X: Array, groups: Array) -> tuple[Array, int]:
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     members = csr_array((np.ones(len(X)), (groups, np.arange(len(X)))))
     rest = (X - (members @ X / sizes[:, None])[groups]) * np.sqrt(sizes[groups, None])
-    return rest.T @ rest, int(sizes @ (sizes - 1)) // 2
+    return gram(rest), int(sizes @ (sizes - 1)) // 2
 
 
 def require_matches(y: Array) -> None:
     """Refuse labels under which no two rows match."""
     if len(np.unique(y)) == len(y):
-        raise ValueError("Every class has one row, and pairs of the same class are needed.")
+        raise ValueError("Every class has one row, only one sample, and matched pairs are needed.")
 
 
 def class_runs(y: Array) -> tuple[Array, Array]:
@@ -57,9 +58,8 @@ def spectrum(A: Array) -> tuple[Array, Array]:
     """
     values, vectors = np.linalg.eigh(A)
     rows = vectors.T[::-1]
-    return values[::-1], rows * np.where(rows @ np.sqrt(np.arange(2, len(A) + 2)) < 0, -1, 1)[
-        :, None
-    ]
+    signs = np.where(rows @ np.sqrt(np.arange(2, len(A) + 2)) < 0, -1, 1)
+    return values[::-1], signs[:, None] * rows
 
 
 def matrix_power(A: Array, power: float) -> Array:
@@ -68,12 +68,23 @@ def matrix_power(A: Array, power: float) -> Array:
     return (vectors * np.maximum(values, 1e-14 * values[-1]) ** power) @ vectors.T
 
 
+def discriminant_directions(matched: Array, mismatched: Array) -> tuple[Array, Array]:
+    """Solve ``mismatched @ u = ratio * matched @ u``, with ``u @ matched @ u = 1``.
+
+    Returns the ratios, largest first, and the directions as rows.
+    """
+    scale = np.sqrt(np.diag(matched))  # Taken out first, so that mixed units cost no accuracy.
+    whiten = matrix_power(matched / np.outer(scale, scale), -0.5) / scale
+    ratios, rows = spectrum(whiten @ mismatched @ whiten.T)
+    return ratios, rows @ whiten
+
+
 def row_space(X: Array) -> tuple[Array, Array]:
     """Return the rows of `X` in an orthonormal basis of their span, and `mix`.
 
     The basis, as rows, is ``mix @ X``, principal axes first. Nothing of size d by d is formed.
     """
-    values, rows = spectrum(X @ X.T)
+    values, rows = spectrum(gram(X.T))
     keep = values > 1e-13 * values[0]
     lengths = np.sqrt(values[keep])
     return rows[keep].T * lengths, rows[keep] / lengths[:, None]
@@ -85,14 +96,11 @@ def starting_map(X: Array, rows: int) -> Array:
     if rows == d:
         return np.eye(d)
     if d <= n:
-        return spectrum(X.T @ X)[1][:rows]
+        return spectrum(gram(X))[1][:rows]
     axes = row_space(X)[1][:rows] @ X
     return np.pad(axes, ((0, rows - len(axes)), (0, 0)))
 
 
 def spread(X: Array) -> float:
-    """Return the root mean variance of the columns: 1 for standardised data.
-
-    Margins and penalties are stated for data of spread 1, so learners divide by it first.
-    """
+    """Return the root mean variance of the columns: 1 for standardised data."""
     return float(np.sqrt(X.var(axis=0).mean()))

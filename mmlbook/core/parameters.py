@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from math import isfinite
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -55,6 +58,7 @@ FRACTION = number(lambda v: 0 <= v <= 1, "a number from 0 to 1")
 #: Arguments that mean the same in every learner.
 COMMON = {
     "standardize": FLAG,
+    "warm_start": FLAG,
     "n_neighbors": COUNT,
     "n_components": COUNT | NONE,
     "max_iter": COUNT,
@@ -63,13 +67,28 @@ COMMON = {
 }
 
 REDUCE_FEATURES = "Reduce the features first, as in make_pipeline(PCA(50), model)"
+_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+
+
+@cache
+def _default_limit() -> float:
+    """Return 4 GB, or half the memory of the machine or its container if that is less."""
+    at_hand = [8e9]
+    with suppress(AttributeError, ValueError):  # Windows has no sysconf.
+        at_hand.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    with suppress(KeyError, ValueError):  # Set by JupyterHub, and so by Binder.
+        at_hand.append(float(os.environ["MEM_LIMIT"]))
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # With no limit, the file says "max".
+            at_hand.append(float(Path(path).read_bytes()))
+    return min(size for size in at_hand if size > 0) / 2e9
 
 
 def require_memory(floats: float, what: str, remedy: str = REDUCE_FEATURES) -> None:
-    """Refuse a job that needs more than ``MMLBOOK_MAX_GB`` gigabytes, 4 by default."""
-    needed, limit = 8 * floats / 1e9, float(os.environ.get("MMLBOOK_MAX_GB", "4"))
+    """Refuse a job that needs more than ``MMLBOOK_MAX_GB`` gigabytes, or the default limit."""
+    needed, limit = 8 * floats / 1e9, float(os.environ.get("MMLBOOK_MAX_GB") or _default_limit())
     if needed > limit:
         raise ValueError(
-            f"{what} would need about {needed:,.1f} GB of memory, and the limit is {limit:g} GB. "
+            f"{what} would need about {needed:,.1f} GB of memory, and the limit is {limit:.3g} GB. "
             f"{remedy}, or raise the limit with the environment variable MMLBOOK_MAX_GB."
         )

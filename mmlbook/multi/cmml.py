@@ -1,13 +1,16 @@
 """Clustered multi-metric learning."""
 
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from ..core.base import MetricClassifier
-from ..core.clusters import ClusterMaps
-from ..core.parameters import COUNT, NON_NEGATIVE, POSITIVE, Rule
-from ..core.triplets import Triplets
+from ..core.clusters import region_floats, regions
+from ..core.constraints import Triplets
+from ..core.learner import FitsQuadruplets, MetricClassifier
+from ..core.maps import LocalMaps
+from ..core.metrics import ClusterMetric, Metric
+from ..core.parameters import COUNT, NON_NEGATIVE, POSITIVE
+from ..core.starts import thin_start
 from ..core.types import Array, Objective, Seed
 from ..kernels.pairs import PairList
 
@@ -26,7 +29,7 @@ def cmml_objective(
     `cluster` numbers the rows of `X`. M_0 is at its best for the given maps, so its own
     movement adds nothing to the gradient.
     """
-    owner = cluster[triplets.anchors]
+    owner = cluster[triplets.anchors[:, :1]]
     pairs = PairList(X, triplets.anchors, triplets.ends, owner, n_metrics)
     weights = 1 / (n_metrics * np.bincount(owner[:, 0], triplets.counts)[owner[:, 0]])
 
@@ -41,7 +44,8 @@ def cmml_objective(
     return objective
 
 
-class CMML(ClusterMaps, MetricClassifier):
+@dataclass(eq=False, repr=False)
+class CMML(LocalMaps, FitsQuadruplets, MetricClassifier):
     r"""Clustered multi-metric learning (Nguyen, Ferri, Morell and De Baets 2019).
 
     Each k-means cluster learns a metric :math:`M_c` from the triplets anchored in it, and all
@@ -88,47 +92,43 @@ class CMML(ClusterMaps, MetricClassifier):
     O(nd² + Kd³) for K metrics.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {
+    _rules = {
         "n_metrics": COUNT,
         "penalty": NON_NEGATIVE,
         "coupling": POSITIVE,
         "n_targets": COUNT,
         "n_impostors": COUNT,
     }
+    _unit_spread = True
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        n_metrics: int = 3,
-        penalty: float = 1e-3,
-        coupling: float = 1e-2,
-        n_targets: int = 3,
-        n_impostors: int = 3,
-        n_neighbors: int = 3,
-        standardize: bool = True,
-        max_iter: int = 50,
-        tol: float = 1e-5,
-        random_state: Seed = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.n_metrics = n_metrics
-        self.penalty = penalty
-        self.coupling = coupling
-        self.n_targets = n_targets
-        self.n_impostors = n_impostors
-        self.n_neighbors = n_neighbors
-        self.standardize = standardize
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_components: int | None = None
+    _: KW_ONLY
+    n_metrics: int = 3
+    penalty: float = 1e-3
+    coupling: float = 1e-2
+    n_targets: int = 3
+    n_impostors: int = 3
+    n_neighbors: int = 3
+    standardize: bool = True
+    max_iter: int = 50
+    tol: float = 1e-5
+    random_state: Seed = 0
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def _fit(self, Z: Array, y: Array) -> None:
-        axes, cluster = self._axes(Z), self._cluster(Z)
-        triplets, K = Triplets(Z, y, self.n_targets, self.n_impostors), self.n_metrics_
+    def _floats_needed(self, n: int, d: int) -> float:
+        return region_floats(self.n_metrics, n, d)
+
+    def _learn(self, Z: Array, y: Array) -> Metric:
+        return self._learn_triplets(Z, Triplets(Z, y, self.n_targets, self.n_impostors))
+
+    def _learn_comparisons(self, Z: Array, quadruplets: Array) -> Metric:
+        return self._learn_triplets(Z, Triplets.from_quadruplets(quadruplets))
+
+    def _learn_triplets(self, Z: Array, triplets: Triplets) -> Metric:
+        d = Z.shape[1]
+        axes = thin_start(self._rank(d), d, lambda: triplets.covariances(Z))
+        centres, cluster = regions(Z, self.n_metrics, self.random_state)
+        self.n_metrics_ = K = len(centres)
         objective = cmml_objective(Z, triplets, cluster, K, self.penalty, self.coupling)
-        self._maps = self._minimise(objective, np.tile(axes, (K, 1, 1)))
+        return ClusterMetric(self._minimise(objective, np.tile(axes, (K, 1, 1))), centres)

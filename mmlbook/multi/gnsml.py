@@ -1,14 +1,18 @@
 """Local metrics glued into a smooth field: GNSML (reconstruction)."""
 
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from scipy.special import softmax
 
-from ..core.base import MetricClassifier
-from ..core.clusters import Clustered
-from ..core.parameters import COUNT, FRACTION, NON_NEGATIVE, POSITIVE, Rule
-from ..core.triplets import Triplets
+from ..core.clusters import region_floats, regions
+from ..core.constraints import Triplets
+from ..core.gallery import Gallery
+from ..core.learner import FitsQuadruplets, MetricClassifier
+from ..core.metrics import Metric
+from ..core.parameters import COUNT, FRACTION, NON_NEGATIVE, POSITIVE
+from ..core.parts import part
+from ..core.starts import thin_start
 from ..core.types import Array, Objective, Seed
 from ..kernels.dense import squared_distances
 from ..kernels.pairs import PairList
@@ -46,7 +50,33 @@ def gnsml_objective(
     return objective
 
 
-class GNSML(Clustered, MetricClassifier):
+@part("blend")
+class BlendedMetric(Metric):
+    """One of `maps` for each of the `centres`, blended by a softmax of this `width`."""
+
+    maps: Array
+    centres: Array
+    width: float
+
+    def shares(self, Z: Array) -> Array:
+        """Return the partition of unity at each row, of shape (K, n)."""
+        return softmax(-squared_distances(Z, self.centres).T / self.width, axis=0)
+
+    def distances(self, points: Array, gallery: Gallery) -> Array:
+        D = np.zeros((len(points), len(gallery.points)))
+        halves = self.shares(points) / 2, self.shares(gallery.points) / 2
+        for L, here, there in zip(self.maps, *halves):
+            term = squared_distances(points @ L.T, gallery.points @ L.T)
+            term *= here[:, None] + there
+            D += term
+        return D
+
+    def matrices(self, Z: Array) -> Array:
+        return np.tensordot(self.shares(Z).T, self.maps.mT @ self.maps, axes=1)
+
+
+@dataclass(eq=False, repr=False)
+class GNSML(FitsQuadruplets, MetricClassifier):
     r"""GNSML (reconstruction), after Peng, Hu, Ying and Shen (2018): local metrics, glued.
 
     A softmax :math:`\rho_k(x)` over k-means centres blends one map per cluster, and a pair
@@ -93,7 +123,7 @@ class GNSML(Clustered, MetricClassifier):
     O(Knd²) for K metrics, and a query O(Knd): no search tree applies.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {
+    _rules = {
         "n_metrics": COUNT,
         "smoothness": POSITIVE,
         "push": FRACTION,
@@ -101,64 +131,41 @@ class GNSML(Clustered, MetricClassifier):
         "n_targets": COUNT,
         "n_impostors": COUNT,
     }
+    _unit_spread = True
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        n_metrics: int = 3,
-        smoothness: float = 0.5,
-        push: float = 0.5,
-        penalty: float = 1e-3,
-        n_targets: int = 3,
-        n_impostors: int = 10,
-        n_neighbors: int = 3,
-        standardize: bool = True,
-        max_iter: int = 50,
-        tol: float = 1e-5,
-        random_state: Seed = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.n_metrics = n_metrics
-        self.smoothness = smoothness
-        self.push = push
-        self.penalty = penalty
-        self.n_targets = n_targets
-        self.n_impostors = n_impostors
-        self.n_neighbors = n_neighbors
-        self.standardize = standardize
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_components: int | None = None
+    _: KW_ONLY
+    n_metrics: int = 3
+    smoothness: float = 0.5
+    push: float = 0.5
+    penalty: float = 1e-3
+    n_targets: int = 3
+    n_impostors: int = 10
+    n_neighbors: int = 3
+    standardize: bool = True
+    max_iter: int = 50
+    tol: float = 1e-5
+    random_state: Seed = 0
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _floats_needed(self, n: int, d: int) -> float:
         pairs = n * min(self.n_metrics, n) * (self.n_targets + self.n_impostors)
-        return super()._floats_needed(n, d) + 8.0 * pairs
+        return region_floats(self.n_metrics, n, d) + 8.0 * pairs
 
-    def _fit(self, Z: Array, y: Array) -> None:
-        axes, cluster = self._axes(Z), self._cluster(Z)
-        self._width = self.smoothness * ((Z - self._centres[cluster]) ** 2).sum(axis=1).mean()
-        start = axes @ np.stack([whitening_map(Z[cluster == k]) for k in range(self.n_metrics_)])
-        triplets = Triplets(Z, y, self.n_targets, self.n_impostors)
-        objective = gnsml_objective(Z, triplets, self._shares(Z), start, self.push, self.penalty)
-        self._maps = self._minimise(objective, start)
+    def _learn(self, Z: Array, y: Array) -> Metric:
+        return self._learn_triplets(Z, Triplets(Z, y, self.n_targets, self.n_impostors))
 
-    def _shares(self, Z: Array) -> Array:
-        """Return the partition of unity at each row, of shape (K, n)."""
-        return softmax(-squared_distances(Z, self._centres).T / self._width, axis=0)
+    def _learn_comparisons(self, Z: Array, quadruplets: Array) -> Metric:
+        return self._learn_triplets(Z, Triplets.from_quadruplets(quadruplets))
 
-    def _distances(self, Z: Array, others: Array | None) -> Array:
-        references = self._points if others is None else others
-        D = np.zeros((len(Z), len(references)))
-        for L, here, there in zip(self._maps, self._shares(Z) / 2, self._shares(references) / 2):
-            part = squared_distances(Z @ L.T, references @ L.T)
-            part *= here[:, None] + there
-            D += part
-        return D
-
-    def _metrics_at(self, Z: Array) -> Array:
-        return np.tensordot(self._shares(Z).T, self._maps.mT @ self._maps, axes=1)
+    def _learn_triplets(self, Z: Array, triplets: Triplets) -> Metric:
+        d = Z.shape[1]
+        axes = thin_start(self._rank(d), d, lambda: triplets.covariances(Z))
+        centres, cluster = regions(Z, self.n_metrics, self.random_state)
+        self.n_metrics_ = K = len(centres)
+        width = self.smoothness * ((Z - centres[cluster]) ** 2).sum(axis=1).mean()
+        start = axes @ np.stack([whitening_map(Z[cluster == k]) for k in range(K)])
+        shares = BlendedMetric(start, centres, width).shares(Z)
+        objective = gnsml_objective(Z, triplets, shares, start, self.push, self.penalty)
+        return BlendedMetric(self._minimise(objective, start), centres, width)

@@ -1,15 +1,19 @@
 """A global map plus a bias for each cluster: LIFT (reconstruction)."""
 
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from ..core.base import LearnsFromPairs, MetricClassifier
-from ..core.clusters import ClusterMaps, nearest_row
-from ..core.neighbours import smooth_hinge
-from ..core.parameters import COUNT, NON_NEGATIVE, POSITIVE, Rule, one_of
-from ..core.triplets import class_pairs
+from ..core.clusters import region_floats, regions
+from ..core.constraints import class_pairs, pair_covariances
+from ..core.learner import FitsPairs, MetricClassifier
+from ..core.maps import LocalMaps
+from ..core.metrics import ClusterMetric, Metric
+from ..core.parameters import COUNT, NON_NEGATIVE, POSITIVE, one_of
+from ..core.starts import thin_start
 from ..core.types import Array, Objective, Seed
+from ..kernels.hinge import smooth_hinge
 from ..kernels.pairs import PairList
 
 
@@ -48,7 +52,8 @@ def lift_objective(
     return objective
 
 
-class LIFT(ClusterMaps, LearnsFromPairs, MetricClassifier):
+@dataclass(eq=False, repr=False)
+class LIFT(LocalMaps, FitsPairs, MetricClassifier):
     r"""LIFT (reconstruction), after Ye, Zhan, Li and Jiang (2019): a global map and local biases.
 
     Cluster k measures with :math:`L_0 + \Delta_k`. The loss :eq:`eq-lift-loss` asks matched
@@ -104,7 +109,7 @@ class LIFT(ClusterMaps, LearnsFromPairs, MetricClassifier):
     O(nd² + md) for m pairs.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {
+    _rules = {
         "n_metrics": COUNT,
         "penalty": NON_NEGATIVE,
         "bias_penalty": NON_NEGATIVE,
@@ -114,52 +119,38 @@ class LIFT(ClusterMaps, LearnsFromPairs, MetricClassifier):
         "n_partners": COUNT,
         "assign": one_of("centre", "neighbour"),
     }
+    _unit_spread = True
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        n_metrics: int = 3,
-        penalty: float = 1e-3,
-        bias_penalty: float = 1e-2,
-        local_weight: float = 1.0,
-        threshold: float = 2.0,
-        partners: str = "nearest",
-        n_partners: int = 3,
-        assign: str = "centre",
-        n_neighbors: int = 3,
-        standardize: bool = True,
-        max_iter: int = 50,
-        tol: float = 1e-5,
-        random_state: Seed = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.n_metrics = n_metrics
-        self.penalty = penalty
-        self.bias_penalty = bias_penalty
-        self.local_weight = local_weight
-        self.threshold = threshold
-        self.partners = partners
-        self.n_partners = n_partners
-        self.assign = assign
-        self.n_neighbors = n_neighbors
-        self.standardize = standardize
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_components: int | None = None
+    _: KW_ONLY
+    n_metrics: int = 3
+    penalty: float = 1e-3
+    bias_penalty: float = 1e-2
+    local_weight: float = 1.0
+    threshold: float = 2.0
+    partners: str = "nearest"
+    n_partners: int = 3
+    assign: str = "centre"
+    n_neighbors: int = 3
+    standardize: bool = True
+    max_iter: int = 50
+    tol: float = 1e-5
+    random_state: Seed = 0
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _floats_needed(self, n: int, d: int) -> float:
-        return super()._floats_needed(n, d) + 60.0 * n * self.n_partners
+        return region_floats(self.n_metrics, n, d) + 60.0 * n * self.n_partners
 
-    def _fit(self, Z: Array, y: Array) -> None:
-        self._fit_pairs(Z, *class_pairs(Z, y, self.partners, self.n_partners, self.random_state))
+    def _learn(self, Z: Array, y: Array) -> Metric:
+        pairs, same = class_pairs(Z, y, self.partners, self.n_partners, self.random_state)
+        return self._learn_pairs(Z, pairs, same)
 
-    def _fit_pairs(self, Z: Array, pairs: Array, same: Array) -> None:
-        axes, cluster = self._axes(Z), self._cluster(Z)
+    def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:
+        d = Z.shape[1]
+        axes = thin_start(self._rank(d), d, lambda: pair_covariances(Z, pairs, same))
+        centres, cluster = regions(Z, self.n_metrics, self.random_state)
+        self.n_metrics_ = len(centres)
         typical = PairList(Z, pairs[:, 0], pairs[:, 1]).distances(axes).mean()
         start = np.zeros((1 + self.n_metrics_, *axes.shape))
         start[0] = axes * np.sqrt(self.threshold / (typical or self.threshold))
@@ -167,9 +158,11 @@ class LIFT(ClusterMaps, LearnsFromPairs, MetricClassifier):
         settings = {name: getattr(self, name) for name in names}
         objective = lift_objective(Z, pairs, same, cluster, self.n_metrics_, **settings)
         parts = self._minimise(objective, start)
-        self._maps, self.global_components_ = parts[0] + parts[1:], self._in_raw_units(parts[0])
+        self.global_components_ = self._scaling.to_raw(parts[0])
+        return ClusterMetric(parts[0] + parts[1:], centres, Z, self.assign == "neighbour")
 
-    def _assign(self, Z: Array) -> Array:
-        if self.assign == "neighbour":
-            Z = self._points[nearest_row(Z, self._points)]
-        return super()._assign(Z)
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Let `assign` be changed after a fit."""
+        super().__setattr__(name, value)
+        if name == "assign" and isinstance(metric := vars(self).get("_metric"), ClusterMetric):
+            self._metric = replace(metric, by_anchor=value == "neighbour")

@@ -1,15 +1,19 @@
 """Sparse compositional metric learning, with weights that vary smoothly over the space."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ..core.inputs import distinct_rows
+from ..core.constraints import Triplets
+from ..core.gallery import Gallery
+from ..core.metrics import NEEDS_ROWS, Metric
 from ..core.optimise import lbfgs, warn_if_cut_short
-from ..core.triplets import Triplets
+from ..core.parts import part
+from ..core.rows import distinct_rows
 from ..core.types import Array, Seed
 from ..kernels.blocks import block_rows, map_blocks, sum_blocks, threads
 from ..kernels.dense import squared_distances
@@ -41,6 +45,65 @@ def local_scml_objective(
     return loss + penalty * norms.sum(), 2 * half + penalty * A / norms
 
 
+def _kernel_pca(Z: Array, random_state: Seed) -> tuple[Array, float, Array, Array]:
+    """Return sampled rows, and the width, mean and principal axes of a Gaussian kernel on them."""
+    landmarks = Z[check_random_state(random_state).permutation(distinct_rows(Z)[0])[:_LANDMARKS]]
+    D = squared_distances(landmarks, landmarks)
+    width = float(np.median(D[D > 0]))
+    K = np.exp(-D / width)
+    mean = K.mean(axis=0)
+    values, vectors = np.linalg.eigh(K - mean - mean[:, None] + mean.mean())
+    keep = np.flatnonzero(values > 1e-8 * values[-1])[-_KERNEL_COMPONENTS:]
+    return landmarks, width, mean, vectors[:, keep] / np.sqrt(values[keep])
+
+
+@part("composition")
+class ComposedMetric(Metric):
+    """A sum over the rows of `basis`, with weights that depend on the query."""
+
+    basis: Array
+    landmarks: Array
+    width: float
+    kernel_mean: Array
+    kernel_axes: Array
+    coefficients: Array
+
+    @property
+    def symmetric(self) -> bool:
+        return False
+
+    def places(self, Z: Array) -> Array:
+        """Return z(x) for each row: its kernel components, then 1."""
+
+        def block(a: int, b: int) -> Array:
+            K = np.exp(-squared_distances(Z[a:b], self.landmarks) / self.width)
+            return np.column_stack([(K - self.kernel_mean) @ self.kernel_axes, np.ones(b - a)])
+
+        return np.vstack(list(map_blocks(block, len(Z), 1024)))
+
+    def weights(self, Z: Array) -> Array:
+        return (self.places(Z) @ self.coefficients) ** 2
+
+    def distances(self, points: Array, gallery: Gallery) -> Array:
+        w, Y, references = self.weights(points), points @ self.basis.T, gallery.points
+        own = (w * Y * Y).sum(axis=1, keepdims=True)
+        D = w @ np.square(self.basis @ references.T)
+        D += np.hstack([-2 * (w * Y) @ self.basis, own]) @ np.vstack(
+            [references.T, np.ones(len(references))]
+        )
+        near = 1e-5 * own >= D  # The products cancel here.
+        for i in np.flatnonzero(near.any(axis=1)):
+            D[i, near[i]] = ((references[near[i]] - points[i]) @ self.basis.T) ** 2 @ w[i]
+        return D
+
+    def matrices(self, Z: Array) -> Array:
+        return np.stack([(self.basis.T * w) @ self.basis for w in self.weights(Z)])
+
+    def without_rows(self) -> Self:
+        raise ValueError(NEEDS_ROWS)
+
+
+@dataclass(eq=False, repr=False)
 class LocalSCML(SparseComposition):
     r"""Sparse compositional metric learning (Shi, Bellet and Sha 2014), in its local form.
 
@@ -72,6 +135,7 @@ class LocalSCML(SparseComposition):
     Attributes
     ----------
     basis_ : ndarray of shape (K, d)
+        The directions as rows, in the units of the raw features.
     n_iter_ : int
     loss_history_ : ndarray
         Both are of the local stage.
@@ -84,100 +148,47 @@ class LocalSCML(SparseComposition):
     An iteration costs O(nK), and so does each query: no search tree applies.
     """
 
-    def __init__(
-        self,
-        *,
-        n_bases: int = 100,
-        penalty: float = 1e-3,
-        n_targets: int = 3,
-        n_impostors: int = 10,
-        n_neighbors: int = 3,
-        standardize: bool = True,
-        max_iter: int = 40,
-        tol: float = 1e-5,
-        random_state: Seed = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_bases = n_bases
-        self.penalty = penalty
-        self.n_targets = n_targets
-        self.n_impostors = n_impostors
-        self.n_neighbors = n_neighbors
-        self.standardize = standardize
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    n_bases: int = 100
+    penalty: float = 1e-3
+    n_targets: int = 3
+    n_impostors: int = 10
+    n_neighbors: int = 3
+    standardize: bool = True
+    max_iter: int = 40
+    tol: float = 1e-5
+    random_state: Seed = 0
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def _fit(self, Z: Array, y: Array) -> None:
-        triplets, objective, start = self._compose(Z, y)
+    def _compose(self, Z: Array, basis: Array, triplets: Triplets) -> Metric:
         descend = partial(
             lbfgs,
             max_iter=self.max_iter,
             tol=self.tol,
             progress="LocalSCML" if self.verbose else None,
         )
-        w, earlier = descend(objective, start, non_negative=True)
+        w, earlier = descend(*self._global_problem(Z, basis, triplets), non_negative=True)
         if not w.any():
             warnings.warn(
                 "LocalSCML starts from a zero metric: no direction helps over the whole space, "
                 "or the penalty is too strong.",
                 stacklevel=3,
             )
-        self._fit_kernel(Z)
-        Y, places = Z @ self._basis.T, self._places(Z)
+        metric = ComposedMetric(basis, *_kernel_pca(Z, self.random_state), np.empty(0))
+        Y, places = Z @ basis.T, metric.places(Z)
         A = np.zeros((places.shape[1], len(w)))
         A[-1] = np.sqrt(w) + 1e-3  # A zero column would be stationary.
-        self._coefficients, self.loss_history_ = descend(
+        metric.coefficients, self.loss_history_ = descend(
             lambda A: local_scml_objective(A, Y, places, triplets, self.penalty), A
         )
         self.n_iter_ = max(1, len(self.loss_history_) - 1)
         # The last step is judged against the progress of both stages.
         warn_if_cut_short("LocalSCML", np.r_[earlier[0], self.loss_history_[1:]], self.max_iter)
-
-    def _fit_kernel(self, Z: Array) -> None:
-        rows = check_random_state(self.random_state).permutation(distinct_rows(Z)[0])
-        self._landmarks = Z[rows[:_LANDMARKS]]
-        D = squared_distances(self._landmarks, self._landmarks)
-        self._width = float(np.median(D[D > 0]))
-        K = np.exp(-D / self._width)
-        self._kernel_mean = mean = K.mean(axis=0)
-        values, vectors = np.linalg.eigh(K - mean - mean[:, None] + mean.mean())
-        keep = np.flatnonzero(values > 1e-8 * values[-1])[-_KERNEL_COMPONENTS:]
-        self._kernel_axes = vectors[:, keep] / np.sqrt(values[keep])
-
-    def _places(self, Z: Array) -> Array:
-        """Return z(x) for each row: its kernel components, then 1."""
-
-        def block(a: int, b: int) -> Array:
-            K = np.exp(-squared_distances(Z[a:b], self._landmarks) / self._width)
-            return np.column_stack([(K - self._kernel_mean) @ self._kernel_axes, np.ones(b - a)])
-
-        return np.vstack(list(map_blocks(block, len(Z), 1024)))
-
-    def _weights(self, Z: Array) -> Array:
-        return (self._places(Z) @ self._coefficients) ** 2
-
-    def _distances(self, Z: Array, others: Array | None) -> Array:
-        w, Y = self._weights(Z), Z @ self._basis.T
-        references = self._points if others is None else others
-        own = (w * Y * Y).sum(axis=1, keepdims=True)
-        D = w @ np.square(self._basis @ references.T)
-        D += np.hstack([-2 * (w * Y) @ self._basis, own]) @ np.vstack(
-            [references.T, np.ones(len(references))]
-        )
-        near = 1e-5 * own >= D  # The products cancel here.
-        for i in np.flatnonzero(near.any(axis=1)):
-            D[i, near[i]] = ((references[near[i]] - Z[i]) @ self._basis.T) ** 2 @ w[i]
-        return D
-
-    def _metrics_at(self, Z: Array) -> Array:
-        return np.stack([(self._basis.T * w) @ self._basis for w in self._weights(Z)])
+        return metric
 
     def local_weights(self, X: Any) -> Array:
         """Return the weight of each row of `basis_` at each row of `X`, of shape (n, K)."""
         Z = self._scaled(X)
         with threads(self.n_jobs):
-            return self._weights(Z)
+            return cast(ComposedMetric, self._metric).weights(Z)

@@ -1,17 +1,19 @@
 """MM-LMNN: LMNN with one metric per class."""
 
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from ..core.geometry import ReferenceMaps
-from ..core.linalg import spread
-from ..core.margin import MarginLearner
-from ..core.parameters import NON_NEGATIVE, Rule
+from ..core.learner import MetricClassifier
+from ..core.maps import LocalMaps
+from ..core.metrics import Metric, ReferenceMetric
+from ..core.parameters import NON_NEGATIVE
 from ..core.types import Array
+from ..single.lmnn import MARGIN_RULES, fit_margins, impostor_floats
 
 
-class MMLMNN(ReferenceMaps, MarginLearner):
+@dataclass(eq=False, repr=False)
+class MMLMNN(LocalMaps, MetricClassifier):
     r"""Multi-metric LMNN (Weinberger and Saul 2009).
 
     Each training row brings the map of its class: :math:`D(x, x_j) = \lVert L_{y_j}(x - x_j)
@@ -54,37 +56,24 @@ class MMLMNN(ReferenceMaps, MarginLearner):
     `assign_metrics` tells which of `local_components_` a row takes.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = MarginLearner._rules | {"penalty": NON_NEGATIVE}
+    _rules = MARGIN_RULES | {"penalty": NON_NEGATIVE}
+    _unit_spread = True
 
-    def __init__(
-        self,
-        *,
-        n_targets: int = 3,
-        push: float = 0.5,
-        penalty: float = 10.0,
-        n_neighbors: int = 3,
-        standardize: bool = True,
-        max_iter: int = 100,
-        tol: float = 1e-4,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_targets = n_targets
-        self.push = push
-        self.penalty = penalty
-        self.n_neighbors = n_neighbors
-        self.standardize = standardize
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    n_targets: int = 3
+    push: float = 0.5
+    penalty: float = 10.0
+    n_neighbors: int = 3
+    standardize: bool = True
+    max_iter: int = 100
+    tol: float = 1e-4
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _floats_needed(self, n: int, d: int) -> float:
-        return len(self.classes_) * (40.0 * d * d + 4.0 * n)
+        return len(self.classes_) * (40.0 * d * d + 4.0 * n) + impostor_floats(n)
 
-    def _fit(self, Z: Array, y: Array) -> None:
-        unit = spread(Z)
-        shared = self._descend(Z / unit, y, np.eye(Z.shape[1]))
+    def _learn(self, Z: Array, y: Array) -> Metric:
+        shared = fit_margins(self, Z, y, np.eye(Z.shape[1]))
         start = np.tile(shared, (len(self.classes_), 1, 1))
-        self._maps = self._descend(Z / unit, y, start, self.penalty / len(Z)) / unit
-        self._owner = y
+        return ReferenceMetric(fit_margins(self, Z, y, start, self.penalty / len(Z)), Z, y)

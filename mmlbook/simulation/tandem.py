@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.linalg import expm_multiply, spsolve
 
-from ..core.inputs import distinct_rows
+from ..core.rows import distinct_rows
 from ..core.types import Array
 from ..kernels.jit import jit
 from .trajectory import Trajectory

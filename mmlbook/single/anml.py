@@ -1,12 +1,14 @@
 """ANML (reconstruction): a margin between two soft neighbourhood radii."""
 
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass
 
-from ..core.base import MetricClassifier
-from ..core.geometry import LinearMap
-from ..core.linalg import class_runs, require_matches, spread, starting_map
-from ..core.neighbours import class_neighbours
-from ..core.parameters import NON_NEGATIVE, POSITIVE, REAL, Rule
+from ..core.constraints import class_neighbours
+from ..core.learner import MetricClassifier
+from ..core.linalg import class_runs, require_matches
+from ..core.maps import LinearMap
+from ..core.metrics import Metric
+from ..core.parameters import NON_NEGATIVE, POSITIVE, REAL
+from ..core.starts import INIT, initial_map
 from ..core.types import Array, Objective
 from ..kernels.dense import all_pairs_objective
 from ..kernels.losses import anml_rows
@@ -32,6 +34,7 @@ def anml_objective(
     return objective
 
 
+@dataclass(eq=False, repr=False)
 class ANML(LinearMap, MetricClassifier):
     r"""Adaptive neighbourhood metric learning (Song et al. 2021), linear form: a reconstruction.
 
@@ -41,7 +44,12 @@ class ANML(LinearMap, MetricClassifier):
     Parameters
     ----------
     n_components : int, optional
-        Rows of the map; one per feature by default. Fewer start from the principal axes.
+        Rows of the map; one per feature by default.
+    init : {"auto", "identity", "pca", "lda"} or array of shape (n_components, d)
+        The starting map. "auto" is the identity, or for fewer rows "lda": discriminant
+        directions, filled up with principal axes. An array is in the units of the raw features.
+    warm_start : bool
+        Start from the last fit's `components_`, if there was one.
     gamma_same : float
         If negative, the inner radius is a soft maximum over the ten nearest rows of the class,
         as in LMNN. If positive, it is a soft minimum over the whole class, as in NCA.
@@ -76,39 +84,29 @@ class ANML(LinearMap, MetricClassifier):
     An iteration takes :math:`O(n^2 d)` time, in :math:`O(nd + d^2)` memory.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {
+    _rules = {
         "gamma_same": REAL,
         "gamma_other": POSITIVE,
         "pull": NON_NEGATIVE,
+        "init": INIT,
     }
+    _unit_spread = True
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        gamma_same: float = 4.0,
-        gamma_other: float = 4.0,
-        pull: float = 0.1,
-        n_neighbors: int = 3,
-        standardize: bool = True,
-        max_iter: int = 50,
-        tol: float = 1e-4,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.gamma_same = gamma_same
-        self.gamma_other = gamma_other
-        self.pull = pull
-        self.n_neighbors = n_neighbors
-        self.standardize = standardize
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_components: int | None = None
+    _: KW_ONLY
+    init: str | Array = "auto"
+    warm_start: bool = False
+    gamma_same: float = 4.0
+    gamma_other: float = 4.0
+    pull: float = 0.1
+    n_neighbors: int = 3
+    standardize: bool = True
+    max_iter: int = 50
+    tol: float = 1e-4
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def _fit(self, Z: Array, y: Array) -> None:
+    def _learn(self, Z: Array, y: Array) -> Metric:
         require_matches(y)
-        unit = spread(Z)
-        objective = anml_objective(Z / unit, y, self.gamma_same, self.gamma_other, self.pull)
-        self._map = self._minimise(objective, starting_map(Z, self._n_rows(Z.shape[1]))) / unit
+        objective = anml_objective(Z, y, self.gamma_same, self.gamma_other, self.pull)
+        return self._linear(self._minimise(objective, initial_map(self, Z, y)))

@@ -1,17 +1,20 @@
 """Curvilinear distance metric learning, with our solver."""
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
-from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
 from tqdm import trange
 
-from ..core.base import LearnsFromPairs, MetricClassifier
-from ..core.geometry import Embedding
-from ..core.parameters import COUNT, NON_NEGATIVE, POSITIVE, Rule, number, one_of
-from ..core.triplets import UnitSpreadLearner, class_pairs
+from ..core.constraints import class_pairs, pair_covariances
+from ..core.learner import FitsPairs, MetricClassifier
+from ..core.maps import Embedding
+from ..core.metrics import EmbeddedMetric, Metric
+from ..core.parameters import COUNT, NON_NEGATIVE, POSITIVE, number, one_of
+from ..core.parts import part
+from ..core.starts import thin_start
 from ..core.types import Array, Objective, Seed
 from ..kernels.blocks import map_blocks
 from ..kernels.curves import nearest_on_curve, speed_moments
@@ -82,7 +85,23 @@ def cdml_objective(X: Array, pairs: Array, same: Array, penalty: float) -> Objec
     return objective
 
 
-class CDML(Embedding, UnitSpreadLearner, LearnsFromPairs, MetricClassifier):
+@part("curves")
+class CurveMetric(EmbeddedMetric):
+    """A coordinate along each of the `curves`, of shape (r, d, c), padded with zeros to `width`."""
+
+    curves: Array
+    width: int
+
+    def place(self, Z: Array) -> Array:
+        def block(a: int, b: int) -> Array:
+            return np.column_stack([Curve(P, Z[a:b]).coordinate for P in self.curves])
+
+        points = np.vstack(list(map_blocks(block, len(Z), 2048)))
+        return np.pad(points, ((0, 0), (0, self.width - len(self.curves))))
+
+
+@dataclass(eq=False, repr=False)
+class CDML(Embedding, FitsPairs, MetricClassifier):
     r"""CDML (our solver): curvilinear distance metric learning (Chen et al. 2019).
 
     A linear map reads a point's position along straight axes. Here each axis is a polynomial
@@ -130,56 +149,45 @@ class CDML(Embedding, UnitSpreadLearner, LearnsFromPairs, MetricClassifier):
     pairs.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {
+    _rules = {
         "degree": number(lambda v: 1 <= v <= 8, "an integer from 1 to 8", Integral),
         "penalty": NON_NEGATIVE,
         "partners": one_of("nearest", "random"),
         "n_partners": COUNT,
         "learning_rate": POSITIVE,
     }
+    _unit_spread = True
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        degree: int = 2,
-        penalty: float = 1e-2,
-        partners: str = "nearest",
-        n_partners: int = 3,
-        learning_rate: float = 0.03,
-        n_neighbors: int = 3,
-        standardize: bool = True,
-        max_iter: int = 50,
-        random_state: Seed = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.degree = degree
-        self.penalty = penalty
-        self.partners = partners
-        self.n_partners = n_partners
-        self.learning_rate = learning_rate
-        self.n_neighbors = n_neighbors
-        self.standardize = standardize
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_components: int | None = None
+    _: KW_ONLY
+    degree: int = 2
+    penalty: float = 1e-2
+    partners: str = "nearest"
+    n_partners: int = 3
+    learning_rate: float = 0.03
+    n_neighbors: int = 3
+    standardize: bool = True
+    max_iter: int = 50
+    random_state: Seed = 0
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _floats_needed(self, n: int, d: int) -> float:
         rows = min(self.n_components or d, d)
         per_row = 2 * self.n_partners * (rows + 12) + rows * (2 * self.degree + 6)
         return 10.0 * self.degree * d * d + n * per_row
 
-    def _fit(self, Z: Array, y: Array) -> None:
-        self._fit_pairs(Z, *class_pairs(Z, y, self.partners, self.n_partners, self.random_state))
+    def _learn(self, Z: Array, y: Array) -> Metric:
+        pairs, same = class_pairs(Z, y, self.partners, self.n_partners, self.random_state)
+        return self._learn_pairs(Z, pairs, same)
 
-    def _fit_pairs(self, Z: Array, pairs: Array, same: Array) -> None:
-        axes = self._axes(Z)
+    def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:
+        d = Z.shape[1]
+        axes = thin_start(self._rank(d), d, lambda: pair_covariances(Z, pairs, same))
         P = check_random_state(self.random_state).normal(0, 1e-3, (*axes.shape, self.degree))
         P[..., 0] = axes * np.sqrt((_NEAR + _FAR) / 4 / (Z @ axes.T).var(axis=0).sum())
-        self._curves = self._adam(cdml_objective(Z, pairs, same, self.penalty), P)
+        curves = self._adam(cdml_objective(Z, pairs, same, self.penalty), P)
+        return CurveMetric(curves, self.n_components or self.n_features_in_)
 
     def _adam(self, objective: Objective, P: Array) -> Array:
         """Take Adam steps along the gradient, clipped to length 1; return the best iterate."""
@@ -196,11 +204,3 @@ class CDML(Embedding, UnitSpreadLearner, LearnsFromPairs, MetricClassifier):
             history.append(loss)
         self.loss_history_, self.n_iter_ = np.array(history), self.max_iter
         return best
-
-    def _embed(self, Z: Array) -> Array:
-        def block(a: int, b: int) -> Array:
-            return np.column_stack([Curve(P, Z[a:b]).coordinate for P in self._curves])
-
-        # Columns of zeros stand in for constant features, so the output is as wide as was asked.
-        spare = (self.n_components or self.n_features_in_) - len(self._curves)
-        return np.pad(np.vstack(list(map_blocks(block, len(Z), 2048))), ((0, 0), (0, spare)))

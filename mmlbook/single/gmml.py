@@ -1,9 +1,9 @@
 """GMML: the metric as a geometric mean of two matrices."""
 
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass
 
 from ..core.linalg import matrix_power
-from ..core.parameters import FRACTION, POSITIVE, Rule
+from ..core.parameters import FRACTION, POSITIVE
 from ..core.types import Array
 from ._covariances import CovarianceLearner, with_ridge
 
@@ -17,6 +17,7 @@ def gmml_map(matched: Array, mismatched: Array, t: float = 0.5) -> Array:
     return matrix_power(root @ mismatched @ root, t / 2) @ matrix_power(matched, -0.5)
 
 
+@dataclass(eq=False, repr=False)
 class GMML(CovarianceLearner):
     r"""Geometric mean metric learning (Zadeh, Hosseini and Sra 2016).
 
@@ -45,23 +46,15 @@ class GMML(CovarianceLearner):
     so a useless feature is never dropped.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {"t": FRACTION, "ridge": POSITIVE}
+    _rules = {"t": FRACTION, "ridge": POSITIVE}
     _stays_in_span = False
 
-    def __init__(
-        self,
-        *,
-        t: float = 0.5,
-        ridge: float = 1e-3,
-        n_neighbors: int = 3,
-        standardize: bool = True,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.t = t
-        self.ridge = ridge
-        self.n_neighbors = n_neighbors
-        self.standardize = standardize
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    t: float = 0.5
+    ridge: float = 1e-3
+    n_neighbors: int = 3
+    standardize: bool = True
+    n_jobs: int | None = None
 
     def _solve(self, matched: Array, mismatched: Array, d: int) -> Array:
         return gmml_map(*with_ridge(matched, mismatched, self.ridge, d), self.t)

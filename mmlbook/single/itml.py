@@ -1,19 +1,24 @@
 """ITML: the metric nearest to the Euclidean one that keeps pairs within their bounds."""
 
 import warnings
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from tqdm import trange
 
-from ..core.base import LearnsFromPairs, MetricClassifier
-from ..core.geometry import LinearMap
-from ..core.linalg import class_runs, matrix_power, require_matches, spread
-from ..core.parameters import COUNT, POSITIVE, Rule, require_memory
+from ..core.constraints import random_pairs
+from ..core.learner import FitsPairs, MetricClassifier
+from ..core.linalg import matrix_power, spread
+from ..core.maps import LinearMap
+from ..core.metrics import Metric
+from ..core.parameters import AUTO, COUNT, NONE, POSITIVE, Rule, require_memory
+from ..core.starts import PRIOR, prior_map
 from ..core.types import Array, Seed
 from ..kernels.losses import bregman_sweep
+
+_BOUNDS = Rule(lambda v: np.shape(v) == (2,) and all(map(POSITIVE.allows, v)), "two numbers over 0")
 
 
 def itml_solve(
@@ -47,29 +52,25 @@ def itml_solve(
     return M, relaxed, duals, np.array(history)
 
 
-def _draw_pairs(y: Array, count: int, rng: np.random.RandomState) -> tuple[Array, Array]:
-    """Draw `count` random rows a partner of their own class, and as many a partner of another."""
-    require_matches(y)
-    order, runs = class_runs(y)
-    first, size = runs[:, 0], runs[:, 1] - runs[:, 0]
-    i, k = rng.choice(np.flatnonzero(size > 1), count), rng.randint(len(y), size=count)
-    j = first[i] + (i - first[i] + rng.randint(1, size[i])) % size[i]
-    l = (first[k] + rng.randint(size[k], len(y))) % len(y)
-    return order[np.c_[np.r_[i, k], np.r_[j, l]]], np.arange(2 * count) < count
-
-
-class ITML(LinearMap, LearnsFromPairs, MetricClassifier):
+@dataclass(eq=False, repr=False)
+class ITML(LinearMap, FitsPairs, MetricClassifier):
     r"""Information-theoretic metric learning (Davis et al. 2007).
 
-    It finds the metric nearest to the identity, in LogDet divergence, that keeps matched pairs
+    It finds the metric nearest to a prior one, in LogDet divergence, that keeps matched pairs
     below one squared distance and mismatched pairs above another, both relaxed by slack: see
-    :eq:`eq-itml-problem`. The two bounds are the 5th and 95th percentiles of squared distances
-    between random rows.
+    :eq:`eq-itml-problem`.
 
     Parameters
     ----------
-    gamma : float
-        The cost of slack. Small values keep the metric near the Euclidean one.
+    gamma : float or "auto"
+        The cost of each pair's slack. Small values keep the metric near the prior. "auto" is 60
+        over the number of pairs, at most 1, so that few pairs together weigh as much as many.
+    prior : {"identity", "covariance"} or array of shape (d, d)
+        Euclidean distance after scaling, the inverse covariance, or a positive definite M in
+        the units of the raw features.
+    bounds : (float, float), optional
+        The squared distances for matched and for mismatched pairs. By default, the 5th and 95th
+        percentiles between random rows, under the prior.
     n_pairs : int
         Pairs of each kind that `fit` draws, with replacement. The paper takes :math:`20 C^2`,
         which is too few for two classes and too many for hundreds.
@@ -90,6 +91,7 @@ class ITML(LinearMap, LearnsFromPairs, MetricClassifier):
 
     Attributes
     ----------
+    bounds_ : array of shape (2,)
     loss_history_ : array
         The objective at the start and after each of the `n_iter_` sweeps. It begins at 0, with
         the constraints broken, and so tends to rise.
@@ -100,44 +102,43 @@ class ITML(LinearMap, LearnsFromPairs, MetricClassifier):
     drawn from whole classes, so a class made of distant clusters is pulled together regardless.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {"gamma": POSITIVE, "n_pairs": COUNT}
+    _rules = {"gamma": POSITIVE | AUTO, "prior": PRIOR, "bounds": _BOUNDS | NONE, "n_pairs": COUNT}
 
-    def __init__(
-        self,
-        *,
-        gamma: float = 0.01,
-        n_pairs: int = 3000,
-        n_neighbors: int = 3,
-        standardize: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-3,
-        random_state: Seed = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.gamma = gamma
-        self.n_pairs = n_pairs
-        self.n_neighbors = n_neighbors
-        self.standardize = standardize
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    gamma: float | str = "auto"
+    prior: str | Array = "identity"
+    bounds: tuple[float, float] | None = None
+    n_pairs: int = 3000
+    n_neighbors: int = 3
+    standardize: bool = True
+    max_iter: int = 1000
+    tol: float = 1e-3
+    random_state: Seed = 0
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _floats_needed(self, n: int, d: int) -> float:
         return 8.0 * d * d
 
-    def _fit(self, Z: Array, y: Array) -> None:
+    def _learn(self, Z: Array, y: Array) -> Metric:
         require_memory(8.0 * self.n_pairs * (Z.shape[1] + 4), "n_pairs", "Lower it")
-        self._fit_pairs(Z, *_draw_pairs(y, self.n_pairs, check_random_state(self.random_state)))
+        pairs, same = random_pairs(y, self.n_pairs, check_random_state(self.random_state))
+        return self._learn_pairs(Z, pairs, same)
 
-    def _fit_pairs(self, Z: Array, pairs: Array, same: Array) -> None:
-        X = Z / spread(Z)
+    def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:
+        prior = prior_map(self, Z)
+        X = Z @ prior.T  # Here the prior is the identity.
+        unit = spread(X)
+        X /= unit
         i, j = check_random_state(self.random_state).randint(len(X), size=(2, 2000))
-        V, sample = X[pairs[:, 0]] - X[pairs[:, 1]], ((X[i] - X[j]) ** 2).sum(axis=1)
-        apart, sample = (V**2).sum(axis=1) > 1e-12, sample[sample > 1e-12]
-        bounds = tuple(np.percentile(sample if len(sample) else [1.0], [5, 95]))
-        settings = self.gamma, self.max_iter, self.tol, self.verbose
-        M, _, _, self.loss_history_ = itml_solve(V[apart], same[apart], bounds, *settings)
-        self._map, self.n_iter_ = matrix_power(M, 0.5), len(self.loss_history_) - 1
+        sample = ((X[i] - X[j]) ** 2).sum(axis=1)
+        sample = sample[sample > 1e-12]
+        typical = np.percentile(sample if len(sample) else [1.0], [5, 95]) * unit**2
+        self.bounds_ = typical if self.bounds is None else np.array(self.bounds, dtype=float)
+        V = X[pairs[:, 0]] - X[pairs[:, 1]]
+        apart = (V**2).sum(axis=1) > 1e-12
+        gamma = min(1.0, 60 / len(pairs)) if isinstance(self.gamma, str) else self.gamma
+        settings = tuple(self.bounds_ / unit**2), gamma, self.max_iter, self.tol, self.verbose
+        M, _, _, self.loss_history_ = itml_solve(V[apart], same[apart], *settings)
+        self.n_iter_ = len(self.loss_history_) - 1
+        return self._linear(matrix_power(M, 0.5) @ prior)

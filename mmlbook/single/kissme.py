@@ -1,11 +1,11 @@
 """KISSME: a metric from the likelihood ratio of matched and mismatched differences."""
 
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
 from ..core.linalg import matrix_power, spectrum
-from ..core.parameters import POSITIVE, Rule
+from ..core.parameters import POSITIVE
 from ..core.types import Array
 from ._covariances import CovarianceLearner, with_ridge
 
@@ -21,6 +21,7 @@ def kissme_map(matched: Array, mismatched: Array) -> Array:
     return (np.sqrt(values)[:, None] * rows)[: max(1, np.count_nonzero(values))]
 
 
+@dataclass(eq=False, repr=False)
 class KISSME(CovarianceLearner):
     r"""The "keep it simple and straightforward" metric of Köstinger et al. (2012).
 
@@ -52,22 +53,14 @@ class KISSME(CovarianceLearner):
     useful directions, so this suits many identities better than a few classes.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {"ridge": POSITIVE}
+    _rules = {"ridge": POSITIVE}
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        ridge: float = 1e-6,
-        n_neighbors: int = 3,
-        standardize: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.ridge = ridge
-        self.n_neighbors = n_neighbors
-        self.standardize = standardize
-        self.n_jobs = n_jobs
+    n_components: int | None = None
+    _: KW_ONLY
+    ridge: float = 1e-6
+    n_neighbors: int = 3
+    standardize: bool = False
+    n_jobs: int | None = None
 
     def _solve(self, matched: Array, mismatched: Array, d: int) -> Array:
         return kissme_map(*with_ridge(matched, mismatched, self.ridge, d))

@@ -1,9 +1,89 @@
 """LMNN: pull target neighbours in, and push other classes out by a margin."""
 
-from ..core.geometry import LinearMap
-from ..core.linalg import spread, starting_map
-from ..core.margin import MarginLearner, MarginLoss
+import warnings
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from tqdm import tqdm
+
+from ..core.constraints import MOST_IMPOSTORS, Impostors, Triplets
+from ..core.learner import FitsQuadruplets, MetricClassifier
+from ..core.linalg import require_matches
+from ..core.maps import LinearMap
+from ..core.metrics import Metric
+from ..core.optimise import lbfgs, warn_if_cut_short
+from ..core.parameters import COUNT, number
+from ..core.starts import INIT, initial_map
 from ..core.types import Array
+from ..kernels.losses import margin_hinges
+from ..kernels.pairs import PairList
+
+_FIRST_ROUND = 4  # Iterations before the second scan; each round doubles them.
+
+MARGIN_RULES = {"n_targets": COUNT, "push": number(lambda v: 0 < v <= 1, "above 0 and at most 1")}
+
+
+class MarginLoss(Impostors):
+    """LMNN's loss over a working list of impostors: calling it returns loss and gradient.
+
+    After ``scan(maps)`` the list holds every row that violates a margin under `maps`, so that
+    the value there is the sum over all triplets. Elsewhere it is a lower bound.
+
+    `push` weighs the hinges, and the pull has ``1 - push``. The other arguments are those of
+    `Impostors`.
+    """
+
+    def __init__(
+        self, X: Array, y: Array, n_targets: int, push: float, by_class: bool = False
+    ) -> None:
+        super().__init__(X, y, n_targets, by_class)
+        self._push = push
+
+    def __call__(self, maps: Array) -> tuple[float, Array]:
+        """Return the loss per target pair, and its gradient, which has the shape of `maps`."""
+        (near, W), count = self._distances(maps), len(self._targets[0])
+        slopes, pull = np.zeros_like(near), W[:count].sum()
+        hinges = margin_hinges(near, self._anchors, W[count:], slopes)
+        W[:count] = slopes[self._listed]
+        W *= self._push
+        W[:count] += 1 - self._push
+        loss = (1 - self._push) * pull + self._push * hinges
+        return loss / count, self._pairs.gradient(maps, W) / count
+
+    def minimise(
+        self, start: Array, max_iter: int, tol: float, penalty: float = 0.0, title: str = ""
+    ) -> tuple[Array, Array]:
+        """Alternate L-BFGS on the working list with scans; return the maps and the loss history.
+
+        `penalty` weighs the squared distance from `start`. A round whose result a scan shows to
+        be worse is undone, and counts as flat in the history. `title` turns a progress bar on.
+        """
+
+        def objective(maps: Array) -> tuple[float, Array]:
+            (loss, gradient), move = self(maps), maps - start
+            return loss + penalty * np.vdot(move, move), gradient + 2 * penalty * move
+
+        self.scan(start)
+        best, history, length = start, [objective(start)[0]], _FIRST_ROUND
+        with tqdm(total=max_iter, desc=title, disable=not title) as bar:
+            while (steps := min(length, max_iter + 1 - len(history))) > 0:
+                maps, losses = lbfgs(objective, best, max_iter=steps, tol=tol)
+                bar.update(len(losses) - 1)
+                missed = self.scan(maps)
+                loss = objective(maps)[0]
+                if loss < history[-1]:
+                    best, history = maps, [*history, *losses[1:-1], loss]
+                else:
+                    history += history[-1:] * max(1, len(losses) - 1)
+                if len(losses) <= steps and (not missed or loss - losses[-1] <= tol * max(loss, 1)):
+                    break
+                length *= 2
+        if steps <= 0 and loss > 1.01 * losses[-1]:
+            message = f"max_iter={max_iter} ran out with impostors still turning up. Raise it."
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
+        return best, np.array(history)
 
 
 def lmnn_objective(
@@ -18,7 +98,24 @@ def lmnn_objective(
     return loss(maps)
 
 
-class LMNN(LinearMap, MarginLearner):
+def fit_margins(model: Any, Z: Array, y: Array, start: Array, penalty: float = 0.0) -> Array:
+    """Fit one map, or a stack with one per class, by the model's settings; record the history."""
+    name = type(model).__name__
+    loss = MarginLoss(Z, y, model.n_targets, model.push, by_class=start.ndim == 3)
+    title = name if model.verbose else ""
+    maps, model.loss_history_ = loss.minimise(start, model.max_iter, model.tol, penalty, title)
+    model.n_iter_ = len(model.loss_history_) - 1
+    warn_if_cut_short(name, model.loss_history_, model.max_iter)
+    return maps
+
+
+def impostor_floats(n: int) -> float:
+    """Estimate the numbers that the working list takes at most, with a scan under way."""
+    return 8.0 * min(n * n, 2 * MOST_IMPOSTORS)
+
+
+@dataclass(eq=False, repr=False)
+class LMNN(LinearMap, FitsQuadruplets, MetricClassifier):
     r"""Large margin nearest neighbour (Weinberger and Saul 2009).
 
     Each row pulls in a few fixed target neighbours of its class, and pays a hinge for every row
@@ -27,7 +124,12 @@ class LMNN(LinearMap, MarginLearner):
     Parameters
     ----------
     n_components : int, optional
-        Rows of the map; one per feature by default. Fewer start from the principal axes.
+        Rows of the map; one per feature by default. If given, `X` may be sparse.
+    init : {"auto", "identity", "pca", "lda"} or array of shape (n_components, d)
+        The starting map. "auto" is the identity, or for fewer rows "lda": discriminant
+        directions, filled up with principal axes. An array is in the units of the raw features.
+    warm_start : bool
+        Start from the last fit's `components_`, if there was one.
     n_targets : int
         Target neighbours of each row, chosen by Euclidean distance. Small classes give fewer.
     push : float above 0, up to 1
@@ -60,29 +162,41 @@ class LMNN(LinearMap, MarginLearner):
     pairs crowd the margins at once, the worst two million stand in for them all.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        n_targets: int = 3,
-        push: float = 0.5,
-        n_neighbors: int = 3,
-        standardize: bool = True,
-        max_iter: int = 100,
-        tol: float = 1e-4,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.n_targets = n_targets
-        self.push = push
-        self.n_neighbors = n_neighbors
-        self.standardize = standardize
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_components: int | None = None
+    _: KW_ONLY
+    init: str | Array = "auto"
+    warm_start: bool = False
+    n_targets: int = 3
+    push: float = 0.5
+    n_neighbors: int = 3
+    standardize: bool = True
+    max_iter: int = 100
+    tol: float = 1e-4
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def _fit(self, Z: Array, y: Array) -> None:
-        unit = spread(Z)
-        self._map = self._descend(Z / unit, y, starting_map(Z, self._n_rows(Z.shape[1]))) / unit
+    _rules = MARGIN_RULES | {"init": INIT}
+    _unit_spread = True
+
+    @property
+    def _accepts_sparse(self) -> bool:
+        return self.n_components is not None
+
+    def _floats_needed(self, n: int, d: int) -> float:
+        return super()._floats_needed(n, d) + impostor_floats(n)
+
+    def _learn(self, Z: Array, y: Array) -> Metric:
+        require_matches(y)
+        return self._linear(fit_margins(self, Z, y, initial_map(self, Z, y)))
+
+    def _learn_comparisons(self, Z: Array, quadruplets: Array) -> Metric:
+        triplets = Triplets.from_quadruplets(quadruplets)
+        pairs = PairList(Z, triplets.anchors, triplets.ends)
+        pull = (1 - self.push) * triplets.is_target / len(quadruplets)
+
+        def objective(L: Array) -> tuple[float, Array]:
+            D = pairs.distances(L)
+            hinge, W = triplets.hinge(D)
+            return np.vdot(pull, D) + self.push * hinge, pairs.gradient(L, pull + self.push * W)
+
+        return self._linear(self._minimise(objective, initial_map(self, Z)))

@@ -1,16 +1,18 @@
 """NCA: maximise the expected leave-one-out accuracy of a randomly chosen neighbour."""
 
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from ..core.base import MetricClassifier
-from ..core.geometry import LinearMap
-from ..core.inputs import distinct_rows
-from ..core.linalg import class_runs, spread, starting_map
-from ..core.parameters import NON_NEGATIVE, Rule
+from ..core.learner import MetricClassifier
+from ..core.linalg import class_runs, require_matches
+from ..core.maps import LinearMap
+from ..core.metrics import Metric
+from ..core.parameters import NON_NEGATIVE
+from ..core.rows import distinct_rows
+from ..core.starts import INIT, given_map, named_map
 from ..core.types import Array
-from ..kernels.dense import all_pairs_objective
+from ..kernels.dense import all_pairs_objective, centred_image
 from ..kernels.losses import nca_rows, sparse_nca_rows
 from ..kernels.search import Index
 
@@ -22,28 +24,32 @@ def _focused(L: Array, X: Array) -> Array:
 
     A much smaller map blurs fine structure away, and a much larger one saturates the softmax.
     """
+    points = centred_image(X, L)
     distinct = distinct_rows(X)[0]
-    if len(distinct) < len(X) / 3:  # Mostly repeats, whose neighbours are their own copies.
-        X = X[distinct]
-    D = Index(X, L).nearest(X[:: 1 + len(X) // 500], min(6, len(X)))[0]  # The first is itself.
+    if len(distinct) < len(points) / 3:  # Mostly repeats, whose neighbours are their own copies.
+        points = points[distinct]
+    probes = points[:: 1 + len(points) // 500]
+    D = Index(points).nearest(probes, min(6, len(points)))[0]  # The first is itself.
     return L * np.sqrt(2 / max(D[:, -1].mean(), 0.01))
 
 
 def nca_objective(L: Array, X: Array, y: Array, penalty: float = 0.0) -> tuple[float, Array]:
     """Return ``(sum_i (1 - p_i) + penalty |L|^2) / n`` and its gradient."""
-    order, runs = class_runs(y)
+    (order, runs), n = class_runs(y), len(y)
+    X = X if (np.diff(y) >= 0).all() else X[order]
 
     def weigh(D: Array, a: int, b: int) -> tuple[float, Array | list[Array]]:
-        if len(X) >= _SPARSE_FROM:
+        if n >= _SPARSE_FROM:
             errors, *weights = sparse_nca_rows(D, runs[a:b])
             if errors >= 0:
                 return errors, weights
         return nca_rows(D, runs[a:b]), D
 
-    errors, gradient = all_pairs_objective(L, X[order], weigh)
-    return (errors + penalty * np.vdot(L, L)) / len(X), (gradient + 2 * penalty * L) / len(X)
+    errors, gradient = all_pairs_objective(L, X, weigh)
+    return (errors + penalty * np.vdot(L, L)) / n, (gradient + 2 * penalty * L) / n
 
 
+@dataclass(eq=False, repr=False)
 class NCA(LinearMap, MetricClassifier):
     r"""Neighbourhood components analysis (Goldberger et al. 2004).
 
@@ -53,7 +59,12 @@ class NCA(LinearMap, MetricClassifier):
     Parameters
     ----------
     n_components : int, optional
-        Rows of the map; one per feature by default. Fewer start from the principal axes.
+        Rows of the map; one per feature by default. If given, `X` may be sparse.
+    init : {"auto", "identity", "pca", "lda"} or array of shape (n_components, d)
+        The starting map. "auto" is the identity, or for fewer rows "lda": discriminant
+        directions, filled up with principal axes. An array is in the units of the raw features.
+    warm_start : bool
+        Start from the last fit's `components_`, if there was one.
     penalty : float
         Weight of :math:`\lVert L \rVert^2`, counted in misclassified rows. The paper and
         scikit-learn have none, and then the map grows until it has memorised the data.
@@ -81,31 +92,30 @@ class NCA(LinearMap, MetricClassifier):
     memory. The loss is not convex, so the result depends on the start.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {"penalty": NON_NEGATIVE}
+    _rules = {"init": INIT, "penalty": NON_NEGATIVE}
+    _unit_spread = True
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        penalty: float = 1.0,
-        n_neighbors: int = 3,
-        standardize: bool = True,
-        max_iter: int = 50,
-        tol: float = 1e-4,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.penalty = penalty
-        self.n_neighbors = n_neighbors
-        self.standardize = standardize
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_components: int | None = None
+    _: KW_ONLY
+    init: str | Array = "auto"
+    warm_start: bool = False
+    penalty: float = 1.0
+    n_neighbors: int = 3
+    standardize: bool = True
+    max_iter: int = 50
+    tol: float = 1e-4
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def _fit(self, Z: Array, y: Array) -> None:
-        unit = spread(Z)
-        X = Z / unit
-        start = _focused(starting_map(X, self._n_rows(X.shape[1])), X)
-        self._map = self._minimise(lambda L: nca_objective(L, X, y, self.penalty), start) / unit
+    @property
+    def _accepts_sparse(self) -> bool:
+        return self.n_components is not None
+
+    def _learn(self, Z: Array, y: Array) -> Metric:
+        require_matches(y)
+        start = given_map(self)
+        if start is None:
+            start = _focused(named_map(self.init, Z, self._rank(Z.shape[1]), y), Z)
+        by_class = np.argsort(y, kind="stable")
+        Z, y = Z[by_class], y[by_class]
+        return self._linear(self._minimise(lambda L: nca_objective(L, Z, y, self.penalty), start))

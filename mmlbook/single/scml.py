@@ -1,20 +1,21 @@
 """Sparse compositional metric learning, with one metric for the whole space."""
 
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import check_random_state
 
-from ..core.base import MetricClassifier
 from ..core.clusters import k_means
-from ..core.geometry import LinearMap
-from ..core.inputs import distinct_rows
-from ..core.linalg import spectrum
-from ..core.parameters import COUNT, NON_NEGATIVE, Rule
-from ..core.triplets import Triplets, UnitSpreadLearner
+from ..core.constraints import Triplets
+from ..core.learner import FitsQuadruplets, FitsTriplets, MetricClassifier
+from ..core.linalg import discriminant_directions, spectrum
+from ..core.maps import LinearMap
+from ..core.metrics import Metric
+from ..core.parameters import COUNT, NON_NEGATIVE
+from ..core.rows import distinct_rows
 from ..core.types import Array, Objective, Seed
 from ..kernels.blocks import map_blocks
-from ..kernels.dense import squared_distances
+from ..kernels.dense import gram, squared_distances
 from ..kernels.pairs import PairList
 from ..kernels.search import group_rows, smallest
 
@@ -83,36 +84,64 @@ def scml_objective(
     return loss + penalty * w.sum(), slopes + penalty
 
 
-class SparseComposition(UnitSpreadLearner, MetricClassifier):
-    """The first stage of both forms of SCML: a basis, triplets and the global weights."""
+def comparison_basis(Z: Array, quadruplets: Array, n_bases: int, random_state: Seed = 0) -> Array:
+    """Return up to `n_bases` unit rows, for comparisons that come with no classes.
 
-    _rules: ClassVar[dict[str, Rule]] = {
+    They are directions along which the farther pairs differ more than the nearer ones, a few
+    from each of many random samples of the comparisons.
+    """
+    (m, d), generator = (len(quadruplets), Z.shape[1]), check_random_state(random_state)
+    count, basis = min(d, 3), []
+    for size in np.geomspace(min(m, 50 * d), min(m, 3 * d), -(-n_bases // count)).astype(int):
+        a, b, c, e = Z[quadruplets[generator.randint(m, size=size)].T]
+        near, far = gram(a - b), gram(c - e)
+        near += 0.01 * np.trace(far) / d * np.eye(d)
+        basis.append(discriminant_directions(near, far)[1][:count])
+    rows = np.vstack(basis)[:n_bases]
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+class SparseComposition(FitsTriplets, MetricClassifier):
+    """What both forms of SCML share: a basis and triplets, from classes or from comparisons."""
+
+    _rules = {
         "n_bases": COUNT,
         "penalty": NON_NEGATIVE,
         "n_targets": COUNT,
         "n_impostors": COUNT,
     }
+    _unit_spread = True
 
     def _floats_needed(self, n: int, d: int) -> float:
         per_row = 3 * self.n_bases + 4 * d + 10 * (self.n_targets + self.n_impostors)
         return 12.0 * d * d + n * per_row + self.n_bases * (4.0 * d + 2000)
 
-    def _compose(self, Z: Array, y: Array) -> tuple[Triplets, Objective, Array]:
-        """Set `_basis`; return the triplets, the global objective and its start."""
+    def _compose(self, Z: Array, basis: Array, triplets: Triplets) -> Metric:
+        """Learn the weights of the rows of `basis`."""
+        raise NotImplementedError
+
+    def _learn(self, Z: Array, y: Array) -> Metric:
         triplets = Triplets(Z, y, self.n_targets, self.n_impostors)
-        self._basis = basis = fisher_basis(Z, y, self.n_bases, self.random_state)
+        basis = fisher_basis(Z, y, self.n_bases, self.random_state)
+        self.basis_ = self._scaling.to_raw(basis)
+        return self._compose(Z, basis, triplets)
+
+    def _learn_comparisons(self, Z: Array, quadruplets: Array) -> Metric:
+        basis = comparison_basis(Z, quadruplets, self.n_bases, self.random_state)
+        self.basis_ = self._scaling.to_raw(basis)
+        return self._compose(Z, basis, Triplets.from_quadruplets(quadruplets))
+
+    def _global_problem(
+        self, Z: Array, basis: Array, triplets: Triplets
+    ) -> tuple[Objective, Array]:
+        """Return the objective of one weight per direction, and its start."""
         pairs = PairList(Z, triplets.anchors, triplets.ends)
         start = np.full(len(basis), Z.shape[1] / len(basis))
-        return triplets, lambda w: scml_objective(w, basis, triplets, pairs, self.penalty), start
-
-    @property
-    def basis_(self) -> Array:
-        """The directions b_k as rows, in the units of the raw features."""
-        check_is_fitted(self)
-        return self._in_raw_units(self._basis)
+        return lambda w: scml_objective(w, basis, triplets, pairs, self.penalty), start
 
 
-class SCML(LinearMap, SparseComposition):
+@dataclass(eq=False, repr=False)
+class SCML(LinearMap, FitsQuadruplets, SparseComposition):
     r"""Sparse compositional metric learning (Shi, Bellet and Sha 2014), in its global form.
 
     The metric is a sum :math:`M = \sum_k w_k b_k b_k^\top` of fixed directions, each of which
@@ -144,6 +173,7 @@ class SCML(LinearMap, SparseComposition):
     ----------
     components_ : ndarray of shape (n_components, d)
     basis_ : ndarray of shape (K, d)
+        The directions b_k as rows, in the units of the raw features.
     weights_ : ndarray of shape (K,)
         One per row of `basis_`. Unlike M, the best weights need not be unique.
     n_iter_ : int
@@ -156,39 +186,23 @@ class SCML(LinearMap, SparseComposition):
     takes part in. M cannot leave the span of the basis.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        n_bases: int = 200,
-        penalty: float = 1e-3,
-        n_targets: int = 3,
-        n_impostors: int = 10,
-        n_neighbors: int = 3,
-        standardize: bool = True,
-        max_iter: int = 100,
-        tol: float = 1e-5,
-        random_state: Seed = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.n_bases = n_bases
-        self.penalty = penalty
-        self.n_targets = n_targets
-        self.n_impostors = n_impostors
-        self.n_neighbors = n_neighbors
-        self.standardize = standardize
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_components: int | None = None
+    _: KW_ONLY
+    n_bases: int = 200
+    penalty: float = 1e-3
+    n_targets: int = 3
+    n_impostors: int = 10
+    n_neighbors: int = 3
+    standardize: bool = True
+    max_iter: int = 100
+    tol: float = 1e-5
+    random_state: Seed = 0
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def _fit(self, Z: Array, y: Array) -> None:
-        rows = self._n_rows(Z.shape[1])
-        _, objective, start = self._compose(Z, y)
-        self.weights_ = self._minimise(objective, start, non_negative=True)
-        values, vectors = spectrum((self._basis.T * self.weights_) @ self._basis)
+    def _compose(self, Z: Array, basis: Array, triplets: Triplets) -> Metric:
+        rank = self._rank(Z.shape[1])
+        self.weights_ = self._minimise(*self._global_problem(Z, basis, triplets), non_negative=True)
+        values, vectors = spectrum((basis.T * self.weights_) @ basis)
         values[values < 1e-13 * values[0]] = 0
-        self._map = (np.sqrt(values)[:, None] * vectors)[:rows]
+        return self._linear((np.sqrt(values)[:, None] * vectors)[:rank])

@@ -1,13 +1,15 @@
 """XQDA: KISSME's metric inside the subspace where mismatched pairs differ more than matched."""
 
 import warnings
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
 from ..core.inputs import read_target
-from ..core.linalg import class_covariances, matrix_power, spectrum
-from ..core.parameters import POSITIVE, Rule
+from ..core.linalg import class_covariances, discriminant_directions
+from ..core.parameters import POSITIVE
 from ..core.types import Array
 from ._covariances import CovarianceLearner
 
@@ -17,12 +19,10 @@ def xqda_directions(matched: Array, mismatched: Array) -> tuple[Array, Array]:
 
     Returns the ratios, largest first, and the directions as rows.
     """
-    scale = np.sqrt(np.diag(matched))  # Taken out first, so that mixed units cost no accuracy.
-    whiten = matrix_power(matched / np.outer(scale, scale), -0.5) / scale
-    ratios, rows = spectrum(whiten @ mismatched @ whiten.T)
-    return ratios, rows @ whiten
+    return discriminant_directions(matched, mismatched)
 
 
+@dataclass(eq=False, repr=False)
 class XQDA(CovarianceLearner):
     r"""Cross-view quadratic discriminant analysis (Liao et al. 2015).
 
@@ -55,36 +55,32 @@ class XQDA(CovarianceLearner):
     useful directions, so this suits many identities better than a few classes.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {"ridge": POSITIVE}
+    _rules = {"ridge": POSITIVE}
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        ridge: float = 1e-3,
-        n_neighbors: int = 3,
-        standardize: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.ridge = ridge
-        self.n_neighbors = n_neighbors
-        self.standardize = standardize
-        self.n_jobs = n_jobs
+    n_components: int | None = None
+    _: KW_ONLY
+    ridge: float = 1e-3
+    n_neighbors: int = 3
+    standardize: bool = False
+    n_jobs: int | None = None
 
-    def fit(self, X: Any, y: Any, cameras: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, cameras: Any = None) -> Self:
         """Learn the metric from features `X` of shape (n, d) and identities `y`.
 
         `cameras` names each row's camera. If it is given, only pairs that cross two cameras are
         used; if not, all pairs are.
         """
         with self._fitting() as model:
-            Z, labels = model._adopt_labelled(X, y)
+            training, labels = model._fit_labelled(X, y)
             if cameras is not None:
-                names = read_target(cameras, len(Z), "cameras")
-                cameras = np.unique(names, return_inverse=True)[1][model._rows]
-            model._learn(Z, lambda X: class_covariances(X, labels, cameras))
+                names = read_target(cameras, len(labels), "cameras")
+                cameras = np.unique(names, return_inverse=True)[1][training.rows]
+            covariances = partial(class_covariances, y=labels, cameras=cameras)
+            model._keep(model._from_covariances(training.Z, covariances), training)
         return self
+
+    def _ridge_size(self, variance: float) -> float:
+        return self.ridge
 
     def _solve(self, matched: Array, mismatched: Array, d: int) -> Array:
         ridge = np.maximum(self.ridge, 1e-12 * np.diag(mismatched))  # Never lost in rounding.

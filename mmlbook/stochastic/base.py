@@ -1,29 +1,32 @@
 """What the classifier and the regressor share: from counts to a map, and back to estimates."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
-from ..core.geometry import LinearMap
+from ..core.gallery import Gallery
 from ..core.inputs import read_features, read_target, read_weights
+from ..core.learner import MetricLearner
+from ..core.maps import LinearMap
 from ..core.optimise import warn_if_cut_short
-from ..core.parameters import AUTO, COUNT, NON_NEGATIVE, NONE, Rule, number, require_memory
+from ..core.parameters import AUTO, COUNT, NON_NEGATIVE, NONE, number, require_memory
 from ..core.types import Array, Seed
+from ..kernels.blocks import threads
 from .counts import StateCounts, distinct_states
 from .search import MapSearch
 from .smoothing import credibility, find_rows, smooth
 
 
-class StateLearner(LinearMap):
-    """Stochastic NCA on distinct states. `_points` holds the states, and `_rows` the user's rows.
+@dataclass(eq=False, repr=False)
+class StateLearner(LinearMap, MetricLearner):
+    """Stochastic NCA on distinct states, which are the points of its gallery."""
 
-    `_rows` lists the rows state by state, with `_repeats` of them for each state.
-    """
-
-    _rules: ClassVar[dict[str, Rule]] = {
+    _rules = {
         "n_components": COUNT | AUTO | NONE,
         "n_neighbors": COUNT | NONE,
         "n_init": COUNT,
@@ -31,39 +34,28 @@ class StateLearner(LinearMap):
         "penalty": NON_NEGATIVE,
         "max_states": number(lambda v: v >= 20, "an integer of at least 20", Integral),
     }
+    _of_gallery: ClassVar[tuple[str, ...]] = (
+        "_gallery", "_vote", "_outcomes", "classes_", "states_", "counts_"
+    )
 
-    def __init__(
-        self,
-        n_components: int | str | None = "auto",
-        *,
-        n_neighbors: int | None = None,
-        n_init: int = 4,
-        penalty: float = 1.0,
-        max_states: int = 2000,
-        standardize: bool = True,
-        max_iter: int = 100,
-        tol: float = 1e-5,
-        random_state: Seed = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.n_init = n_init
-        self.penalty = penalty
-        self.max_states = max_states
-        self.standardize = standardize
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_components: int | str | None = "auto"
+    _: KW_ONLY
+    n_neighbors: int | None = None
+    n_init: int = 4
+    penalty: float = 1.0
+    max_states: int = 2000
+    standardize: bool = True
+    max_iter: int = 100
+    tol: float = 1e-5
+    random_state: Seed = 0
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _read_outcomes(self, counts: StateCounts) -> Array:
         """Keep what prediction needs; return each outcome's class, numbered from 0."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from observed states `X`, of shape (n, d), and their outcomes `y`.
 
         `sample_weight` says how many times each row was observed, so do not normalise it. Rows of
@@ -71,12 +63,10 @@ class StateLearner(LinearMap):
         earlier fit stays as it was.
         """
         with self._fitting() as model:
-            X = read_features(model, X, reset=True)
+            X = model._read(X)
             y, weights = read_target(y, len(X)), read_weights(sample_weight, len(X))
-            model._learn(StateCounts(X, y, weights))
-            rows = np.flatnonzero(weights)
-            state = distinct_states(X[rows])[1]
-            model._rows, model._repeats = rows[np.argsort(state, kind="stable")], np.bincount(state)
+            model._learn_counts(StateCounts(X, y, weights))
+            model._number_rows(X, np.flatnonzero(weights))
         return self
 
     def fit_counts(self, counts: StateCounts) -> Self:
@@ -92,10 +82,31 @@ class StateLearner(LinearMap):
             model.n_features_in_ = counts.states.shape[1]
             if counts.feature_names is not None:
                 model.feature_names_in_ = counts.feature_names.copy()
-            model._learn(counts)
+            model._learn_counts(counts)
         return self
 
-    def _learn(self, counts: StateCounts) -> None:
+    def with_gallery(self, X: Any, y: Any = None) -> Self:
+        """Return a copy that keeps the learned metric, but searches the rows of `X`.
+
+        With their outcomes `y`, the copy predicts from these rows alone.
+        """
+        if y is None:
+            return super().with_gallery(X)
+        check_is_fitted(self)
+        X, twin = read_features(self, X, reset=False), self._without(self._of_gallery)
+        with threads(self.n_jobs):
+            twin._tabulate(StateCounts(X, y))
+            twin._keep_states()
+        twin._number_rows(X, np.arange(len(X)))
+        return twin
+
+    def _number_rows(self, X: Array, rows: Array) -> None:
+        """Tell the gallery which of the user's `rows` each state stands for."""
+        state = distinct_states(X[rows])[1]
+        rows = rows[np.argsort(state, kind="stable")]
+        self._gallery = Gallery(self._gallery.points, rows, repeats=np.bincount(state))
+
+    def _tabulate(self, counts: StateCounts) -> None:
         classes = self._read_outcomes(counts)
         m, n_classes = len(counts.states), classes.max() + 1
         what = f"A table of {m:,} states by {n_classes:,} outcomes"
@@ -103,8 +114,10 @@ class StateLearner(LinearMap):
         cells = counts.table.tocoo()
         self.states_, self.counts_ = counts.states.copy(), np.zeros((m, n_classes))
         np.add.at(self.counts_, (cells.row, classes[cells.col]), cells.data)
-        self._repeats = np.ones(m, np.int64)
-        Z = self._adopt(self.states_, counts.visits)  # The states are sorted already.
+
+    def _learn_counts(self, counts: StateCounts) -> None:
+        self._tabulate(counts)
+        Z = self._fit_scaling(self.states_, counts.visits).Z  # The states are sorted already.
         search = MapSearch(
             Z,
             self.counts_[:, self._class_order()],
@@ -116,8 +129,11 @@ class StateLearner(LinearMap):
             rng=check_random_state(self.random_state),
             verbose=self.verbose,
         )
-        rank = None if self.n_components == "auto" else self._n_rows(Z.shape[1])
-        self._map, stages = search.run(rank)
+        rank = None if self.n_components == "auto" else self._rank(Z.shape[1])
+        L, stages = search.run(rank)
+        self._metric = self._linear(L)
+        self.n_components_ = len(self._metric.map)
+        self._keep_states()
         self.loss_history_, self.n_iter_ = np.concatenate(stages), max(1, len(stages[-1]) - 1)
         warn_if_cut_short(type(self).__name__, stages[-1], self.max_iter)
 
@@ -127,30 +143,18 @@ class StateLearner(LinearMap):
             sorted(range(self.counts_.shape[1]), key=lambda c: self.counts_[:, c].tobytes())
         )
 
-    def _finish(self) -> None:
-        super()._finish()
-        self.n_components_ = len(self._map)
-        self.prior_visits_ = credibility(self._points, self.counts_, self.max_states)
+    def _keep_states(self) -> None:
+        Z = self._scaling.apply(self.states_)
+        self._gallery = self._metric.gallery(Z, np.arange(len(Z)))
+        self.prior_visits_ = credibility(self._gallery.points, self.counts_, self.max_states)
 
     def _smooth(self, Z: Array, summarise: Callable[[Array], Array]) -> Array:
         """Summarise the weights that each scaled row gives to the training states."""
         self._rules["n_neighbors"].check("n_neighbors", self.n_neighbors)
         queries, place = distinct_states(Z)
-        parts = self._embed(queries), self._points, self.counts_.sum(axis=1), summarise
+        visits = self.counts_.sum(axis=1)
+        parts = self._metric.place(queries), self._gallery.points, visits, summarise
         if self.n_neighbors is not None:
             return smooth(*parts, k=self.n_neighbors)[place]
-        own = find_rows(queries, (self.states_[:, self._columns] - self._centre) / self._scale)
+        own = find_rows(queries, self._scaling.apply(self.states_))
         return smooth(*parts, own=own, prior_visits=self.prior_visits_)[place]
-
-    def _distances(self, Z: Array, others: Array | None) -> Array:
-        D = super()._distances(Z, others)
-        return np.repeat(D, self._repeats, axis=1) if others is None else D
-
-    def _nearest(self, Z: Array, k: int) -> tuple[Array, Array]:
-        D, states = super()._nearest(Z, min(k, len(self._points)))
-        sizes = self._repeats[states]
-        before = np.cumsum(sizes, axis=1) - sizes
-        taken = np.clip(k - before, 0, sizes)
-        source = np.repeat(np.arange(taken.size), taken.ravel()).reshape(len(Z), k)
-        first_row = np.cumsum(self._repeats) - self._repeats
-        return D.take(source), (first_row[states] - before).take(source) + np.arange(k)

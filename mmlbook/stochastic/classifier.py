@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from ..core.base import MetricClassifier
 from ..core.inputs import read_labels
+from ..core.learner import MetricClassifier
 from ..core.types import Array
+from ..core.vote import Vote
 from .base import StateLearner
 from .counts import StateCounts
 
@@ -99,11 +100,11 @@ class StochasticNCA(StateLearner, MetricClassifier):
         self.classes_, classes = read_labels(counts.outcomes, len(counts.outcomes))
         return classes
 
-    def _finish(self) -> None:
-        super()._finish()
-        self._class_codes = np.argsort(self._class_order())
+    def _keep_states(self) -> None:
+        super()._keep_states()
+        self._vote = Vote(np.argsort(self._class_order()))
 
     def _probabilities(self, Z: Array) -> Array:
-        counts = self.counts_[:, np.argsort(self._class_codes)]
+        counts = self.counts_[:, np.argsort(self._vote.codes)]
         shares = counts / counts.sum(axis=1, keepdims=True)
         return np.minimum(self._smooth(Z, lambda P: P @ shares), 1)

@@ -1,18 +1,32 @@
 """Stochastic NCA for outcomes that are numbers."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from ..core.types import Array, Seed
+from ..core.parts import part
+from ..core.types import Array
 from ..kernels.blocks import threads
 from .base import StateLearner
 from .counts import StateCounts
 from .smoothing import mixture_quantiles
 
 
+@part("outcomes")
+class Outcomes:
+    """Every distinct (state, outcome) pair, in order of outcome, and each state's mean."""
+
+    values: Array
+    states: Array
+    #: The pair's share of its state's visits.
+    shares: Array
+    means: Array
+
+
+@dataclass(eq=False, repr=False)
 class StochasticNCARegressor(RegressorMixin, StateLearner):
     r"""How long will this customer wait? The mean and quantiles of an outcome, given the state.
 
@@ -55,55 +69,35 @@ class StochasticNCARegressor(RegressorMixin, StateLearner):
     (array([3.]), array([[2., 6.]]))
     """
 
-    def __init__(
-        self,
-        n_components: int | str | None = "auto",
-        *,
-        n_bins: int = 8,
-        n_neighbors: int | None = None,
-        n_init: int = 4,
-        penalty: float = 1.0,
-        max_states: int = 2000,
-        standardize: bool = True,
-        max_iter: int = 100,
-        tol: float = 1e-5,
-        random_state: Seed = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            n_components,
-            n_neighbors=n_neighbors,
-            n_init=n_init,
-            penalty=penalty,
-            max_states=max_states,
-            standardize=standardize,
-            max_iter=max_iter,
-            tol=tol,
-            random_state=random_state,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
-        self.n_bins = n_bins
+    _: KW_ONLY
+    n_bins: int = 8
+
+    _saved = StateLearner._saved | {"outcomes": "_outcomes"}
 
     def _read_outcomes(self, counts: StateCounts) -> Array:
         if counts.outcomes.dtype.kind not in "biuf":
             raise ValueError("y must hold numbers. For class labels, use StochasticNCA.")
         values, visits = counts.outcomes.astype(np.float64), counts.visits
         cells = counts.table.tocsc().tocoo()  # In order of outcome.
-        self._values, self._value_states = values[cells.col], cells.row.astype(np.int64)
-        self._value_shares = cells.data / visits[cells.row]
-        self._means = np.bincount(cells.row, self._values * self._value_shares)
+        values, shares = values[cells.col], cells.data / visits[cells.row]
+        means = np.bincount(cells.row, values * shares)
+        self._outcomes = Outcomes(values, cells.row.astype(np.int64), shares, means)
         weight = counts.table.sum(axis=0)
         midrank = (np.cumsum(weight) - weight / 2) / weight.sum()
         bins = np.minimum(np.floor(midrank * self.n_bins), self.n_bins - 1)
         return np.unique(bins, return_inverse=True)[1]
 
+    def _to_predict(self, X: Any) -> Array:
+        Z = self._scaled(X)
+        if not hasattr(self, "_outcomes"):
+            raise ValueError("This model has no outcomes to predict from: call with_gallery(X, y).")
+        return Z
+
     def predict(self, X: Any) -> Array:
         """Return the expected outcome of each row."""
-        Z = self._scaled(X)
+        Z = self._to_predict(X)
         with threads(self.n_jobs):
-            return self._smooth(Z, lambda P: P @ self._means)
+            return self._smooth(Z, lambda P: P @ self._outcomes.means)
 
     def predict_quantiles(self, X: Any, quantiles: ArrayLike = (0.1, 0.5, 0.9)) -> Array:
         """Return quantiles of each row's outcome, of shape (n, len(quantiles)), or (n,) for one.
@@ -111,11 +105,11 @@ class StochasticNCARegressor(RegressorMixin, StateLearner):
         Each is the least training outcome at which the estimated distribution reaches the level,
         so they never cross.
         """
-        Z, levels = self._scaled(X), np.asarray(quantiles, dtype=np.float64)
+        Z, levels = self._to_predict(X), np.asarray(quantiles, dtype=np.float64)
         if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
             raise ValueError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}.")
         ascending, place = np.unique(levels, return_inverse=True)
-        outcomes = self._values, self._value_states, self._value_shares
+        outcomes = self._outcomes.values, self._outcomes.states, self._outcomes.shares
         with threads(self.n_jobs):
             found = self._smooth(Z, lambda P: mixture_quantiles(P, *outcomes, ascending))
         return found[:, place.reshape(levels.shape)]

@@ -1,22 +1,26 @@
-"""Multiple metric learning via local metric fusion."""
+"""The MML-LMF learner: its constraints, its path, and the choice of a step."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 from tqdm import tqdm
 
-from ..core.base import LearnsFromPairs, vote
-from ..core.constraints import Constraints
-from ..core.fusion import FusionClassifier, FusionPath, holdouts, simplest_good
-from ..core.optimise import lbfgs
-from ..core.parameters import AUTO, COUNT, NON_NEGATIVE, POSITIVE, Rule, one_of
-from ..core.types import Array, Objective, Seed
-from ..kernels.pairs import PairList
-from ..kernels.search import Index
-from .lmf_path import fusion_steps, global_problem
+from ...core.constraints import Constraints
+from ...core.fusion import FusionClassifier, FusionPath
+from ...core.learner import FitsPairs, FitsQuadruplets
+from ...core.metrics import Metric
+from ...core.optimise import lbfgs
+from ...core.parameters import AUTO, COUNT, NON_NEGATIVE, POSITIVE, one_of
+from ...core.types import Array, Objective, Seed
+from ...core.validation import holdouts, simplest_good
+from ...core.vote import vote
+from ...kernels.pairs import PairList
+from ...kernels.search import Index
+from .path import fusion_steps, global_problem
 
 #: Constraints to fit on, and a function that scores maps and owners on each held-out case.
 _Trial = tuple[Constraints, Callable[[Array, Array], Array]]
@@ -24,7 +28,8 @@ _Trial = tuple[Constraints, Callable[[Array, Array], Array]]
 _ENOUGH_CASES = 2000  # Folds are held out in turn until this many rows or pairs have been scored.
 
 
-class MMLLMF(FusionClassifier, LearnsFromPairs):
+@dataclass(eq=False, repr=False)
+class MMLLMF(FusionClassifier, FitsPairs, FitsQuadruplets):
     """Multiple metric learning via local metric fusion (Guo et al. 2023).
 
     A global map is fitted to neighbour constraints. Each constraint that it violates gets a bias
@@ -91,7 +96,7 @@ class MMLLMF(FusionClassifier, LearnsFromPairs):
         The global map's loss per constraint, at the start and after each of `n_iter_` steps.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {
+    _rules = {
         "n_metrics": COUNT | AUTO,
         "constraints": one_of("pairs", "triplets", "quadruplets"),
         "schedule": one_of("fast", "literal"),
@@ -100,54 +105,32 @@ class MMLLMF(FusionClassifier, LearnsFromPairs):
         **dict.fromkeys(["lambda1", "pull", "lambda3", "delta"], NON_NEGATIVE),
     }
 
-    def __init__(
-        self,
-        n_metrics: int | str = "auto",
-        *,
-        constraints: str = "pairs",
-        k1: int = 3,
-        k2: int = 3,
-        gamma: float = 2.0,
-        lambda1: float = 0.0,
-        pull: float = 0.03,
-        lambda2: float = 1.0,
-        lambda3: float = 1.0,
-        delta: float = 1.0,
-        schedule: str = "fast",
-        max_metrics: int = 128,
-        n_neighbors: int = 3,
-        max_iter: int = 200,
-        tol: float = 1e-6,
-        standardize: bool = True,
-        random_state: Seed = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_metrics = n_metrics
-        self.constraints = constraints
-        self.k1 = k1
-        self.k2 = k2
-        self.gamma = gamma
-        self.lambda1 = lambda1
-        self.pull = pull
-        self.lambda2 = lambda2
-        self.lambda3 = lambda3
-        self.delta = delta
-        self.schedule = schedule
-        self.max_metrics = max_metrics
-        self.n_neighbors = n_neighbors
-        self.max_iter = max_iter
-        self.tol = tol
-        self.standardize = standardize
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_metrics: int | str = "auto"
+    _: KW_ONLY
+    constraints: str = "pairs"
+    k1: int = 3
+    k2: int = 3
+    gamma: float = 2.0
+    lambda1: float = 0.0
+    pull: float = 0.03
+    lambda2: float = 1.0
+    lambda3: float = 1.0
+    delta: float = 1.0
+    schedule: str = "fast"
+    max_metrics: int = 128
+    n_neighbors: int = 3
+    max_iter: int = 200
+    tol: float = 1e-6
+    standardize: bool = True
+    random_state: Seed = 0
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _floats_needed(self, n: int, d: int) -> float:
         most = max(self.max_metrics, self._wanted)
         return (40.0 + 12 * min(most, n * self.k1 * self.k2)) * d * d + 3.0 * most * most
 
-    def _fit(self, Z: Array, y: Array) -> None:
+    def _learn(self, Z: Array, y: Array) -> Metric:
         def constrain(rows: Array) -> Constraints:
             settings = self.k1, self.k2, self.constraints, self.gamma
             return Constraints.from_labels(Z[rows], y[rows], *settings)
@@ -160,9 +143,9 @@ class MMLLMF(FusionClassifier, LearnsFromPairs):
 
             return constrain(kept), correct
 
-        self._learn(constrain(np.arange(len(Z))), y, trial)
+        return self._fuse(constrain(np.arange(len(Z))), y, trial)
 
-    def _fit_pairs(self, Z: Array, pairs: Array, same: Array) -> None:
+    def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:
         if self.constraints != "pairs":
             raise ValueError(f"constraints={self.constraints!r} needs class labels: use fit.")
 
@@ -184,7 +167,23 @@ class MMLLMF(FusionClassifier, LearnsFromPairs):
             fitted_on = Z[rows], inner.reshape(-1, 2), same[kept], self.gamma
             return Constraints.from_pairs(*fitted_on), ordered
 
-        self._learn(Constraints.from_pairs(Z, pairs, same, self.gamma), same, trial)
+        return self._fuse(Constraints.from_pairs(Z, pairs, same, self.gamma), same, trial)
+
+    def _learn_comparisons(self, Z: Array, quadruplets: Array) -> Metric:
+        def trial(kept: Array, held: Array) -> _Trial:
+            rows, inner = np.unique(quadruplets[kept].ravel(), return_inverse=True)
+            first, second = quadruplets[held][:, [0, 2]], quadruplets[held][:, [1, 3]]
+
+            def met(maps: Array, owner: Array) -> Array:
+                nearest = Index(Z[rows], maps, owner).nearest(Z[second.ravel()], 1)[1]
+                brings = owner[nearest].reshape(-1, 2)
+                D = PairList(Z, first, second, brings, len(maps)).distances(maps)
+                return D[:, 0] < D[:, 1]
+
+            return Constraints.from_quadruplets(Z[rows], inner, self.gamma), met
+
+        constraints = Constraints.from_quadruplets(Z, quadruplets, self.gamma)
+        return self._fuse(constraints, np.zeros(len(quadruplets)), trial)
 
     def _global_map(
         self, constraints: Constraints, minimise: Callable[[Objective, Array], Array]
@@ -213,9 +212,9 @@ class MMLLMF(FusionClassifier, LearnsFromPairs):
             counts=counts,
         )
 
-    def _learn(
+    def _fuse(
         self, constraints: Constraints, strata: Array, trial: Callable[[Array, Array], _Trial]
-    ) -> None:
+    ) -> Metric:
         L0 = self._global_map(constraints, self._minimise)
         counts = Counter(constraints=len(constraints))
         self.path_ = FusionPath()
@@ -225,13 +224,14 @@ class MMLLMF(FusionClassifier, LearnsFromPairs):
         names = "constraints", "violated", "initial_saddles", "updates", "update_saddles"
         self.counts_ = {name: counts[name] for name in names}
         if self._wanted:
-            self._stand_at(int(np.argmax(self.path_.n_metrics <= self._wanted)))
+            step = int(np.argmax(self.path_.n_metrics <= self._wanted))
         elif len(self.path_) == 1 or len(strata) < 10:
-            self._stand_at(len(self.path_) - 1)
+            step = len(self.path_) - 1
         else:
             scores = self._validate(strata, trial)
             self.path_.validation_scores = scores.mean(axis=1)
-            self._stand_at(simplest_good(scores))
+            step = simplest_good(scores)
+        return self._stand_at(step, constraints.X)
 
     def _validate(self, strata: Array, trial: Callable[[Array, Array], _Trial]) -> Array:
         """Refit without each fold in turn; score the held-out cases at each step of the path."""

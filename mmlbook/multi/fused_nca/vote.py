@@ -1,21 +1,25 @@
 """FusedNCA's kernel vote, and its score on states held out of the training set."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..core.types import Array
-from ..kernels.search import Index
-from ..kernels.softmax import softmin_rows
-from .fused_path import Descent
+from ...core.gallery import Gallery
+from ...core.parts import cached, part
+from ...core.rows import distinct_rows
+from ...core.types import Array
+from ...kernels.search import Index
+from ...kernels.softmax import softmin_rows
+from .path import Descent
 
 _SMOOTHINGS = 10.0 ** np.arange(-5, -0.9, 0.5)
 
 
 def kernel_weights(D: Array, found: Array, totals: Array, temperature: float) -> Array:
     """Return each neighbour's share of the vote: its count times ``exp(-D / temperature)``."""
-    weights = D / temperature - np.log(totals)[found]
+    weights = D / temperature - np.log(totals[found])
     softmin_rows(weights)
     return weights
 
@@ -25,6 +29,57 @@ def kernel_vote(weights: Array, found: Array, shares: csr_array) -> Array:
     starts = np.arange(len(found) + 1) * found.shape[1]
     votes = csr_array((weights.ravel(), found.ravel(), starts), shape=(len(found), shares.shape[0]))
     return (votes @ shares).toarray()
+
+
+@part("voters")
+class Voters:
+    """The gallery's distinct rows, or states, and how much of each class was seen in each."""
+
+    #: A sorted row of the gallery for each state.
+    rows: Array
+    #: The table of states by classes, as compressed rows.
+    counts: Array
+    classes: Array
+    starts: Array
+    #: How many of the nearest states vote.
+    k: int
+
+    @classmethod
+    def among(cls, Z: Array, y: Array, weights: Array, k: int) -> tuple[Self, Array]:
+        """Count the classes `y` of equal rows; also return each row's state."""
+        first, state = distinct_rows(Z)
+        table = csr_array((weights / weights.max(), (state, y)))
+        return cls(first, table.data, table.indices, table.indptr, min(k, len(first))), state
+
+    def table(self, n_classes: int) -> csr_array:
+        """Return the counts, with a row for each state."""
+        return csr_array((self.counts, self.classes, self.starts), (len(self.rows), n_classes))
+
+    def neighbourhood(
+        self, Z: Array, maps: Array, gallery: Gallery, temperature: float
+    ) -> tuple[Array, Array, Array]:
+        """Return the weights, squared distances and numbers of the states that vote on each row."""
+
+        def states() -> Gallery:
+            if np.array_equal(self.rows, np.arange(len(gallery.rows))):
+                return gallery
+            assert gallery.owner is not None
+            return Gallery(gallery.points[self.rows], self.rows, gallery.owner[self.rows])
+
+        D, found = cached(gallery, "states", states).index(maps).nearest(Z, self.k)
+        totals = cached(self, "totals", lambda: np.add.reduceat(self.counts, self.starts[:-1]))
+        return kernel_weights(D, found, totals, temperature), D, found
+
+    def vote(self, weights: Array, found: Array, n_classes: int, smoothing: float) -> Array:
+        """Return the kernel vote, moved by the share `smoothing` toward the overall frequencies."""
+
+        def frequencies() -> tuple[csr_array, Array]:
+            table = self.table(n_classes)
+            return csr_array(table / table.sum(axis=1)[:, None]), table.sum(axis=0) / table.sum()
+
+        shares, overall = cached(self, "frequencies", frequencies)
+        P = kernel_vote(weights, found, shares)
+        return P + smoothing * (overall - P)
 
 
 @dataclass

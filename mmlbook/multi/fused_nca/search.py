@@ -7,10 +7,10 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.utils import check_random_state
 
-from ..core.fusion import holdouts
-from ..core.types import Array, Seed
-from .fused_path import Descent, commonest
-from .fused_vote import Fold, Verdict, judge
+from ...core.types import Array, Seed
+from ...core.validation import holdouts
+from .path import Descent, commonest
+from .vote import Fold, Verdict, judge
 
 _ENOUGH_CASES = 1000  # Folds are held out in turn until this many states have been scored.
 MOST_STATES = 8000  # Of more states than this, the search sees a sample.

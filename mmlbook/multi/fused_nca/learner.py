@@ -1,28 +1,31 @@
-"""Local metric fusion on the neighbourhood likelihood."""
+"""The FusedNCA learner: from weighted rows to a path, a kernel vote, and explanations."""
 
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
 from tqdm import tqdm
 
-from ..core.fusion import FusionClassifier, FusionPath, simplest_good
-from ..core.inputs import distinct_rows, read_target, read_weights
-from ..core.parameters import AUTO, COUNT, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of
-from ..core.types import Array, Seed
-from ..kernels.blocks import threads
-from ..kernels.search import Index
+from ...core.fusion import FusionClassifier, FusionPath
+from ...core.inputs import read_labels, read_target, read_weights
+from ...core.metrics import ReferenceMetric
+from ...core.parameters import AUTO, COUNT, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of
+from ...core.types import Array, Seed
+from ...core.validation import simplest_good
+from ...core.vote import Vote
+from ...kernels.blocks import threads
 from .explanation import Explanation
-from .fused_path import Descent, commonest, maps_of
-from .fused_search import Search
-from .fused_vote import kernel_vote, kernel_weights
+from .path import Descent, commonest, maps_of
+from .search import Search
+from .vote import Voters
 
 
 def _tried(value: float | str, *grid: float) -> tuple[float, ...]:
     return grid if isinstance(value, str) else (value,)
 
 
+@dataclass(eq=False, repr=False)
 class FusedNCA(FusionClassifier):
     """Local metric fusion on the neighbourhood likelihood. This method is mmlbook's own.
 
@@ -82,7 +85,7 @@ class FusedNCA(FusionClassifier):
         The loss at the start, and after each of the `n_iter_` rounds along the path.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {
+    _rules = {
         "n_metrics": COUNT | AUTO,
         "penalty": NON_NEGATIVE | AUTO,
         "local_penalty": NON_NEGATIVE | AUTO,
@@ -92,39 +95,24 @@ class FusedNCA(FusionClassifier):
         "n_neighbors": COUNT | NONE,
         "class_weight": Rule(lambda v: isinstance(v, dict), "a dict") | one_of("balanced", None),
     }
+    _saved = FusionClassifier._saved | {"voters": "_voters", "kernels": "_kernels"}
+    _of_gallery = (*FusionClassifier._of_gallery, "_voters")
 
-    def __init__(
-        self,
-        n_metrics: int | str = "auto",
-        *,
-        penalty: float | str = "auto",
-        local_penalty: float | str = "auto",
-        temperature: float | str = "auto",
-        max_metrics: int = 8,
-        n_candidates: int = 64,
-        n_neighbors: int | None = None,
-        class_weight: dict[Any, float] | str | None = None,
-        max_iter: int = 12,
-        tol: float = 1e-4,
-        standardize: bool = True,
-        random_state: Seed = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_metrics = n_metrics
-        self.penalty = penalty
-        self.local_penalty = local_penalty
-        self.temperature = temperature
-        self.max_metrics = max_metrics
-        self.n_candidates = n_candidates
-        self.n_neighbors = n_neighbors
-        self.class_weight = class_weight
-        self.max_iter = max_iter
-        self.tol = tol
-        self.standardize = standardize
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_metrics: int | str = "auto"
+    _: KW_ONLY
+    penalty: float | str = "auto"
+    local_penalty: float | str = "auto"
+    temperature: float | str = "auto"
+    max_metrics: int = 8
+    n_candidates: int = 64
+    n_neighbors: int | None = None
+    class_weight: dict[Any, float] | str | None = None
+    max_iter: int = 12
+    tol: float = 1e-4
+    standardize: bool = True
+    random_state: Seed = 0
+    n_jobs: int | None = None
+    verbose: bool = False
 
     @property
     def _most(self) -> int:
@@ -133,56 +121,57 @@ class FusedNCA(FusionClassifier):
     def _floats_needed(self, n: int, d: int) -> float:
         return 60.0 * (1 + self._most) * d * d + n * (8.0 * min(self.n_candidates, n) + 8 * d)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from features `X` of shape (n, d) and class labels `y`.
 
-        `sample_weight` counts how often each row was seen; only its proportions matter. If the
-        call fails or is interrupted, an earlier fit stays as it was.
+        `sample_weight` counts how often each row was seen; only its proportions matter. Rows of
+        weight zero are no part of the training set. If the call fails or is interrupted, an
+        earlier fit stays as it was.
         """
         with self._fitting() as model:
-            weights = read_weights(sample_weight, len(read_target(y)))
-            Z, codes = model._adopt_labelled(X, y, weights)
-            model._learn(Z, model._count(Z, codes, weights[model._rows]))
+            X = model._read(X)
+            weights = read_weights(sample_weight, len(X))
+            model.classes_, classes = read_labels(y, len(X), weights)
+            if unknown := model._named_weights.keys() - set(read_target(y).tolist()):
+                raise ValueError(f"class_weight names {list(unknown)}, which are not classes of y.")
+            factors = model._class_factors(classes, weights)
+            training = model._fit_scaling(X, weights * (factors > 0))
+            model._vote = Vote.among(classes[training.rows], len(model.classes_))
+            weights = (weights * factors)[training.rows]
+            voters, state_of = model._count(training.Z, weights)
+            model._keep(model._learn_path(training.Z, voters, state_of), training)
+            model._voters = model._count(training.unclipped, weights)[0]
         return self
 
-    def _class_factors(self, totals: Array) -> Array:
-        if not isinstance(self.class_weight, dict):
-            return (
-                1 / np.where(totals > 0, totals, 1) if self.class_weight else np.ones(len(totals))
-            )
-        if unknown := self.class_weight.keys() - set(self.classes_.tolist()):
-            raise ValueError(f"class_weight names {list(unknown)}, which are not classes of y.")
-        factors = np.empty(len(totals))
-        for label, code in zip(self.classes_.tolist(), self._class_codes, strict=True):
-            factors[code] = self.class_weight.get(label, 1.0)
-            NON_NEGATIVE.check(f"class_weight[{label!r}]", factors[code])
-        return factors
-
-    def _count(self, Z: Array, y: Array, weights: Array) -> Array:
-        """Turn equal rows into states with counts; return each row's state, or its nearest.
-
-        `_states` holds a row for each state. Rows of weight zero make none.
-        """
-        weights = weights * self._class_factors(np.bincount(y, weights))[y]
-        used = np.flatnonzero(weights)
-        first, state = distinct_rows(Z[used])
-        if len(first) < 2:
-            raise ValueError("The weights leave fewer than two distinct rows.")
-        cells = weights[used] / weights.max(), (state, y[used])
-        counts = csr_array(cells, shape=(len(first), len(self.classes_)))
-        self._states, self._cells = used[first], (counts.data, counts.indices, counts.indptr)
-        state_of = np.empty(len(Z), np.int64)
-        state_of[used] = state
-        if len(used) < len(Z):
-            state_of[weights == 0] = Index(Z[self._states]).nearest(Z[weights == 0], 1)[1][:, 0]
-        return state_of
-
     @property
-    def _counts(self) -> csr_array:
-        return csr_array(self._cells, shape=(len(self._states), len(self.classes_)))
+    def _named_weights(self) -> dict[Any, float]:
+        return self.class_weight if isinstance(self.class_weight, dict) else {}
 
-    def _learn(self, Z: Array, state_of: Array) -> None:
-        states, counts = Z[self._states], self._counts
+    def _class_factors(self, classes: Array, weights: Array) -> Array:
+        """Return what `class_weight` multiplies the weight of each row by."""
+        if self.class_weight == "balanced":
+            return 1 / np.bincount(classes, weights)[classes]
+        for label, factor in self._named_weights.items():
+            NON_NEGATIVE.check(f"class_weight[{label!r}]", factor)
+        factors = np.array([self._named_weights.get(c, 1.0) for c in self.classes_.tolist()])
+        if not factors.any():
+            raise ValueError("class_weight is zero for every class.")
+        return factors[classes]
+
+    def _count(self, Z: Array, weights: Array) -> tuple[Voters, Array]:
+        assert self._vote.labels is not None
+        return Voters.among(Z, self._vote.labels, weights, self.n_candidates)
+
+    def _label_gallery(self, y: Any) -> None:
+        super()._label_gallery(y)
+        classes = np.argsort(self._vote.codes)[self._vote.labels]
+        weights = self._class_factors(classes, np.ones(len(classes)))
+        if not weights.all():
+            raise ValueError("class_weight is zero for a class of y: leave its rows out.")
+        self._voters = self._count(self._gallery.points, weights)[0]
+
+    def _learn_path(self, Z: Array, voters: Voters, state_of: Array) -> ReferenceMetric:
+        states, counts = Z[voters.rows], voters.table(len(self.classes_))
         start = partial(Descent, k=self.n_candidates, max_iter=self.max_iter, tol=self.tol)
         temperatures = np.array(_tried(self.temperature, *2.0 ** np.arange(-1, 2.1, 0.5)))
         with tqdm(desc="FusedNCA", unit=" steps", disable=not self.verbose) as bar:
@@ -210,49 +199,48 @@ class FusedNCA(FusionClassifier):
             self.path_._add(maps_of(step.parameters, final.scale), step.owner[state_of])
         self.path_.validation_scores = np.array([step.verdict.accuracy for step in steps])
         self.brier_scores_ = -scores.mean(axis=1) if search.folds else np.full(len(steps), np.nan)
-        self._votes = [(step.verdict.temperature, step.verdict.smoothing) for step in steps]
-        self._voters = min(self.n_candidates, len(states))
+        verdicts = [step.verdict for step in steps]
+        self._kernels = np.array([(v.temperature, v.smoothing) for v in verdicts])
         self.loss_history_, self.n_iter_ = np.array(final.history), len(final.history) - 1
-        self._stand_at(chosen)
+        return self._stand_at(chosen, Z)
 
-    def _stand_at(self, step: int) -> None:
-        super()._stand_at(step)
-        self.temperature_, self._smoothing = self._votes[step]
+    def _stand_at(self, step: int, anchors: Array) -> ReferenceMetric:
+        self.temperature_ = float(self._kernels[step, 0])
+        return super()._stand_at(step, anchors)
 
-    def _build_index(self) -> None:
-        super()._build_index()
-        self._state_index, rows = self._index, self._states
-        if not np.array_equal(rows, np.arange(len(self._points))):
-            self._state_index = Index(self._points[rows], self._maps, self._owner[rows])
+    @property
+    def _smoothing(self) -> float:
+        return self._kernels[self.path_.step, 1]
 
     def _neighbourhood(self, Z: Array) -> tuple[Array, Array, Array]:
-        """Return the voting states' weights, squared distances and numbers."""
-        D, found = self._state_index.nearest(Z, self._voters)
-        return kernel_weights(D, found, self._counts.sum(axis=1), self.temperature_), D, found
+        return self._voters.neighbourhood(Z, self._metric.maps, self._gallery, self.temperature_)
 
     def _probabilities(self, Z: Array) -> Array:
         if self.n_neighbors is not None:
             return super()._probabilities(Z)
-        (weights, _, found), counts = self._neighbourhood(Z), self._counts
-        P = kernel_vote(weights, found, csr_array(counts / counts.sum(axis=1)[:, None]))
-        return P + self._smoothing * (counts.sum(axis=0) / counts.sum() - P)
+        weights, _, found = self._neighbourhood(Z)
+        return self._voters.vote(weights, found, len(self.classes_), self._smoothing)
 
     def explain(self, X: Any) -> list[Explanation]:
         """Return, for each row of `X`, the neighbours that voted and the metrics they brought."""
-        Z, by_code = self._labelled(X), self.classes_[np.argsort(self._class_codes)]
+        Z, gallery = self._to_classify(X), self._gallery
+        by_code = self.classes_[np.argsort(self._vote.codes)]
+        assert gallery.owner is not None and self._vote.labels is not None
         with threads(self.n_jobs):
             P = self._probabilities(Z)
             if self.n_neighbors is None:
                 weights, D, found = self._neighbourhood(Z)
-                rows, codes = self._states[found], commonest(self._counts)[found]
+                rows = self._voters.rows[found]
+                codes = commonest(self._voters.table(len(by_code)))[found]
             else:
-                D, rows = self._nearest(Z, min(self.n_neighbors, len(self._rows)))
-                weights, codes = np.full(D.shape, 1 / D.shape[1]), self._labels[rows]
+                D, rows = self._nearest(Z, min(self.n_neighbors, len(gallery.rows)))
+                weights, codes = np.full(D.shape, 1 / D.shape[1]), self._vote.labels[rows]
         stress = np.zeros((self.n_metrics_, self.n_features_in_))
-        stress[:, self._columns] = (self._maps**2).sum(axis=1) * self._points.var(axis=0)
+        variances = self._metric.anchors.var(axis=0) if len(self._metric.anchors) else 1.0
+        stress[:, self._scaling.columns] = (self._metric.maps**2).sum(axis=1) * variances
         stress /= stress.sum(axis=1, keepdims=True)
         names = list(getattr(self, "feature_names_in_", [f"x{f}" for f in range(stress.shape[1])]))
-        columns = self._rows[rows], by_code[codes], weights, np.sqrt(D), self._owner[rows]
+        columns = gallery.rows[rows], by_code[codes], weights, np.sqrt(D), gallery.owner[rows]
         heaviest = np.argsort(-weights, axis=1, kind="stable")
         ranked = [np.take_along_axis(column, heaviest, axis=1) for column in columns]
         return [

@@ -1,0 +1,21 @@
+"""Import paths that earlier releases offered, for modules that now live elsewhere."""
+
+import sys
+from importlib import import_module
+
+_MOVED = {
+    "core.margin": "single.lmnn",
+    "core.neighbours": "core.constraints",
+    "core.triplets": "core.constraints",
+    "multi.explanation": "multi.fused_nca.explanation",
+    "multi.fused_path": "multi.fused_nca.path",
+    "multi.fused_search": "multi.fused_nca.search",
+    "multi.fused_vote": "multi.fused_nca.vote",
+    "multi.lmf_equations": "multi.mmllmf.equations",
+    "multi.lmf_path": "multi.mmllmf.path",
+}
+
+for _old, _new in _MOVED.items():
+    _package, _name = f"mmlbook.{_old}".rsplit(".", 1)
+    sys.modules[f"mmlbook.{_old}"] = _module = import_module(f"mmlbook.{_new}")
+    setattr(import_module(_package), _name, _module)

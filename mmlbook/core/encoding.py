@@ -1,0 +1,149 @@
+"""Values as JSON data beside a set of arrays, and back again, with no pickle."""
+
+import datetime
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from decimal import Decimal
+from importlib import import_module
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from scipy import sparse
+
+from .learner import Model
+from .parts import PARTS, contents
+from .types import Array
+
+
+def _pandas(name: str) -> Callable[..., Any]:
+    return lambda *parts: getattr(import_module("pandas"), name)(*parts)
+
+
+def _generator(state: tuple[Any, ...]) -> np.random.RandomState:
+    generator = np.random.RandomState()
+    generator.set_state(state)
+    return generator
+
+
+def _date_time(text: str, zone: str | None) -> datetime.datetime:
+    moment = datetime.datetime.fromisoformat(text)
+    return moment if zone is None else moment.astimezone(ZoneInfo(zone))
+
+
+def _timestamp(moment: np.datetime64, zone: Any) -> Any:
+    stamp = _pandas("Timestamp")(moment)
+    if zone is None:
+        return stamp
+    named = isinstance(zone, str)
+    return stamp.tz_localize("UTC").tz_convert(zone if named else datetime.timezone(zone))
+
+
+def _zone(moment: Any) -> str | None:
+    return getattr(moment.tzinfo, "key", None)
+
+
+#: Other values that occur as labels or arguments. By type: its contents, and how to rebuild it.
+_VALUES: dict[str, tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
+    "RandomState": (lambda v: [v.get_state()], _generator),
+    "bytes": (lambda v: [v.hex()], bytes.fromhex),
+    "bytes_": (lambda v: [v.hex()], bytes.fromhex),
+    "Decimal": (lambda v: [str(v)], Decimal),
+    "date": (lambda v: [v.isoformat()], datetime.date.fromisoformat),
+    "time": (lambda v: [v.isoformat()], datetime.time.fromisoformat),
+    "datetime": (lambda v: [v.isoformat(), _zone(v)], _date_time),
+    "timedelta": (lambda v: [v.days, v.seconds, v.microseconds], datetime.timedelta),
+    "datetime64": (lambda v: [np.array(v)], lambda array: array[()]),
+    "timedelta64": (lambda v: [np.array(v)], lambda array: array[()]),
+    "Timestamp": (lambda v: [v.to_datetime64(), _zone(v) or v.utcoffset()], _timestamp),
+    "Timedelta": (lambda v: [v.to_timedelta64()], _pandas("Timedelta")),
+    "Interval": (lambda v: [v.left, v.right, v.closed], _pandas("Interval")),
+    "Period": (lambda v: [v.start_time, v.freqstr], _pandas("Period")),
+    "csr_array": (
+        lambda v: [(v.data, v.indices, v.indptr), v.shape],
+        lambda cells, shape: sparse.csr_array(cells, shape=shape),
+    ),
+}
+
+
+def models(base: type = Model) -> dict[str, Any]:
+    """Return the package's own models, by name."""
+    subclasses: list[type] = base.__subclasses__()
+    own = [cls for cls in subclasses if cls.__module__.startswith("mmlbook.")]
+    return {name: c for cls in own for name, c in [(cls.__name__, cls), *models(cls).items()]}
+
+
+def _describe(model: Model) -> dict[str, Any]:
+    held = vars(model)
+    return {
+        "class": type(model).__name__,
+        "arguments": model.get_params(deep=False),
+        "attributes": {name: value for name, value in held.items() if name.endswith("_")},
+        "parts": {name: held[own] for name, own in model._saved.items() if own in held},
+        "output": held.get("_sklearn_output_config"),
+    }
+
+
+def _rebuild(description: dict[str, Any]) -> Model:
+    model = models()[description["class"]](**description["arguments"])
+    vars(model).update(description["attributes"])
+    vars(model).update({model._saved[name]: v for name, v in description["parts"].items()})
+    if description["output"] is not None:
+        model._sklearn_output_config = description["output"]
+    return model
+
+
+def encode(value: Any, arrays: dict[int, Array]) -> Any:
+    """Return `value` as JSON data. Its arrays go into `arrays`, once each, under their ids."""
+    kind = type(value)
+    if kind.__name__ in _VALUES:
+        return {"value": [kind.__name__, *encode(_VALUES[kind.__name__][0](value), arrays)]}
+    if isinstance(value, np.generic):
+        value = float(value) if isinstance(value, np.floating) else value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.ndarray) and value.dtype.hasobject:
+        return {"objects": encode([value.shape, *value.ravel()], arrays)}
+    if isinstance(value, np.ndarray):
+        arrays[id(value)] = value
+        return {"array": f"array{list(arrays).index(id(value))}"}
+    if isinstance(value, list):
+        return [encode(item, arrays) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": encode(list(value), arrays)}
+    if isinstance(value, dict):
+        return {"dict": encode([list(item) for item in value.items()], arrays)}
+    for name, cls in PARTS.items():
+        if kind is cls:
+            held = {field.lstrip("_"): item for field, item in contents(value).items()}
+            return {"part": [name, encode(held, arrays)]}
+    if kind in models().values():
+        return {"model": encode(_describe(value), arrays)}
+    if hasattr(value, "__array__"):  # A data frame as `init`, for example.
+        return encode(np.asarray(value), arrays)
+    raise TypeError(f"A {kind.__name__} cannot be saved without pickle.")
+
+
+def decode(data: Any, arrays: Mapping[str, Array], version: int) -> Any:
+    """Undo `encode`, or its counterpart in format 1."""
+    if isinstance(data, list):
+        return [decode(item, arrays, version) for item in data]
+    if not isinstance(data, dict):
+        return data
+    ((kind, content),) = data.items()
+    content = decode(content, arrays, version)
+    if kind == "array":
+        return arrays[content]
+    if kind == "objects":
+        shape, *items = [-1, *content] if version == 1 else content
+        return np.fromiter(items, object, len(items)).reshape(shape)
+    if kind == "value":
+        return _VALUES[content[0]][1](*content[1:])
+    if kind == "part":
+        cls = PARTS[content[0]]
+        names = {field.name.lstrip("_"): field.name for field in fields(cls)}
+        return cls(**{names[name]: item for name, item in content[1].items()})
+    if kind == "record":  # Format 1 had one kind.
+        return PARTS["path"](**content[1])
+    builders: dict[str, Any] = {"tuple": tuple, "dict": dict, "random": _generator}
+    return (builders | {"model": _rebuild})[kind](content)

@@ -1,0 +1,199 @@
+"""The kinds of learned metric. All take scaled rows, and give squared distances."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from ..kernels.blocks import block_rows, map_blocks, run_blocks
+from ..kernels.dense import matmul, squared_distances
+from ..kernels.search import Index, group_rows, smallest
+from .gallery import Gallery
+from .parts import cached, part
+from .types import Array
+
+NEEDS_ROWS = "This metric is defined by its training rows, so it cannot do without them."
+
+
+class Metric:
+    """What a learner learns. A new kind must give at least `distances` and `matrices`."""
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether the distance from a to b is always that from b to a."""
+        return True
+
+    def place(self, Z: Array) -> Array:
+        """Return scaled rows as points, in the coordinates that the metric measures in."""
+        return Z
+
+    def gallery(self, Z: Array, rows: Array) -> Gallery:
+        """Make any scaled rows ready to be searched."""
+        return Gallery(self.place(Z), rows)
+
+    def training_gallery(self, Z: Array, rows: Array) -> Gallery:
+        """Make the rows that the metric was learned from ready to be searched."""
+        return self.gallery(Z, rows)
+
+    def distances(self, points: Array, gallery: Gallery) -> Array:
+        """Return the distance from each point to each point of the gallery."""
+        raise NotImplementedError
+
+    def nearest(self, points: Array, gallery: Gallery, k: int) -> tuple[Array, Array]:
+        """Return the distances to the `k` nearest points of the gallery, and their numbers."""
+        best, found = np.empty((len(points), k)), np.empty((len(points), k), np.int64)
+
+        def search(a: int, b: int) -> None:
+            best[a:b], found[a:b] = smallest(self.distances(points[a:b], gallery), k)
+
+        run_blocks(search, len(points), block_rows(len(gallery.points), 2**21))
+        return best, found
+
+    def paired(self, Z: Array, pairs: Array) -> Array:
+        """Return the distance from the first row of each pair to the second."""
+
+        def block(a: int, b: int) -> Array:
+            first, second = pairs[a:b].T
+            D = self.distances(self.place(Z[first]), self.gallery(Z[second], second))
+            return D.diagonal().copy()
+
+        return np.concatenate(list(map_blocks(block, len(pairs), 128)))
+
+    def matrices(self, Z: Array) -> Array:
+        """Return the matrix M in force at each row."""
+        raise NotImplementedError
+
+    def without_rows(self) -> Self:
+        """Return the same metric with no training row in it, or raise a ValueError."""
+        return self
+
+
+@part("euclidean")
+class EmbeddedMetric(Metric):
+    """Euclidean distance after `place`, which a subclass makes its embedding."""
+
+    def distances(self, points: Array, gallery: Gallery) -> Array:
+        return squared_distances(points, gallery.points)
+
+    def nearest(self, points: Array, gallery: Gallery, k: int) -> tuple[Array, Array]:
+        return gallery.index().nearest(points, k)
+
+    def paired(self, Z: Array, pairs: Array) -> Array:
+        points = self.place(Z)
+
+        def block(a: int, b: int) -> Array:
+            return np.square(points[pairs[a:b, 0]] - points[pairs[a:b, 1]]).sum(axis=1)
+
+        return np.concatenate(list(map_blocks(block, len(pairs), block_rows(points.shape[1]))))
+
+    def matrices(self, Z: Array) -> Array:
+        steps = 1e-5 * np.eye(Z.shape[1])
+        slopes = np.stack([self.place(Z + h) - self.place(Z - h) for h in steps], axis=1) / 2e-5
+        return slopes @ slopes.mT
+
+
+@part("linear")
+class LinearMetric(EmbeddedMetric):
+    """One Mahalanobis metric, given by a `map` of shape (r, d)."""
+
+    map: Array
+
+    def place(self, Z: Array) -> Array:
+        return matmul(Z, self.map.T)
+
+    def matrices(self, Z: Array) -> Array:
+        return np.tile(self.map.T @ self.map, (Z.shape[0], 1, 1))
+
+
+@part("local")
+class LocalMetric(Metric):
+    """Several `maps`, of shape (n_maps, r, d), of which each point takes one."""
+
+    maps: Array
+
+    @property
+    def symmetric(self) -> bool:
+        return len(self.maps) == 1
+
+    def assign(self, Z: Array) -> Array:
+        """Return the number of the map that each row takes."""
+        raise NotImplementedError
+
+    def matrices(self, Z: Array) -> Array:
+        return (self.maps.mT @ self.maps)[self.assign(Z)]
+
+    def _by_owner(self, A: Array, B: Array, owner: Array) -> Array:
+        """Return the distances from `A` to `B`, each row of `B` under its own map."""
+        D = np.empty((len(A), len(B)))
+        for g, rows in group_rows(owner):
+            D[:, rows] = squared_distances(A @ self.maps[g].T, B[rows] @ self.maps[g].T)
+        return D
+
+
+@part("reference")
+class ReferenceMetric(LocalMetric):
+    """The point that is measured *to* brings the map.
+
+    Training row ``anchors[i]`` brings map ``owner[i]``, and any other point that of its nearest
+    training row.
+    """
+
+    anchors: Array
+    owner: Array
+
+    def assign(self, Z: Array) -> Array:
+        if len(self.maps) == 1:
+            return np.zeros(len(Z), np.int64)
+        index = cached(self, "anchors", lambda: Index(self.anchors, self.maps, self.owner))
+        return self.owner[index.nearest(Z, 1)[1][:, 0]]
+
+    def gallery(self, Z: Array, rows: Array) -> Gallery:
+        return Gallery(Z, rows, self.assign(Z))
+
+    def training_gallery(self, Z: Array, rows: Array) -> Gallery:
+        return Gallery(Z, rows, self.owner)
+
+    def distances(self, points: Array, gallery: Gallery) -> Array:
+        assert gallery.owner is not None
+        return self._by_owner(points, gallery.points, gallery.owner)
+
+    def nearest(self, points: Array, gallery: Gallery, k: int) -> tuple[Array, Array]:
+        return gallery.index(self.maps).nearest(points, k)
+
+    def without_rows(self) -> Self:
+        if len(self.maps) > 1:
+            raise ValueError(NEEDS_ROWS)
+        return replace(self, anchors=self.anchors[:0].copy(), owner=self.owner[:0].copy())
+
+
+@part("cluster")
+class ClusterMetric(LocalMetric):
+    """The query brings the map: that of its nearest centre.
+
+    With `by_anchor`, it takes the map of its nearest training row, one of `anchors`.
+    """
+
+    centres: Array
+    anchors: Array | None = None
+    by_anchor: bool = False
+
+    def assign(self, Z: Array) -> Array:
+        if self.by_anchor:
+            if (anchors := self.anchors) is None:
+                raise ValueError(NEEDS_ROWS)
+            Z = anchors[cached(self, "anchors", lambda: Index(anchors)).nearest(Z, 1)[1][:, 0]]
+        return cached(self, "centres", lambda: Index(self.centres)).nearest(Z, 1)[1][:, 0]
+
+    def distances(self, points: Array, gallery: Gallery) -> Array:
+        return self._by_owner(gallery.points, points, self.assign(points)).T
+
+    def nearest(self, points: Array, gallery: Gallery, k: int) -> tuple[Array, Array]:
+        best, found = np.empty((len(points), k)), np.empty((len(points), k), np.int64)
+        for g, rows in group_rows(self.assign(points)):
+            best[rows], found[rows] = gallery.index(self.maps[g], key=g).nearest(points[rows], k)
+        return best, found
+
+    def without_rows(self) -> Self:
+        if self.by_anchor:
+            raise ValueError(NEEDS_ROWS)
+        return replace(self, anchors=None)

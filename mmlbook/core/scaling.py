@@ -1,0 +1,169 @@
+"""The scaling of the features, which gross outliers do not sway.
+
+Arrays named `X` are the user's. Arrays named `Z` are centred, scaled if asked, and without
+constant columns. Training rows are also sorted, so no learner can depend on their order.
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.sparsefuncs import mean_variance_axis
+
+from ..kernels.blocks import block_rows, map_blocks
+from .outliers import inlier_ranges
+from .parts import part
+from .rows import sort_rows
+from .types import Array
+
+
+class OutlierWarning(UserWarning):
+    """A column holds values so far from the rest that they may be errors or codes for a gap."""
+
+
+@part("scaling")
+class Scaling:
+    """``Z = (X[:, columns] - centre) / scale``, for an `X` of `n_features` columns."""
+
+    n_features: int
+    columns: Array
+    centre: Array
+    scale: Array
+
+    def apply(self, X: Any, rows: Array | None = None, dtype: Any = float) -> Any:
+        """Scale all rows of `X`, or these. Sparse rows stay sparse unless they must be centred."""
+        rows = np.arange(X.shape[0]) if rows is None else rows
+        if sparse.issparse(X) and not self.centre.any():
+            return sparse.csr_array(X[rows][:, self.columns] @ sparse.diags_array(1 / self.scale))
+        Z = np.empty((len(rows), len(self.columns)), dtype)
+        step = 16 * block_rows(self.n_features)
+        for start in range(0, len(rows), step):
+            block = X[rows[start : start + step]]
+            block = block.toarray() if sparse.issparse(X) else block
+            block = (block.take(self.columns, axis=1) - self.centre) / self.scale
+            if abs(block).max() > min(1e60, np.finfo(dtype).max):
+                raise ValueError("Some features are too large to measure: check their units.")
+            Z[start : start + step] = block
+        return Z
+
+    def to_raw(self, maps: Array) -> Array:
+        """Turn maps of scaled features into maps of the user's features."""
+        raw = np.zeros((*maps.shape[:-1], self.n_features))
+        raw[..., self.columns] = maps / self.scale
+        return raw
+
+    def from_raw(self, maps: Array) -> Array:
+        """Turn maps of the user's features into maps of scaled features."""
+        return maps[..., self.columns] * self.scale
+
+
+@dataclass
+class Training:
+    """The training rows of positive weight, scaled and sorted."""
+
+    #: What a learner learns from. An outlier stands at the edge of its column's other values.
+    Z: Any
+    #: What is searched afterwards: the same rows, with outliers where they really are.
+    unclipped: Any
+    #: Sorted row i is the user's row ``rows[i]``.
+    rows: Array
+    weights: Array | None
+
+
+def varying_columns(X: Any, weights: Array | None) -> Array:
+    """Return the columns that vary, beyond rounding, over the rows of positive weight."""
+    used = X if weights is None or weights.all() else X[weights > 0]
+    low, high = used.min(axis=0), used.max(axis=0)
+    if sparse.issparse(X):
+        low, high = low.toarray().ravel(), high.toarray().ravel()
+    low, high = low.astype(float), high.astype(float)
+    columns = np.flatnonzero(high - low > 4 * np.spacing(np.maximum(abs(low), abs(high))))
+    if not len(columns):
+        raise ValueError(
+            f"Every feature is constant over the {used.shape[0]} sample(s): there is only one "
+            "distinct row, so there is no distance to learn."
+        )
+    return columns
+
+
+def _moments(values: Array, low: Array, high: Array, weights: Array | None) -> Array:
+    """Return the means and standard deviations of the values from `low` to `high`, by column."""
+    unit = (values.clip(low, high) - low) / (high - low)  # Its squares cannot overflow.
+    inside = (low <= values) & (values <= high)
+    if not inside.all():
+        weights = inside if weights is None else inside * weights[:, None]
+    mean = np.average(unit, axis=0, weights=weights)
+    deviation = np.sqrt(np.average((unit - mean) ** 2, axis=0, weights=weights))
+    return np.array([low + (high - low) * mean, (high - low) * deviation])
+
+
+def _describe(X: Array, rows: Array, columns: Array, weights: Any, is_first: Array) -> Array:
+    """Return five rows: each column's least and largest inlier, outliers, mean and deviation."""
+
+    def block(a: int, b: int) -> Array:
+        values = X[np.ix_(rows, columns[a:b])].astype(float, copy=False)
+        low, high = inlier_ranges(values)
+        outliers = ((values < low) | (values > high)).sum(axis=0)
+        moments = distinct = _moments(values, low, high, weights)
+        if weights is not None or not is_first.all():
+            distinct = _moments(values[is_first], low, high, None)
+        return np.vstack([low, high, outliers, moments, distinct])
+
+    table = np.hstack(list(map_blocks(block, len(columns), max(2, 2**21 // len(rows)))))
+    # Where one state has nearly all the weight, scaling by weight would fling the rest apart.
+    collapsed = np.median(table[4] / table[6]) < 0.25
+    return table[[0, 1, 2, 5, 6]] if collapsed else table[:5]
+
+
+def fit_scaling(
+    X: Any,
+    columns: Array,
+    weights: Array | None,
+    names: Sequence[Any],
+    *,
+    standardize: bool,
+    unit_spread: bool,
+    dtype: Any = float,
+) -> tuple[Scaling, Training]:
+    """Fit the scaling of some `columns` of checked features, and apply it.
+
+    With `unit_spread`, columns that are not standardised are scaled by one factor, to a mean
+    variance of 1. Sparse rows are neither centred nor searched for outliers.
+    """
+    rows, is_first = sort_rows(X)
+    if weights is not None:
+        kept = weights[rows] > 0
+        is_first = np.diff(np.cumsum(is_first)[kept], prepend=0) > 0
+        rows, weights = rows[kept], weights[rows[kept]]
+    if sparse.issparse(X):
+        deviation = np.sqrt(mean_variance_axis(X[rows], 0, weights)[1][columns])
+        low = high = outliers = centre = np.zeros(len(columns))
+    else:
+        low, high, outliers, centre, deviation = _describe(X, rows, columns, weights, is_first)
+    scale = deviation if standardize else np.ones(len(columns))
+    if unit_spread and not standardize:
+        scale *= deviation.max() * np.sqrt(np.mean((deviation / deviation.max()) ** 2))
+    scaling = Scaling(X.shape[1], columns, centre, scale)
+    Z = unclipped = scaling.apply(X, rows, dtype)
+    if outliers.any():
+        Z = Z.clip(((low - centre) / scale).astype(dtype), ((high - centre) / scale).astype(dtype))
+        _warn_of_outliers([names[column] for column in columns.tolist()], outliers, low, high)
+    return scaling, Training(Z, unclipped, rows, weights)
+
+
+def _warn_of_outliers(names: list[Any], counts: Array, low: Array, high: Array) -> None:
+    found = [
+        f"column {names[c]!r} has {counts[c]:.0f} far outside {low[c]:.4g} to {high[c]:.4g}"
+        for c in np.flatnonzero(counts).tolist()
+    ]
+    more = f"; and {len(found) - 20} more columns" if len(found) > 20 else ""
+    warnings.warn(
+        f"Some values are outliers: {'; '.join(found[:20])}{more}. They were left out of the "
+        "scaling and clipped for learning. If they stand for missing values, mark them as NaN "
+        "and impute them.",
+        OutlierWarning,
+        stacklevel=6,
+    )

@@ -1,0 +1,127 @@
+"""Where a fit starts: `init`, `warm_start` and `prior`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+from sklearn.utils import check_array
+from sklearn.utils.extmath import randomized_svd
+
+from ..kernels.dense import centred_image, gram, matmul
+from .linalg import class_covariances, discriminant_directions, matrix_power, spectrum, starting_map
+from .parameters import Rule, one_of
+from .types import Array
+
+ARRAY = Rule(lambda v: not isinstance(v, str) and np.ndim(v) == 2, "a two-dimensional array")
+INIT = one_of("auto", "identity", "pca", "lda") | ARRAY
+PRIOR = one_of("identity", "covariance") | ARRAY
+
+_WIDE = 1000  # Above this many features, directions are sought in a subspace.
+
+
+def _subspace(Z: Any, rank: int, y: Array | None) -> Array:
+    """Return orthonormal rows that span the leading principal axes, and those of the means."""
+    rows = randomized_svd(Z, rank + 10, random_state=0)[2]
+    if y is not None:
+        members = csr_array((1 / np.bincount(y)[y], (y, np.arange(len(y)))))
+        means = members.astype(Z.dtype) @ Z
+        rows = np.vstack([rows, randomized_svd(means, rank + 1, random_state=0)[2]])
+    _, sizes, basis = np.linalg.svd(rows.astype(float), full_matrices=False)
+    return basis[sizes > 1e-5]
+
+
+def discriminant_axes(matched: Array, mismatched: Array, rank: int) -> Array:
+    """Return `rank` rows along which mismatched pairs differ most, beside matched ones.
+
+    The ridge ranks directions that tell nothing apart by their variance, as PCA would. The rows
+    are scaled so that mismatched pairs differ as much along them as along a typical feature.
+    """
+    typical = np.trace(mismatched) / len(mismatched) or 1.0
+    rows = discriminant_directions(matched + 0.01 * typical * np.eye(len(matched)), mismatched)[1]
+    rows = rows[:rank]
+    return rows * np.sqrt(typical * len(rows) / (np.vdot(rows @ mismatched, rows) or 1.0))
+
+
+def leading_axes(Z: Any, rank: int, y: Array | None = None) -> Array:
+    """Return `rank` discriminant directions of the classes `y`, or else principal axes."""
+    wide = issparse(Z) or Z.shape[1] > max(_WIDE, rank + 10)
+    basis = _subspace(Z, rank, y) if wide else np.eye(Z.shape[1])
+    points = centred_image(Z, basis)
+    if y is None:
+        axes = spectrum(gram(points))[1][:rank]
+    else:
+        axes = discriminant_axes(*class_covariances(points, y), rank)
+        axes /= np.sqrt(points.var(axis=0).mean()) if wide else 1.0
+    return np.pad(matmul(axes, basis), ((0, rank - len(axes)), (0, 0)))
+
+
+def thin_start(rank: int, d: int, covariances: Callable[[], tuple[Array, Array]]) -> Array:
+    """Return the identity, or for fewer rows the discriminant axes of a learner's own pairs."""
+    return np.eye(d) if rank == d else discriminant_axes(*covariances(), rank)
+
+
+def given_map(model: Any) -> Array | None:
+    """Return the map, in scaled units, that `warm_start` or an array as `init` starts from."""
+    if model.warm_start and hasattr(model._earlier, "_metric"):
+        L, name = model._earlier.components_, "With warm_start, the earlier map"
+        before, now = (getattr(m, "feature_names_in_", None) for m in (model._earlier, model))
+        if before is not None and now is not None and list(before) != list(now):
+            raise ValueError("With warm_start, the columns must be those of the earlier fit.")
+    elif isinstance(model.init, str):
+        return None
+    else:
+        L, name = check_array(model.init, dtype=float, input_name="init"), "init"
+    width = model.n_features_in_
+    rows = getattr(model, "n_components", width) or min(len(L), width)
+    if L.shape != (rows, width):
+        raise ValueError(f"{name} has shape {L.shape}, and this fit needs {(rows, width)}.")
+    if not (L := model._scaling.from_raw(L)).any():
+        raise ValueError(f"{name} is zero, where every gradient is zero too.")
+    return L
+
+
+def named_map(init: Any, Z: Any, rank: int, y: Array | None = None) -> Array:
+    """Return the start called `init`. "auto" is the identity, or with fewer rows "lda"."""
+    d = Z.shape[1]
+    if init == "lda" and y is None:
+        raise ValueError('init="lda" needs class labels.')
+    if init == "identity" or (init == "auto" and rank == d):
+        return np.eye(rank, d)
+    if init == "pca" and rank < d and not issparse(Z) and min(Z.shape) <= _WIDE:
+        return starting_map(np.asarray(Z, float), rank)
+    return leading_axes(Z, rank, None if init == "pca" else y)
+
+
+def initial_map(model: Any, Z: Any, y: Array | None = None) -> Array:
+    """Return the start of a learner that has the arguments `init` and `warm_start`."""
+    L = given_map(model)
+    return named_map(model.init, Z, model._rank(Z.shape[1]), y) if L is None else L
+
+
+def root_of(matrix: Any, d: int, name: str) -> Array:
+    """Return L such that ``L.T @ L`` is the user's positive semidefinite `matrix`."""
+    M = check_array(matrix, dtype=float, input_name=name)
+    if M.shape != (d, d):
+        raise ValueError(f"{name} has shape {M.shape}, and X has {d} features.")
+    units = np.sqrt(np.where(M.diagonal() > 0, M.diagonal(), 1))  # So that units cost no accuracy.
+    M = M / np.outer(units, units)
+    values, vectors = np.linalg.eigh(M)
+    if not np.allclose(M, M.T, atol=1e-6) or values[0] < -1e-6 * abs(values).max():
+        raise ValueError(f"{name} must be symmetric and positive semidefinite.")
+    return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T * units
+
+
+def prior_map(model: Any, Z: Array) -> Array:
+    """Return a square map, in scaled units, whose metric is the learner's `prior`."""
+    d = Z.shape[1]
+    if not isinstance(model.prior, str):
+        L = model._scaling.from_raw(root_of(model.prior, model.n_features_in_, "prior"))
+        lengths = np.linalg.norm(L, axis=0)
+        if not lengths.all() or np.linalg.matrix_rank(L / lengths, 1e-7) < d:
+            raise ValueError("prior must be positive definite.")
+        return np.asarray(np.linalg.qr(L, mode="r"))
+    if model.prior == "covariance":
+        covariance = gram(Z - Z.mean(axis=0)) / len(Z)
+        return matrix_power(covariance + 1e-8 * np.diag(covariance.diagonal()), -0.5)
+    return np.eye(d)
