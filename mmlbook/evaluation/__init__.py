@@ -2,6 +2,7 @@
 
 from mmlbook.evaluation.comparison import Comparison, compare
 from mmlbook.evaluation.experiment import run_experiment
+from mmlbook.evaluation.forecasts import censoring_weights, forecast_scores
 from mmlbook.evaluation.ranks import Ranking, rank_methods
 from mmlbook.evaluation.reidentification import (
     ReidentificationResult,
@@ -23,9 +24,11 @@ __all__ = [
     "ReidentificationResult",
     "VerificationResult",
     "benchmark_split",
+    "censoring_weights",
     "compare",
     "evaluate_reidentification",
     "evaluate_verification",
+    "forecast_scores",
     "pair_distances",
     "rank_methods",
     "ranking_scores",

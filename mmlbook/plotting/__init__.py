@@ -5,6 +5,7 @@ from mmlbook.plotting.comparison import (
     plot_critical_difference,
     plot_score_against_time,
 )
+from mmlbook.plotting.forecasts import plot_calibration
 from mmlbook.plotting.identities import plot_cmc, plot_verification_roc
 from mmlbook.plotting.models import (
     plot_decision_regions,
@@ -19,6 +20,7 @@ from mmlbook.plotting.stochastic import (
 )
 
 __all__ = [
+    "plot_calibration",
     "plot_cmc",
     "plot_comparison",
     "plot_components",
