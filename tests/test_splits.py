@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn import config_context
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -50,3 +51,15 @@ def test_wilt_gives_the_published_euclidean_score(seed):
     X_train, X_test, y_train, y_test = benchmark_split("Wilt", seed)
     model = make_pipeline(StandardScaler(), KNeighborsClassifier(3)).fit(X_train, y_train)
     assert len(y_test) == 500 and model.score(X_test, y_test) == pytest.approx(0.696)
+
+
+def test_dates_are_refused_by_name():
+    frame = pd.DataFrame({"a": range(20), "day": pd.date_range("2020-01-01", periods=20)})
+    with pytest.raises(ValueError, match="'day' is not numeric"):
+        repeated_splits(frame, [0, 1] * 10)
+
+
+def test_splits_are_arrays_whatever_scikit_learn_is_set_to_give():
+    with config_context(transform_output="pandas"):
+        split = next(repeated_splits([[1.0], [np.nan], [3.0], [4.0]] * 5, [0, 1] * 10))
+    assert all(type(part) is np.ndarray for part in split)

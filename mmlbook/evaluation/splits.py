@@ -1,14 +1,14 @@
 """Repeated random splits, with missing values filled in from the training part."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import train_test_split
-from sklearn.utils import check_X_y
+from sklearn.utils import check_array
 
+from mmlbook.core.inputs import read_table, read_target
 from mmlbook.datasets.benchmarks import load_benchmark
 
 Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -34,7 +34,8 @@ def repeated_splits(
     random_state : int, default=0
         Split ``i`` is scikit-learn's ``train_test_split`` with the seed ``random_state + i``.
     """
-    X, y = _checked(X, y)
+    X = check_array(read_table(X), dtype=np.float64, ensure_all_finite="allow-nan")
+    y = read_target(y, len(X))
     return (
         _take(X, y, *_random_rows(len(y), test_size, random_state + i)) for i in range(n_splits)
     )
@@ -58,22 +59,6 @@ def benchmark_split(name: str, seed: int = 0) -> Split:
     return next(repeated_splits(X, y, 1, random_state=seed))
 
 
-def _checked(X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Return `X` as float64 with NaN for what is missing, or name the column that is text."""
-    if hasattr(X, "iloc") and X.ndim == 2:
-        columns = np.empty(X.shape)
-        for j, name in enumerate(X.columns):
-            try:
-                columns[:, j] = X.iloc[:, j].to_numpy(dtype=np.float64, na_value=np.nan)
-            except (TypeError, ValueError) as error:
-                raise ValueError(
-                    f"Column {name!r} is not numeric. Drop it, or encode it first, for example "
-                    "with pandas.get_dummies."
-                ) from error
-        X = columns
-    return check_X_y(X, y, dtype=np.float64, order="C", ensure_all_finite="allow-nan")
-
-
 def _random_rows(n: int, test_size: float, seed: int) -> list[np.ndarray]:
     return train_test_split(np.arange(n), test_size=test_size, random_state=seed)
 
@@ -81,6 +66,7 @@ def _random_rows(n: int, test_size: float, seed: int) -> list[np.ndarray]:
 def _take(X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> Split:
     X_train, X_test = X[train], X[test]
     if np.isnan(X).any():
-        imputer = SimpleImputer(strategy="median", keep_empty_features=True).fit(X_train)
+        imputer = SimpleImputer(strategy="median", keep_empty_features=True)
+        imputer.set_output(transform="default").fit(X_train)
         X_train, X_test = imputer.transform(X_train), imputer.transform(X_test)
     return X_train, X_test, y[train], y[test]
