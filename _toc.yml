@@ -18,16 +18,22 @@ parts:
       - file: book/stochastic_nca
       - file: book/tandem_queue
       - file: book/wafer_fab
+      - file: book/real_queues
   - caption: Other learners
     numbered: 1
     chapters:
       - file: book/neighbour_losses
       - file: book/closed_forms
+      - file: book/judgements
       - file: book/many_metrics
-  - caption: Which is best?
+      - file: book/sparse_metrics
+      - file: book/curved_metrics
+  - caption: Beyond the papers
     numbered: 1
     chapters:
       - file: book/fused_nca
+      - file: book/contrastive
+      - file: book/deep_nca
       - file: book/comparison
   - caption: Images
     numbered: 1

@@ -100,7 +100,7 @@ def test_lift_biases_balance_their_clusters_gradients():
 
 
 def test_a_lift_cluster_of_one_point_keeps_the_global_map():
-    model = LIFT(n_metrics=2, standardize=False).fit(np.vstack([X, [40, 0, 0, 0]]), np.r_[y, 0])
+    model = LIFT(n_metrics=2, standardize=False).fit(np.vstack([X, [18, 18, 18, 18]]), np.r_[y, 0])
     *crowd, alone = model.assign_metrics()
     assert alone not in crowd
     assert_array_equal(model.local_components_[alone], model.global_components_)
@@ -126,7 +126,7 @@ def test_gnsml_starts_from_the_shrunk_inverse_covariance():
 
 
 def test_gnsml_shares_sum_to_one_far_from_the_data():
-    shares = GNSML().fit(X, y)._shares(np.vstack([X, 1e8 * X]))
+    shares = GNSML().fit(X, y)._metric.shares(np.vstack([X, 1e8 * X]))
     assert shares.min() >= 0
     assert_allclose(shares.sum(axis=0), 1)
 

@@ -60,7 +60,7 @@ def test_random_partners_reach_every_pair():
 
 @every
 def test_classes_of_one_alone_are_refused(learner):
-    with pytest.raises(ValueError, match="Every class has only one"):
+    with pytest.raises(ValueError, match="Every class has one row"):
         learner().fit(np.eye(4), np.arange(4))
 
 

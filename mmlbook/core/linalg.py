@@ -21,7 +21,7 @@ def group_scatter(X: Array, groups: Array) -> tuple[Array, int]:
 def require_matches(y: Array) -> None:
     """Refuse labels under which no two rows match."""
     if len(np.unique(y)) == len(y):
-        raise ValueError("Every class has one row, only one sample, and matched pairs are needed.")
+        raise ValueError("Every class has one row, and pairs of the same class are needed.")
 
 
 def class_runs(y: Array) -> tuple[Array, Array]:

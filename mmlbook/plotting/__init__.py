@@ -13,6 +13,7 @@ from mmlbook.plotting.models import (
     plot_local_metrics,
     plot_loss_curve,
 )
+from mmlbook.plotting.sliders import slider
 from mmlbook.plotting.stochastic import (
     plot_components,
     plot_nearest_state_roc,
@@ -33,4 +34,5 @@ __all__ = [
     "plot_projected_states",
     "plot_score_against_time",
     "plot_verification_roc",
+    "slider",
 ]
