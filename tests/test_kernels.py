@@ -10,6 +10,7 @@ from scipy.special import logsumexp, softmax
 
 from mmlbook.core.constraints import class_neighbours
 from mmlbook.core.likelihood import Likelihood
+from mmlbook.kernels import nca
 from mmlbook.kernels.blocks import threads
 from mmlbook.kernels.dense import all_pairs_objective, gram, matmul, squared_distances
 from mmlbook.kernels.hinge import smooth_hinge
@@ -163,3 +164,20 @@ def test_the_hinge_is_flat_then_quadratic_then_straight():
     np.testing.assert_allclose(slopes.T, [[0, 0, 0], [0.5, 1, 1]])
     assert smooth_hinge(2, 1) == (1.5, 1)
     assert np.isnan(smooth_hinge(np.nan, 1)[0])
+
+
+@pytest.mark.parametrize("scale, sparse", [(0.5, False), (12, True), (2000, False)])
+@pytest.mark.parametrize("form", FORMS)
+def test_nca_equals_its_definition_whether_or_not_far_pairs_are_skipped(scale, sparse, form):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(700, 4)).astype(np.float32).astype(float), np.arange(700) // 300
+    L, runs = scale * np.eye(3, 4), np.minimum(300 * np.c_[y, y + 1], 700)
+    V, same = X[:, None] - X, y[:, None] == y
+    P = softmax(-((V @ L.T) ** 2).sum(axis=2) - np.diag(np.full(700, np.inf)), axis=1)
+    right = (P * same).sum(axis=1, keepdims=True)
+    expected = 2 * L @ np.tensordot(V.T * (P * (same - right)).T, V, ([2, 1], [0, 1]))
+    with threads(3):
+        errors, gradient = nca.nca_errors(L, form(X), runs)
+    assert (nca._sparse_pulls(X @ L.T, runs) is not None) == sparse
+    assert errors == pytest.approx((1 - right).sum(), rel=1e-9)
+    np.testing.assert_allclose(gradient, expected, atol=1e-7)
