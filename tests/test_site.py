@@ -178,7 +178,7 @@ def test_the_first_screen_has_a_picture_the_installation_and_the_example(page):
     page.set_viewport_size(LAPTOP)
     page.goto("/book/index.html")
     for part in (
-        ".cell_output img",
+        "article img",
         "pre:has-text('pip install')",
         "pre:visible:has-text('.fit(')",
     ):

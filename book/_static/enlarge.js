@@ -3,7 +3,7 @@ document.addEventListener("DOMContentLoaded", () => {
   const dialog = document.body.appendChild(document.createElement("dialog"));
   dialog.className = "enlarged";
   dialog.onclick = () => dialog.close();
-  for (const picture of document.querySelectorAll("article .cell_output img")) {
+  for (const picture of document.querySelectorAll("article img")) {
     picture.tabIndex = 0;
     picture.onkeydown = (event) => event.key === "Enter" && picture.click();
     picture.onclick = () => {

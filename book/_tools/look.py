@@ -29,7 +29,7 @@ def chromium():
         yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
-def build(name, folder=FOLDER):
+def build(name, folder=FOLDER / "page"):
     """Build the page ``name`` alone under ``folder``, and return the root of the HTML."""
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "book").mkdir(parents=True)
