@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import sqrtm
-from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 from sklearn.exceptions import ConvergenceWarning
@@ -16,7 +15,8 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from mmlbook import ANML, LMNN, MMLMNN, NCA
 from mmlbook.core import constraints
 from mmlbook.core.linalg import class_runs
-from mmlbook.kernels.losses import nca_rows, soft_radius, sparse_nca_rows
+from mmlbook.kernels.losses import soft_radius
+from mmlbook.kernels.nca import nca_rows
 from mmlbook.single.anml import anml_objective
 from mmlbook.single.lmnn import MarginLoss, lmnn_objective
 from mmlbook.single.nca import nca_objective
@@ -65,17 +65,6 @@ def test_ncas_weights_equal_numpy_and_sum_to_zero(seed, scale):
     nca_rows(D, runs)
     assert_allclose(D, P * (same - (P * same).sum(axis=1, keepdims=True)), atol=1e-12)
     assert_allclose(D.sum(axis=1), 0, atol=1e-12)
-
-
-@given(seeds, st.integers(150, 200))
-def test_sparse_weights_equal_dense_ones_or_give_up(seed, n):
-    L, X, y = problem(seed, n)
-    order, runs = class_runs(y)
-    D = distances(100 * L, X[order])
-    assert sparse_nca_rows(D / 1e9, runs)[0] == -1
-    errors, *weights = sparse_nca_rows(D, runs)
-    assert errors == pytest.approx(nca_rows(D, runs))
-    assert_allclose(csr_array(tuple(weights), shape=D.shape).toarray(), D, atol=1e-12)
 
 
 def test_nca_guesses_under_a_zero_map_and_ignores_rotations():

@@ -82,6 +82,16 @@ def test_differences_that_float32_cannot_see_are_kept(d, unit):
     assert_allclose(np.take_along_axis(D, found, 1), np.sort(D)[:, :5], rtol=1e-9)
 
 
+@pytest.mark.parametrize("form", [lambda X: X.astype(np.float32), csr_array])
+@pytest.mark.parametrize("same", [False, True])
+def test_products_find_the_neighbours_that_the_index_does(form, same):
+    rng = np.random.default_rng(0)
+    X, y = (rng.random((600, 150)) < 0.02) * np.float32(0.3), rng.geometric(0.5, 600)
+    expected = Index(X).nearest(X, 4, own=True, labels=y, same=same)[1]
+    assert search.is_bulky(form(X))
+    assert_array_equal(search.nearest_by_products(form(X), 4, y, same), expected)
+
+
 def test_points_beyond_the_range_of_float32_are_found():
     X = np.random.default_rng(0).normal(size=(600, 2))
     X[1], X[2] = [1e50, 0], [3e50, 1e50]  # Rows that the sample of typical sizes passes over.

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from ..kernels.blocks import map_blocks
 from ..kernels.dense import centred_image, distance_factors
 from ..kernels.pairs import PairList
-from ..kernels.search import Index, group_rows
+from ..kernels.search import Index, group_rows, is_bulky, nearest_by_products
 from ..kernels.triplets import triplet_hinge
 from .linalg import class_runs, require_matches
 from .parts import cached
@@ -61,11 +61,13 @@ def class_neighbours(Z: Array, y: Array, k_same: int, k_other: int) -> tuple[Arr
     The shapes are (n, `k_same`) and (n, `k_other`). No row is its own neighbour, and a list
     ends in -1 where there are too few rows to fill it.
     """
-    index = Index(Z)
+    index = None if is_bulky(Z) else Index(Z)
 
     def search(k: int, same: bool) -> Array:
         if not k:
             return np.empty((len(y), 0), np.int64)
+        if index is None:
+            return nearest_by_products(Z, k, y, same)
         return index.nearest(Z, k, own=True, labels=y, same=same)[1]
 
     return search(k_same, True), search(k_other, False)

@@ -1,4 +1,4 @@
-"""The inner loops of NCA, ANML, LMNN and ITML."""
+"""The inner loops of ANML, LMNN and ITML."""
 
 from math import log
 from typing import Any
@@ -35,69 +35,6 @@ def _times(row: Array, factor: float) -> None:
 
 
 @jit_simd
-def _nca_row(row: Array, low: float, a: int, b: int) -> float:
-    right = exponentiate(row[a:b], low, 1.0)
-    wrong = exponentiate(row[:a], low, 1.0) + exponentiate(row[b:], low, 1.0)
-    total = right + wrong
-    _times(row[a:b], wrong / total**2)
-    _times(row[:a], -right / total**2)
-    _times(row[b:], -right / total**2)
-    return wrong / total
-
-
-@jit_simd
-def nca_rows(D: Array, runs: Array) -> float:
-    """Overwrite distances with ``p_ij ([y_j = y_i] - p_i)``; return the sum of ``1 - p_i``.
-
-    Row i's own class fills the columns from ``runs[i, 0]`` up to ``runs[i, 1]``.
-    """
-    errors = 0.0
-    for i in range(len(D)):
-        errors += _nca_row(D[i], _least(D[i]), runs[i, 0], runs[i, 1])
-    return errors
-
-
-@jit_simd
-def _append_below(row: Array, limit: float, values: Array, columns: Array, count: int) -> int:
-    """Append the entries of `row` that are below `limit`; return the new count."""
-    place, whole = np.uint64(count), len(row) // 32 * 32
-    for start in range(0, whole + 1, 32):
-        if start < whole:  # Most stretches hold nothing, and this test of them vectorises.
-            hits = 0
-            for j in range(32):
-                hits += row[np.uint64(start + j)] < limit
-            if not hits:
-                continue
-        for j in range(start, min(start + 32, len(row))):
-            value = row[np.uint64(j)]
-            values[place], columns[place] = value, j
-            place += np.uint64(value < limit)
-    return np.int64(place)  # type: ignore[return-value]
-
-
-@jit_simd
-def sparse_nca_rows(D: Array, runs: Array) -> tuple[float, Array, Array, Array]:
-    """Do as `nca_rows` on the entries that matter, and return the weights as compressed rows.
-
-    Those left out are below 1e-13 of their row's largest. `D` is not changed. If more than a
-    tenth of it matters, this gives up and the loss is -1.
-    """
-    n, errors = D.shape[1], 0.0
-    values, starts = np.empty(D.size // 10 + 2 * n), np.zeros(len(D) + 1, np.int32)
-    columns = np.empty(len(values), np.int32)
-    for i in range(len(D)):
-        low, first = _least(D[i]), starts[i]
-        last = starts[i + 1] = _append_below(D[i], low + 30.0, values, columns, first)
-        if last > (i + 8) * n // 10:
-            return -1.0, values, columns, starts
-        a = b = 0
-        for j in columns[first:last]:
-            a, b = a + (j < runs[i, 0]), b + (j < runs[i, 1])
-        errors += _nca_row(values[first:last], low, a, b)
-    return errors, values[: starts[-1]], columns[: starts[-1]], starts
-
-
-@jit_simd
 def soft_radius(distances: Array, gamma: float) -> float:
     """Return ``-log(mean(exp(-gamma distances))) / gamma``; overwrite them with its slopes."""
     if abs(gamma) < 1e-6:
@@ -122,7 +59,7 @@ def anml_rows(
 ) -> float:
     """Overwrite the distances of rows `start` on with ANML's df/dD; return their loss.
 
-    `runs` is as for `nca_rows`. The inner radius is over a row's `targets`, with any gaps last,
+    `runs` is as for ``nca_rows``. The inner radius is over a row's `targets`, with any gaps last,
     or over its whole class if `targets` has no columns.
     """
     n, loss = D.shape[1], 0.0

@@ -16,7 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from .blocks import block_rows, run_blocks
+from .blocks import block_rows, map_blocks, run_blocks
+from .dense import matmul
 from .lanes import LANES
 from .walk import LARGEST, select, walk
 
@@ -54,6 +55,33 @@ def smallest(D: Array, k: int, scale: float = 1.0) -> tuple[Array, Array]:
     best, found = _empty(len(D), k)
     select(np.ascontiguousarray(D), _floor(scale), best, found)
     return _in_order(best, found, _floor(scale))
+
+
+def is_bulky(X: Any) -> bool:
+    """Say whether an `Index` without a map would be several times as large as wide rows `X`."""
+    return X.shape[1] > 128 and (issparse(X) or X.dtype == np.float32)
+
+
+def nearest_by_products(X: Any, k: int, labels: Array, same: bool) -> Array:
+    """Return the rows that ``Index(X).nearest(X, k, own=True, ...)`` does, with no copy of `X`.
+
+    `X` must be centred or sparse, or the products cancel.
+    """
+    n = X.shape[0]
+    norms = (
+        X.astype(float).power(2).sum(1) if issparse(X) else np.einsum("ij,ij->i", X, X, dtype=float)
+    )
+    norms, columns = np.asarray(norms).ravel(), X.T.tocsr() if issparse(X) else X.T
+
+    def block(a: int, b: int) -> Array:
+        sizes = norms[a:b, None] + norms
+        D = sizes - 2 * matmul(X[a:b], columns)
+        D[1e-12 * sizes > D] = 0  # Equal rows.
+        D[(labels[a:b, None] == labels) != same] = np.inf
+        D[np.arange(b - a), np.arange(a, b)] = np.inf
+        return smallest(D, k, norms.mean())[1]
+
+    return np.vstack(list(map_blocks(block, n, min(256, block_rows(n, 2**21)))))
 
 
 def group_rows(owner: Array) -> list[tuple[int, Array]]:

@@ -12,11 +12,9 @@ from ..core.parameters import NON_NEGATIVE
 from ..core.rows import distinct_rows
 from ..core.starts import INIT, given_map, named_map
 from ..core.types import Array
-from ..kernels.dense import all_pairs_objective, centred_image
-from ..kernels.losses import nca_rows, sparse_nca_rows
+from ..kernels.dense import centred_image
+from ..kernels.nca import nca_errors
 from ..kernels.search import Index
-
-_SPARSE_FROM = 1000  # Rows from which it pays to look for the few pairs that carry any weight.
 
 
 def _focused(L: Array, X: Array) -> Array:
@@ -37,15 +35,7 @@ def nca_objective(L: Array, X: Array, y: Array, penalty: float = 0.0) -> tuple[f
     """Return ``(sum_i (1 - p_i) + penalty |L|^2) / n`` and its gradient."""
     (order, runs), n = class_runs(y), len(y)
     X = X if (np.diff(y) >= 0).all() else X[order]
-
-    def weigh(D: Array, a: int, b: int) -> tuple[float, Array | list[Array]]:
-        if n >= _SPARSE_FROM:
-            errors, *weights = sparse_nca_rows(D, runs[a:b])
-            if errors >= 0:
-                return errors, weights
-        return nca_rows(D, runs[a:b]), D
-
-    errors, gradient = all_pairs_objective(L, X, weigh)
+    errors, gradient = nca_errors(L, X, runs)
     return (errors + penalty * np.vdot(L, L)) / n, (gradient + 2 * penalty * L) / n
 
 
