@@ -158,7 +158,7 @@ class MetricLearner(Measuring, Model):
         may be classes that `fit` never saw, the copy predicts too.
         """
         Z = self._scaled(X)
-        rows = sort_rows(Z)[0]
+        rows = sort_rows(Z, steady=True)[0]
         twin = self._without(self._of_gallery)
         with threads(self.n_jobs):
             twin._gallery = self._metric.gallery(Z[rows], rows)

@@ -133,11 +133,10 @@ def fit_scaling(
     With `unit_spread`, columns that are not standardised are scaled by one factor, to a mean
     variance of 1. Sparse rows are neither centred nor searched for outliers.
     """
-    rows, is_first = sort_rows(X)
-    if weights is not None:
-        kept = weights[rows] > 0
-        is_first = np.diff(np.cumsum(is_first)[kept], prepend=0) > 0
-        rows, weights = rows[kept], weights[rows[kept]]
+    used = np.arange(X.shape[0]) if weights is None else np.flatnonzero(weights)
+    order, is_first = sort_rows(X if len(used) == X.shape[0] else X[used], steady=True)
+    rows = used[order]
+    weights = None if weights is None else weights[rows]
     if sparse.issparse(X):
         deviation = np.sqrt(mean_variance_axis(X[rows], 0, weights)[1][columns])
         low = high = outliers = centre = np.zeros(len(columns))

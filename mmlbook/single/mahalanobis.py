@@ -57,7 +57,8 @@ class Mahalanobis(LinearMap, Unsupervised):
     def _fit_scaling(self, X: Array, weights: Array | None = None) -> Training:
         if self.matrix is None and self.standardize:
             return super()._fit_scaling(X, weights)
-        d, rows = X.shape[1], sort_rows(X)[0]  # A column that is constant here still counts.
+        d = X.shape[1]  # A column that is constant here still counts.
+        rows = sort_rows(X, steady=True)[0]
         self._scaling = Scaling(d, np.arange(d), X[rows[len(X) // 2]].astype(float), np.ones(d))
         Z = self._scaling.apply(X, rows)
         return Training(Z, Z, rows, None)
