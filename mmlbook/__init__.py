@@ -15,19 +15,35 @@ from .multi.mmllmf import MMLLMF
 from .multi.mmlmnn import MMLMNN
 from .single.anml import ANML
 from .single.cdml import CDML
+from .single.covariance import Covariance
 from .single.gmml import GMML
 from .single.itml import ITML
 from .single.kissme import KISSME
+from .single.lfda import LFDA
 from .single.lmnn import LMNN
+from .single.lsml import LSML
 from .single.mahalanobis import Mahalanobis
+from .single.mlkr import MLKR
+from .single.mmc import MMC
 from .single.nca import NCA
+from .single.rca import RCA
 from .single.scml import SCML
+from .single.sdml import SDML
 from .single.xqda import XQDA
 from .stochastic.classifier import StochasticNCA
 from .stochastic.counts import StateCounts
 from .stochastic.regressor import StochasticNCARegressor
+from .verifier import PairVerifier
 
 __all__ = [
+    "Covariance",
+    "LFDA",
+    "LSML",
+    "MLKR",
+    "MMC",
+    "RCA",
+    "SDML",
+    "PairVerifier",
     "FusedNCA",
     "MMLLMF",
     "ANML",

@@ -1,0 +1,123 @@
+"""LFDA: Fisher's discriminant, with only near rows of a class drawn together."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from ..core.learner import MetricClassifier
+from ..core.linalg import require_matches
+from ..core.maps import LinearMap
+from ..core.metrics import Metric
+from ..core.parameters import COUNT, POSITIVE, one_of
+from ..core.types import Array
+from ..kernels.blocks import block_rows, map_blocks
+from ..kernels.dense import gram, matmul, squared_distances
+from ._whitening import fisher_directions, warn_if_few_rows
+
+
+def _pulls(X: Array, k: int) -> Array:
+    """Return ``sum_j A_ij (x_i - x_j)`` for each row of one class."""
+    k, height = min(k, len(X) - 1), block_rows(len(X))
+
+    def measure(a: int, b: int) -> Array:
+        D = squared_distances(X[a:b], X)
+        unequal = D.min(axis=1, where=D > 0, initial=np.inf)  # For a row with k copies.
+        return np.sqrt(np.maximum(np.partition(D, k, axis=1)[:, k], unequal))
+
+    def pull(a: int, b: int) -> Array:
+        A = np.exp(-squared_distances(X[a:b], X) / np.outer(scales[a:b], scales))
+        return A.sum(axis=1, keepdims=True) * X[a:b] - A @ X
+
+    scales = np.concatenate(list(map_blocks(measure, len(X), height)))
+    return np.vstack(list(map_blocks(pull, len(X), height)))
+
+
+def local_scatters(X: Array, y: Array, k: int = 7) -> tuple[Array, Array]:
+    """Return the local within-class and between-class scatter matrices, divided by n.
+
+    Classes are numbered from 0. A row's local scale is the distance to its `k`-th nearest
+    neighbour in its own class.
+    """
+    n, sizes = len(X), np.bincount(y)
+    classes = np.split(X[np.argsort(y, kind="stable")], np.cumsum(sizes)[:-1])
+    classes = [rows - rows.mean(axis=0) for rows in classes]
+    centred, size = np.vstack(classes), np.repeat(sizes, sizes)[:, None]
+    pulls = np.vstack([_pulls(rows, k) for rows in classes])
+    within = matmul(centred.T, pulls / size)
+    # Every pair counts 1 / n in the mixture of the two, but a pair of one class A / n.
+    mixture = gram(X - X.mean(axis=0)) + matmul(centred.T, pulls - size * centred) / n
+    return within / n, (mixture - within) / n
+
+
+@dataclass(eq=False, repr=False)
+class LFDA(LinearMap, MetricClassifier):
+    r"""Local Fisher discriminant analysis (Sugiyama 2007).
+
+    Fisher's discriminant draws each whole class together. Here a pair of one class counts only
+    as much as its rows are near, so a class may stay in several clusters, and more than C - 1
+    directions are found. See :eq:`eq-lfda-scatters`.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Keep this many leading rows of the map; one per feature by default.
+    k : int
+        A row's local scale is the distance to its `k`-th nearest neighbour in its own class.
+    embedding : {"weighted", "plain", "orthonormalized"}
+        Each direction is scaled by the root of its eigenvalue, as in the paper; or is left with
+        unit local variance within classes; or the directions become an orthonormal basis.
+    ridge : float
+        This fraction of each feature's variance is added to its local variance within classes.
+        Raise it when rows are few.
+    n_neighbors : int
+        Neighbours that vote in `predict`.
+    standardize : bool
+        Scale each feature to unit variance first. It decides which rows are near.
+    n_jobs : int, optional
+        Threads. The result does not depend on them.
+
+    Notes
+    -----
+    Classes of :math:`n_c` rows take :math:`O(d \sum_c n_c^2 + nd^2 + d^3)` time, in
+    :math:`O(nd + d^2)` memory. The ridge is an addition to the paper, and so is a rule for a row
+    with `k` copies of itself: its scale is the distance to the nearest row that differs.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from mmlbook import LFDA
+    >>> X, y = load_wine(return_X_y=True)
+    >>> LFDA(n_components=2).fit_transform(X, y).shape
+    (178, 2)
+    """
+
+    _rules = {
+        "k": COUNT,
+        "embedding": one_of("weighted", "plain", "orthonormalized"),
+        "ridge": POSITIVE,
+    }
+
+    n_components: int | None = None
+    _: KW_ONLY
+    k: int = 7
+    embedding: str = "weighted"
+    ridge: float = 1e-6
+    n_neighbors: int = 3
+    standardize: bool = True
+    n_jobs: int | None = None
+
+    def _floats_needed(self, n: int, d: int) -> float:
+        return 12.0 * d * d
+
+    def _learn(self, Z: Array, y: Array) -> Metric:
+        require_matches(y)
+        rank = self._rank(Z.shape[1])
+        warn_if_few_rows("LFDA", y, Z, self.ridge)
+        total = gram(Z - Z.mean(axis=0)) / len(Z)
+        ratios, L = fisher_directions(*local_scatters(Z, y, self.k), total, self.ridge)
+        if self.embedding == "weighted":
+            L = np.sqrt(ratios)[:, None] * L
+        if self.embedding == "orthonormalized":
+            basis, triangle = np.linalg.qr(L.T)
+            L = (basis * np.sign(triangle.diagonal())).T
+        return self._linear(L[:rank])

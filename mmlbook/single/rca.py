@@ -1,0 +1,113 @@
+"""RCA: whiten the variation inside groups of rows that are known to match."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from ..core.inputs import read_target
+from ..core.learner import FitsPairs, MetricClassifier
+from ..core.linalg import require_matches
+from ..core.maps import LinearMap
+from ..core.metrics import Metric
+from ..core.parameters import POSITIVE
+from ..core.types import Array
+from ..kernels.dense import gram
+from ._whitening import fisher_directions, warn_if_few_rows
+
+
+def chunk_covariance(X: Array, chunks: Array) -> Array:
+    """Return the covariance of the rows of `X` about the means of their own chunks."""
+    _, chunks, sizes = np.unique(chunks, return_inverse=True, return_counts=True)
+    averaging = csr_array((1 / sizes[chunks], (chunks, np.arange(len(X)))))
+    return gram(X - (averaging @ X)[chunks]) / len(X)
+
+
+@dataclass(eq=False, repr=False)
+class RCA(LinearMap, FitsPairs, MetricClassifier):
+    """Relevant component analysis (Bar-Hillel, Hertz, Shental and Weinshall 2005).
+
+    A *chunk* is a group of rows known to share a class, which need not be named. What varies
+    inside chunks is irrelevant, so the metric is the inverse of the covariance within them: see
+    :eq:`eq-rca-metric`. `fit` takes each class as one chunk, `fit_chunks` takes your own, and
+    `fit_pairs` joins matched pairs that share a row into chunks and ignores mismatched ones.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Keep this many directions: those in which chunks differ most, beside their own spread.
+    ridge : float
+        This fraction of each feature's variance is added to its variance within chunks. Raise it
+        when chunks are few.
+    n_neighbors : int
+        Neighbours that vote in `predict`.
+    standardize : bool
+        Scale each feature to unit variance first. The distances are the same either way.
+    n_jobs : int, optional
+        Threads. The result does not depend on them.
+
+    Notes
+    -----
+    A fit takes :math:`O(nd^2 + d^3)` time. The ridge is an addition to the paper. A feature of
+    pure noise is not dropped, unless `n_components` leaves it out.
+
+    Examples
+    --------
+    >>> from mmlbook import RCA
+    >>> X = [[0, 0], [0, 9], [1, 3], [1.2, -4], [5, 5]]
+    >>> model = RCA().fit_chunks(X, [0, 0, 1, 1, -1])
+    >>> model.kneighbors(n_neighbors=1, return_distance=False)[:4].ravel()
+    array([1, 0, 3, 2])
+    """
+
+    _rules = {"ridge": POSITIVE}
+
+    n_components: int | None = None
+    _: KW_ONLY
+    ridge: float = 1e-6
+    n_neighbors: int = 3
+    standardize: bool = True
+    n_jobs: int | None = None
+
+    def _floats_needed(self, n: int, d: int) -> float:
+        return 12.0 * d * d
+
+    def _learn(self, Z: Array, y: Array) -> Metric:
+        require_matches(y)
+        return self._learn_chunks(Z, y)
+
+    def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:
+        links = csr_array((np.ones(same.sum()), tuple(pairs[same].T)), shape=(len(Z), len(Z)))
+        chunks = connected_components(links, directed=False)[1]
+        return self._learn_chunks(Z, np.where(np.bincount(chunks)[chunks] > 1, chunks, -1))
+
+    def _learn_chunks(self, Z: Array, chunks: Array) -> Metric:
+        members, chunks = Z[chunks >= 0], chunks[chunks >= 0]
+        warn_if_few_rows("RCA", chunks, Z, self.ridge)
+        within = chunk_covariance(members, chunks)
+        overall, total = (gram(X - X.mean(axis=0)) / len(X) for X in (members, Z))
+        directions = fisher_directions(within, overall, total, self.ridge)[1]
+        return self._linear(directions[: self._rank(Z.shape[1])])
+
+    def fit_chunks(self, X: Any, chunks: Any) -> Self:
+        """Learn the metric from chunks alone. The model then measures, but does not classify.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        chunks : array-like of shape (n,)
+            Each row's chunk, as a number or a name, or -1 for a row that is in none. Two chunks
+            may belong to one class.
+        """
+        with self._fitting() as model:
+            X = model._read(X)
+            names, chunks = np.unique(read_target(chunks, len(X), "chunks"), return_inverse=True)
+            loose = np.array([name in (-1, "-1") for name in names.tolist()])[chunks]
+            if np.bincount(chunks[~loose]).max(initial=0) < 2:
+                raise ValueError("No chunk has two rows, and at least one must.")
+            training = model._fit_scaling(X)
+            chunks = np.where(loose, -1, chunks)[training.rows]
+            model._keep(model._learn_chunks(training.Z, chunks), training)
+        return self

@@ -1,0 +1,191 @@
+"""PairVerifier: a metric and a threshold, which together say whether two rows match."""
+
+from copy import deepcopy
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, clone
+from sklearn.metrics import accuracy_score
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .core.inputs import read_rows, read_same
+from .core.learner import Model, Unsupervised
+from .core.parameters import FRACTION, POSITIVE, one_of
+from .core.types import Array
+from .single.mahalanobis import Mahalanobis
+
+CRITERIA = one_of("accuracy", "f_score", "false_accept_rate", "false_reject_rate")
+
+
+def best_threshold(
+    distances: Array, same: Array, criterion: str = "accuracy", beta: float = 1, rate: float = 0.01
+) -> float:
+    """Return the distance below which to accept a pair, midway between two of the `distances`.
+
+    The arguments are `PairVerifier`'s. Of equally good thresholds the smallest is taken.
+    """
+    levels = np.unique(distances)
+    cuts = np.r_[levels[0] / 2, (levels[:-1] + levels[1:]) / 2, levels[-1] * (1 + 1e-9) + 1e-300]
+    true, false = (np.sort(distances[kind]).searchsorted(cuts) for kind in (same, ~same))
+    matches, mismatches = same.sum(), (~same).sum()
+    merit = {
+        "accuracy": true - false,
+        "f_score": true / (beta**2 * matches + true + false),
+        "false_accept_rate": np.where(false / mismatches <= rate, true, -np.inf),
+        "false_reject_rate": np.where((matches - true) / matches <= rate, -false, -np.inf),
+    }
+    return float(cuts[merit[criterion].argmax()])
+
+
+def _listed(X: Any, pairs: Any) -> tuple[Any, Array]:
+    """Return rows and pairs of row numbers, from those or from an array of pairs of points."""
+    if pairs is not None:
+        return X, read_rows(pairs, X.shape[0] if hasattr(X, "shape") else len(X), 2, "pairs")
+    points = np.asarray(X)
+    if points.ndim != 3 or points.shape[1] != 2:
+        raise ValueError(
+            "Give X and pairs of its row numbers, or pairs of points of shape (m, 2, d), such as "
+            f"X[pairs]. This is one array of shape {points.shape}."
+        )
+    stacked = points.reshape(-1, points.shape[2]).astype(float)
+    rows, numbers = np.unique(stacked, axis=0, return_inverse=True)
+    return rows, numbers.reshape(-1, 2)
+
+
+def _judged(X: Any, pairs: Any, same: Any) -> tuple[Any, Array, Array, Array]:
+    """Return rows, pairs, which pairs match, and the labels as the user spells them."""
+    pairs, labels = (None, pairs) if same is None else (pairs, same)
+    X, pairs = _listed(X, pairs)
+    return X, pairs, read_same(labels, len(pairs)), np.asarray(labels)
+
+
+def _steps(learner: Any) -> list[Any]:
+    steps = [step for _, step in learner.steps] if isinstance(learner, Pipeline) else [learner]
+    return [step for step in steps if step not in (None, "passthrough")]
+
+
+@dataclass(eq=False, repr=False)
+class PairVerifier(ClassifierMixin, Model):
+    """Decide whether two rows match, by a learned metric and a learned threshold.
+
+    Every method takes pairs in either of two forms: `X` and `pairs` of its row numbers, or in
+    place of both the points themselves, ``X[pairs]``, of shape (m, 2, d). The second form has one
+    entry per pair, so scikit-learn's `cross_val_score` and `GridSearchCV` can split it.
+
+    Parameters
+    ----------
+    learner : learner, optional
+        One that has `fit_pairs` or needs no labels, alone or at the end of a Pipeline. By default
+        `Mahalanobis`, so that only the threshold is learned. For others, see `calibrate`.
+    criterion : {"accuracy", "f_score", "false_accept_rate", "false_reject_rate"}
+        The first two are maximised. "false_accept_rate" accepts as many matches as it can while
+        accepting at most the share `rate` of the mismatches, and "false_reject_rate" the reverse.
+    beta : float
+        For "f_score": recall counts `beta` times as much as precision.
+    rate : float from 0 to 1
+        The bound, for the last two criteria.
+
+    Attributes
+    ----------
+    learner_ : learner
+        The fitted copy of `learner`.
+    threshold_ : float
+        A pair matches if its distance is below this. You may set it.
+    classes_ : array of shape (2,)
+        The labels of a mismatch and of a match, as `same` spelled them.
+
+    Notes
+    -----
+    `fit` sets the threshold on the pairs that the metric was fitted to, which look easier than
+    new ones. When a bound must hold, `calibrate` on other pairs, with several times ``1 / rate``
+    of the bounded kind. With several metrics, a pair's distance is the mean of its two directions.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from mmlbook import KISSME, PairVerifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> pairs = np.random.default_rng(0).integers(len(X), size=(600, 2))
+    >>> same = y[pairs[:, 0]] == y[pairs[:, 1]]
+    >>> verifier = PairVerifier(KISSME(standardize=True)).fit(X, pairs, same)
+    >>> verifier.predict(X, [[0, 1], [0, 177]])
+    array([ True, False])
+    >>> round(float(cross_val_score(verifier, X[pairs], same).mean()), 1)
+    0.9
+    """
+
+    _rules = {"criterion": CRITERIA, "beta": POSITIVE, "rate": FRACTION}
+
+    learner: Any = None
+    _: KW_ONLY
+    criterion: str = "accuracy"
+    beta: float = 1.0
+    rate: float = 0.01
+
+    def fit(self, X: Any, pairs: Any, same: Any = None) -> Self:
+        """Learn the metric and the threshold: ``fit(X, pairs, same)`` or ``fit(X[pairs], same)``.
+
+        `same` says whether each pair is matched: booleans, 0/1 or -1/+1.
+        """
+        with self._fitting() as model:
+            X, pairs, matched, labels = _judged(X, pairs, same)
+            model.learner_ = Mahalanobis() if self.learner is None else clone(self.learner)
+            rows, (*front, last) = X, _steps(model.learner_)
+            for step in front:
+                rows = step.fit_transform(rows)
+            if hasattr(last, "fit_pairs"):
+                last.fit_pairs(rows, pairs, matched)
+            elif isinstance(last, Unsupervised):
+                last.fit(rows)
+            else:
+                raise ValueError(
+                    f"{type(last).__name__} cannot learn from pairs. Fit it first, then call "
+                    "PairVerifier(fitted).calibrate(X, pairs, same)."
+                )
+            model._set_threshold(X, pairs, matched, labels)
+        return self
+
+    def calibrate(self, X: Any, pairs: Any, same: Any = None) -> Self:
+        """Keep the metric, and choose the threshold again on these pairs.
+
+        Before any `fit`, the metric is that of `learner`, which must then be fitted already.
+        """
+        with self._fitting(afresh=False) as model:
+            if not hasattr(model, "learner_"):
+                check_is_fitted(self if self.learner is None else self.learner)
+                model.learner_ = deepcopy(self.learner)
+            model._set_threshold(*_judged(X, pairs, same))
+        return self
+
+    def _set_threshold(self, X: Any, pairs: Array, matched: Array, labels: Array) -> None:
+        if matched.all() or not matched.any():
+            raise ValueError("Both matched and mismatched pairs are needed to set a threshold.")
+        distances = self._distances(X, pairs)
+        self.threshold_ = best_threshold(distances, matched, self.criterion, self.beta, self.rate)
+        self.classes_ = np.unique(labels)
+
+    def _distances(self, X: Any, pairs: Array) -> Array:
+        *front, last = _steps(self.learner_)
+        for step in front:
+            X = step.transform(X)
+        both_ways = last.pair_distances(X, np.vstack([pairs, pairs[:, ::-1]]))
+        return np.asarray(both_ways.reshape(2, -1).mean(axis=0))
+
+    def decision_function(self, X: Any, pairs: Any = None) -> Array:
+        """Return `threshold_` minus each pair's distance: positive for a match."""
+        check_is_fitted(self)
+        return self.threshold_ - self._distances(*_listed(X, pairs))
+
+    def predict(self, X: Any, pairs: Any = None) -> Array:
+        """Return whether each pair matches, in the labels of `classes_`."""
+        accepted = self.decision_function(X, pairs) > 0
+        return self.classes_[accepted.astype(int)]
+
+    def score(self, X: Any, pairs: Any, same: Any = None) -> float:
+        """Return the share of pairs that `predict` gets right."""
+        X, pairs, matched, _ = _judged(X, pairs, same)
+        return float(accuracy_score(matched, self.decision_function(X, pairs) > 0))

@@ -1,0 +1,116 @@
+"""PairVerifier's thresholds against a search of them all, and its use in scikit-learn."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from learners import X, y
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import fbeta_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import mmlbook
+from mmlbook import KISSME, MMC, MMLMNN, NCA, Covariance, PairVerifier
+from mmlbook.verifier import best_threshold
+
+PAIRS = np.random.default_rng(0).integers(0, len(X), (400, 2))
+SAME = y[PAIRS[:, 0]] == y[PAIRS[:, 1]]
+MERITS = {
+    "accuracy": lambda same, said: np.mean(same == said),
+    "f_score": lambda same, said: fbeta_score(same, said, beta=2, zero_division=0),
+    "false_accept_rate": lambda same, said: said[same].sum() if said[~same].mean() <= 0.25 else -1,
+    "false_reject_rate": lambda same, said: (
+        -said[~same].sum() if said[same].mean() >= 0.75 else -99
+    ),
+}
+
+
+@pytest.mark.parametrize("criterion", MERITS)
+@settings(max_examples=25)
+@given(st.lists(st.tuples(st.integers(0, 5), st.booleans()), min_size=2, max_size=20))
+def test_no_threshold_is_better(criterion, judged):
+    distances, same = (np.array(column) for column in zip(*judged, strict=True))
+    same[:2] = True, False
+    found = best_threshold(distances * 1.0, same, criterion, beta=2, rate=0.25)
+    best = max(MERITS[criterion](same, distances < cut) for cut in range(7))
+    assert np.isfinite(found)
+    assert MERITS[criterion](same, distances < found) == pytest.approx(best)
+
+
+@pytest.mark.parametrize("labels", [SAME, SAME * 1, SAME * 2 - 1])
+def test_both_forms_of_pairs_and_any_spelling_of_labels(labels):
+    listed = PairVerifier(MMC()).fit(X, PAIRS, labels)
+    points = PairVerifier(MMC()).fit(X[PAIRS], labels)
+    distances = MMC().fit_pairs(X, PAIRS, SAME).pair_distances(X, PAIRS)
+    assert_allclose(listed.decision_function(X, PAIRS), listed.threshold_ - distances)
+    assert_allclose(points.decision_function(X[PAIRS]), listed.decision_function(X, PAIRS))
+    predicted = listed.predict(X.tolist(), PAIRS.tolist())
+    assert predicted.dtype == labels.dtype
+    assert listed.score(X, PAIRS, SAME) == np.mean(predicted == labels) > 0.8
+
+
+def test_scikit_learn_cross_validates_and_tunes_it():
+    learned, plain = (
+        cross_val_score(PairVerifier(m), X[PAIRS], SAME, scoring="roc_auc") for m in (MMC(), None)
+    )
+    assert learned.mean() > plain.mean() > 0.7
+    search = GridSearchCV(PairVerifier(MMC()), {"learner__penalty": [1e4, 0.1]}, scoring="f1", cv=3)
+    assert search.fit(X[PAIRS], SAME).best_params_ == {"learner__penalty": 0.1}
+
+
+def test_calibration_keeps_the_metric_and_meets_the_bound():
+    verifier = PairVerifier(MMC()).fit(X, PAIRS[:200], SAME[:200])
+    before = verifier.learner_.components_
+    verifier.set_params(criterion="false_accept_rate", rate=0.05)
+    accepted = verifier.calibrate(X, PAIRS[200:], SAME[200:]).predict(X, PAIRS[200:])
+    assert 0 < accepted[~SAME[200:]].mean() <= 0.05
+    assert_array_equal(verifier.learner_.components_, before)
+    verifier.threshold_ = 0
+    assert not verifier.predict(X, PAIRS).any()
+
+
+@pytest.mark.parametrize("learner", [NCA, MMLMNN])
+def test_a_learner_of_classes_is_fitted_first(learner):
+    with pytest.raises(ValueError, match="cannot learn from pairs.*calibrate"):
+        PairVerifier(learner()).fit(X, PAIRS, SAME)
+    with pytest.raises(NotFittedError):
+        PairVerifier(learner()).calibrate(X, PAIRS, SAME)
+    verifier = PairVerifier(learner().fit(X, y)).calibrate(X, PAIRS, SAME)
+    assert_allclose(*(verifier.decision_function(X, ends) for ends in (PAIRS, PAIRS[:, ::-1])))
+    assert verifier.score(X, PAIRS, SAME) > 0.7
+
+
+def test_pipelines_and_learners_without_labels():
+    front = make_pipeline(StandardScaler(), PCA(4))
+    whole = PairVerifier(make_pipeline(front, KISSME())).fit(X, PAIRS, SAME)
+    by_hand = PairVerifier(KISSME()).fit(front.fit_transform(X), PAIRS, SAME)
+    assert whole.threshold_ == pytest.approx(by_hand.threshold_)
+    assert PairVerifier(Covariance()).fit(X, PAIRS, SAME).score(X, PAIRS, SAME) > 0.6
+
+
+def test_it_is_saved_whole_and_a_failed_call_loses_nothing(tmp_path):
+    frame = pd.DataFrame(X, columns=list("abcdefg"))
+    verifier = PairVerifier(MMC(penalty=0.5), criterion="f_score").fit(frame, PAIRS, SAME)
+    expected = verifier.decision_function(frame, PAIRS)
+    for arguments, message in [
+        ((frame, PAIRS, SAME | True), "mismatched"),
+        ((frame, PAIRS + 1, SAME), "outside"),
+        ((frame, PAIRS, SAME[1:]), "shape"),
+        ((PAIRS, SAME), r"X\[pairs\]"),
+    ]:
+        for method in (verifier.fit, verifier.calibrate):
+            with pytest.raises(ValueError, match=message):
+                method(*arguments)
+    with pytest.raises(ValueError, match="same order"):
+        verifier.predict(frame.iloc[:, ::-1], PAIRS)
+    mmlbook.save(verifier, tmp_path / "verifier.npz")
+    loaded = mmlbook.load(tmp_path / "verifier.npz")
+    assert_array_equal(loaded.decision_function(frame, PAIRS), expected)
+    assert (loaded.criterion, loaded.learner.penalty) == ("f_score", 0.5)
+    with pytest.raises(NotFittedError):
+        PairVerifier().predict(X, PAIRS)
