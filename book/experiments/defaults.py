@@ -14,12 +14,12 @@ import pandas as pd
 import mmlbook
 from mmlbook.datasets import DEVELOPMENT_SETS
 from mmlbook.evaluation import benchmark_split, run_experiment
-from mmlbook.lineup import _Euclidean
 
 PATH = Path(__file__).parents[1] / "results" / "defaults.csv"
 SINGLE = ["NCA", "LMNN", "ANML", "GMML", "ITML", "KISSME", "XQDA", "SCML", "CDML"]
 SEVERAL = ["MMLMNN", "LocalSCML", "CMML", "LIFT", "GNSML"]
-METHODS = {"Euclidean": _Euclidean} | {name: getattr(mmlbook, name) for name in SINGLE + SEVERAL}
+METHODS = {"Euclidean": mmlbook.Mahalanobis}
+METHODS |= {name: getattr(mmlbook, name) for name in SINGLE + SEVERAL}
 
 
 def setup(method):

@@ -7,14 +7,13 @@ from pathlib import Path
 
 import joblib
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.neighbors import KNeighborsClassifier, NeighborhoodComponentsAnalysis
+from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from mmlbook import LMNN, NCA, FusedNCA
+from mmlbook import LMNN, NCA, FusedNCA, Mahalanobis
 from mmlbook.datasets import DEVELOPMENT_SETS, make_regions
 from mmlbook.evaluation import benchmark_split, run_experiment
-from mmlbook.lineup import _Euclidean
 
 RESULTS = Path(__file__).parents[1] / "results"
 SPLITS = dict.fromkeys(DEVELOPMENT_SETS, 5) | {"waveform": 1}
@@ -33,7 +32,7 @@ def ablation(dataset, seed, peers=True):
     path = model.score_path(X_test, y_test)
     voted = model.set_params(n_neighbors=None).score_path(X_test, y_test)
     row = {
-        "euclidean": score(_Euclidean()),
+        "euclidean": score(Mahalanobis()),
         "likelihood": score(FusedNCA(1, penalty=0, temperature=1, n_neighbors=3)),
         "penalty": path[-1],
         "local": path[0],
@@ -43,8 +42,8 @@ def ablation(dataset, seed, peers=True):
         "n_metrics": model.n_metrics_,
     }
     if peers:
-        steps = StandardScaler(), NeighborhoodComponentsAnalysis(), KNeighborsClassifier(3)
-        row["sklearn_nca"] = score(make_pipeline(*steps))
+        peer = StandardScaler(), NeighborhoodComponentsAnalysis()
+        row["sklearn_nca"] = score(make_pipeline(*peer, Mahalanobis(standardize=False)))
         row["forest"] = score(RandomForestClassifier(random_state=seed))
     return row
 
@@ -60,7 +59,7 @@ def locality(regions, features, stripes, rows, seed):
         "one_metric": model.at_step(-1).score(*test),
         "nca": NCA().fit(*train).score(*test),
         "lmnn": LMNN().fit(*train).score(*test),
-        "euclidean": _Euclidean().fit(*train).score(*test),
+        "euclidean": Mahalanobis().fit(*train).score(*test),
     }
 
 
