@@ -19,3 +19,8 @@ for _old, _new in _MOVED.items():
     _package, _name = f"mmlbook.{_old}".rsplit(".", 1)
     sys.modules[f"mmlbook.{_old}"] = _module = import_module(f"mmlbook.{_new}")
     setattr(import_module(_package), _name, _module)
+
+# Pickles of format 1 name two classes of an index that is now dropped when they are opened.
+_search = import_module("mmlbook.kernels.search")
+for _name in {"_Tree", "_Loose"} - vars(_search).keys():
+    setattr(_search, _name, type(_name, (), {}))

@@ -8,7 +8,6 @@ from scipy.sparse import csr_array, random_array
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 
-from mmlbook.core.constraints import class_neighbours
 from mmlbook.core.likelihood import Likelihood
 from mmlbook.kernels import nca
 from mmlbook.kernels.blocks import threads

@@ -56,14 +56,7 @@ def lbfgs(
 
 
 def warn_if_cut_short(name: str, history: Array, max_iter: int) -> None:
-    """Warn if `max_iter` ended a fit whose last step still made a hundredth of all its progress.
-
-    A cap that only trims the slow tail of a fit acts as a regulariser, and is no cause to warn.
-    """
-    if len(history) > max_iter and history[-2] - history[-1] > (history[0] - history.min()) / 100:
-        warnings.warn(
-            f"{name} stopped at max_iter={max_iter} while its loss was still falling fast. "
-            "Raise max_iter.",
-            ConvergenceWarning,
-            stacklevel=4,
-        )
+    """Warn if `max_iter`, and not the tolerance, ended the fit that has this `history`."""
+    if len(history) > max_iter:
+        message = f"{name} stopped at max_iter={max_iter} before it converged. Raise max_iter."
+        warnings.warn(message, ConvergenceWarning, stacklevel=5)

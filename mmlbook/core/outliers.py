@@ -16,15 +16,18 @@ def _inlier_range(column: Array) -> tuple[float, float]:
     values, counts = np.unique(column, return_counts=True)
     distances = abs(values - np.median(values))
     distances /= 1.4826 * np.median(distances)
+    distances = np.minimum(distances, 1e100)
     order = np.argsort(distances, kind="stable")
     ranked = distances[order]
     gap = ranked / np.maximum(np.append(0, ranked[:-1]), 1)
     beyond = np.arange(len(values), 0, -1)  # How many values are at least this far.
     rows_beyond = np.cumsum(counts[order][::-1])[::-1]
-    # A crowd of far values is a cluster or a tail, and needs to be farther than a few strays.
-    strays = (ranked > 20) & (gap > 4) & (beyond <= max(2, len(values) / 20))
-    crowd = (ranked > 200) & (beyond <= max(2, len(values) / 4))
-    code = (ranked > 8) & (gap > 2) & (beyond == 1) & (rows_beyond * ranked**2 > 3 * len(column))
+    # Outliers lie beyond a gap, which a long tail lacks. Many of them may be a cluster, and so
+    # must lie farther than a few strays. One code may lie nearer, if it triples the deviation.
+    few, some = beyond <= max(2, len(values) / 20), beyond <= max(2, len(values) / 4)
+    strays = few & (ranked > 20) & (gap > 4)
+    crowd = some & (((ranked > 100) & (gap > 4)) | (ranked > 3000))
+    code = (beyond <= 2) & (ranked > 8) & (gap > 2) & (rows_beyond * ranked**2 > 8 * len(column))
     cuts = np.flatnonzero((strays | crowd | code) & (rows_beyond < len(column) / 2))
     inliers = values[order[: cuts[0]]] if len(cuts) else values
     if np.ptp(inliers) <= 1e-9 * abs(inliers).max():  # One value, but for rounding.

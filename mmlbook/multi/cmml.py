@@ -70,7 +70,7 @@ class CMML(LocalMaps, FitsQuadruplets, MetricClassifier):
     n_neighbors : int, default=3
         The rows that vote.
     standardize : bool, default=True
-    max_iter : int, default=50
+    max_iter : int, default=300
     tol : float, default=1e-5
     random_state : int, RandomState or None, default=0
         Seeds k-means.
@@ -110,7 +110,7 @@ class CMML(LocalMaps, FitsQuadruplets, MetricClassifier):
     n_impostors: int = 3
     n_neighbors: int = 3
     standardize: bool = True
-    max_iter: int = 50
+    max_iter: int = 300
     tol: float = 1e-5
     random_state: Seed = 0
     n_jobs: int | None = None

@@ -102,7 +102,7 @@ class GNSML(FitsQuadruplets, MetricClassifier):
     n_neighbors : int, default=3
         The rows that vote.
     standardize : bool, default=True
-    max_iter : int, default=50
+    max_iter : int, default=200
     tol : float, default=1e-5
     random_state : int, RandomState or None, default=0
         Seeds k-means.
@@ -143,7 +143,7 @@ class GNSML(FitsQuadruplets, MetricClassifier):
     n_impostors: int = 10
     n_neighbors: int = 3
     standardize: bool = True
-    max_iter: int = 50
+    max_iter: int = 200
     tol: float = 1e-5
     random_state: Seed = 0
     n_jobs: int | None = None

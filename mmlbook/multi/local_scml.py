@@ -124,8 +124,8 @@ class LocalSCML(SparseComposition):
     n_neighbors : int, default=3
         The rows that vote.
     standardize : bool, default=True
-    max_iter : int, default=40
-        For each stage. The cap also limits overfitting.
+    max_iter : int, default=300
+        For each stage.
     tol : float, default=1e-5
     random_state : int, RandomState or None, default=0
         Seeds k-means and the sample for kernel PCA.
@@ -155,7 +155,7 @@ class LocalSCML(SparseComposition):
     n_impostors: int = 10
     n_neighbors: int = 3
     standardize: bool = True
-    max_iter: int = 40
+    max_iter: int = 300
     tol: float = 1e-5
     random_state: Seed = 0
     n_jobs: int | None = None
@@ -168,7 +168,7 @@ class LocalSCML(SparseComposition):
             tol=self.tol,
             progress="LocalSCML" if self.verbose else None,
         )
-        w, earlier = descend(*self._global_problem(Z, basis, triplets), non_negative=True)
+        w, _ = descend(*self._global_problem(Z, basis, triplets), non_negative=True)
         if not w.any():
             warnings.warn(
                 "LocalSCML starts from a zero metric: no direction helps over the whole space, "
@@ -183,8 +183,7 @@ class LocalSCML(SparseComposition):
             lambda A: local_scml_objective(A, Y, places, triplets, self.penalty), A
         )
         self.n_iter_ = max(1, len(self.loss_history_) - 1)
-        # The last step is judged against the progress of both stages.
-        warn_if_cut_short("LocalSCML", np.r_[earlier[0], self.loss_history_[1:]], self.max_iter)
+        warn_if_cut_short("LocalSCML", self.loss_history_, self.max_iter)
         return metric
 
     def local_weights(self, X: Any) -> Array:

@@ -65,7 +65,7 @@ class MMLMNN(LocalMaps, MetricClassifier):
     penalty: float = 10.0
     n_neighbors: int = 3
     standardize: bool = True
-    max_iter: int = 100
+    max_iter: int = 200
     tol: float = 1e-4
     n_jobs: int | None = None
     verbose: bool = False

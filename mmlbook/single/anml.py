@@ -101,7 +101,7 @@ class ANML(LinearMap, MetricClassifier):
     pull: float = 0.1
     n_neighbors: int = 3
     standardize: bool = True
-    max_iter: int = 50
+    max_iter: int = 200
     tol: float = 1e-4
     n_jobs: int | None = None
     verbose: bool = False

@@ -1,11 +1,9 @@
 """LMNN: pull target neighbours in, and push other classes out by a margin."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
 from ..core.constraints import MOST_IMPOSTORS, Impostors, Triplets
@@ -80,9 +78,6 @@ class MarginLoss(Impostors):
                 if len(losses) <= steps and (not missed or loss - losses[-1] <= tol * max(loss, 1)):
                     break
                 length *= 2
-        if steps <= 0 and loss > 1.01 * losses[-1]:
-            message = f"max_iter={max_iter} ran out with impostors still turning up. Raise it."
-            warnings.warn(message, ConvergenceWarning, stacklevel=5)
         return best, np.array(history)
 
 
@@ -170,7 +165,7 @@ class LMNN(LinearMap, FitsQuadruplets, MetricClassifier):
     push: float = 0.5
     n_neighbors: int = 3
     standardize: bool = True
-    max_iter: int = 100
+    max_iter: int = 200
     tol: float = 1e-4
     n_jobs: int | None = None
     verbose: bool = False

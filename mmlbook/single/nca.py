@@ -92,7 +92,7 @@ class NCA(LinearMap, MetricClassifier):
     penalty: float = 1.0
     n_neighbors: int = 3
     standardize: bool = True
-    max_iter: int = 50
+    max_iter: int = 200
     tol: float = 1e-4
     n_jobs: int | None = None
     verbose: bool = False

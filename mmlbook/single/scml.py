@@ -162,7 +162,7 @@ class SCML(LinearMap, FitsQuadruplets, SparseComposition):
     n_neighbors : int, default=3
         The rows that vote.
     standardize : bool, default=True
-    max_iter : int, default=100
+    max_iter : int, default=200
     tol : float, default=1e-5
     random_state : int, RandomState or None, default=0
         Seeds k-means.
@@ -194,7 +194,7 @@ class SCML(LinearMap, FitsQuadruplets, SparseComposition):
     n_impostors: int = 10
     n_neighbors: int = 3
     standardize: bool = True
-    max_iter: int = 100
+    max_iter: int = 200
     tol: float = 1e-5
     random_state: Seed = 0
     n_jobs: int | None = None
