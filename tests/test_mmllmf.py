@@ -230,3 +230,56 @@ def test_limits_are_reported():
         MMLLMF(max_iter=1).fit(*noisy())
     with pytest.raises(ValueError, match=r"2,000.*fast"):
         MMLLMF(schedule="literal").fit(*noisy(3000))
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "ranked"])
+def test_later_rounds_choose_neighbours_under_the_map(kind):
+    (X, y), L = noisy(), np.random.default_rng(1).normal(size=(3, 3))
+    c = MMLLMF(constraints=kind, k1=1, k2=1)._select(X, y, L)
+    D = cdist(X @ L.T, X @ L.T) + np.diag(np.full(len(X), np.inf))
+    friends = np.where(y[:, None] == y, D, np.inf).argmin(axis=1)
+    assert_array_equal(c.differences()[c.signs > 0], X - X[friends])
+
+
+def test_more_rounds_see_through_noise_features():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(1200, 6))
+    y = (6 * X[:, 0]).astype(int) % 2
+    once, again = (
+        MMLLMF(1, constraints="triplets", n_rounds=n).fit(X[:300], y[:300]).score(X[300:], y[300:])
+        for n in (1, 8)
+    )
+    assert again > once + 0.15
+
+
+def test_rounds_need_class_labels():
+    X, _ = noisy()
+    with pytest.raises(ValueError, match="n_rounds=2 needs class labels"):
+        MMLLMF(n_rounds=2).fit_pairs(X, [[0, 1], [2, 3]], [True, False])
+    with pytest.raises(ValueError, match="n_rounds=2 needs class labels"):
+        MMLLMF(n_rounds=2).fit_triplets(X, [[0, 1, 2]])
+
+
+@pytest.mark.parametrize("length", [1.0, 1 + 1e-4, 1 - 1e-9])
+def test_lemma_1_gives_way_to_the_guard_at_a_pole(length):
+    V, q = np.array([[length, 0.0], [0.0, 2.0]]), -np.ones(2)
+    given = np.eye(2), np.zeros((1, 2, 2)), ((V.T * q) @ V)[None], np.ones(1), np.ones((1, 1)), 1, 1
+    by_lemma, direct = eq.update_biases(*given, [(V, q)]), eq.update_biases(*given)
+    assert_allclose(by_lemma[0], direct[0])
+    assert by_lemma[1].all() and np.isfinite(direct[0]).all()
+
+
+@pytest.mark.parametrize("rank", [1, 2, 4])
+def test_a_ranked_triplet_is_violated_exactly_when_its_vote_is_wrong(rank):
+    (X, y), L = noisy(), np.random.default_rng(1).normal(size=(3, 3))
+    c = MMLLMF(constraints="ranked", k1=4, k2=6)._select(X, y, L)
+    voters = cdist(X @ L.T, X @ L.T).argsort(axis=1)[:, 1 : 2 * rank]
+    wrong = (y[voters] == y[:, None]).sum(axis=1) < rank
+    assert_array_equal(c.margins(L).reshape(len(X), 4)[:, rank - 1] < -1, wrong)
+
+
+def test_ranked_triplets_stop_at_the_size_of_a_small_class():
+    X, _ = noisy()
+    y = np.repeat([0, 1, 2], [36, 3, 1])
+    model = MMLLMF(constraints="ranked", k1=10, k2=10, n_rounds=3).fit(X, y)
+    assert model.counts_["constraints"] == 36 * 4 + 3 * 2

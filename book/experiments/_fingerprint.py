@@ -1,8 +1,10 @@
-"""Telling whether a stored result was made by today's learners."""
+"""Running a stored experiment, and telling whether it was made by today's learners."""
 
 import inspect
 import json
 import sys
+import warnings
+from contextlib import contextmanager
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 
@@ -10,7 +12,9 @@ import joblib
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
 
+from mmlbook import OutlierWarning
 from mmlbook.evaluation import run_experiment
 
 
@@ -92,11 +96,21 @@ def _keep_what_agrees(trial, tasks, path, settings):
     rows.assign(settings=json.dumps(settings)).to_csv(path, index=False)
 
 
+@contextmanager
+def quietly():
+    """Hide the warnings that some of the benchmark sets are known to raise."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.simplefilter("ignore", OutlierWarning)
+        yield
+
+
 def run_stored(trial, tasks, path, setup):
     """Run or resume an experiment over data sets and seeds, whose fingerprint is `setup`.
 
     A file with another fingerprint is refused. After a change that should move few results or
     none, the option ``--verify`` runs again only the data sets whose first split has changed.
+    It misses a change to other splits alone; to be sure, delete the file.
     """
     settings = {"setup": setup}
     if "--verify" in sys.argv and Path(path).exists():

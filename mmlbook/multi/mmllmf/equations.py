@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core.constraints import Constraints
 from ...core.types import Array
+from ...kernels.biases import lemma1_inverses, sweep_biases
 from ...kernels.blocks import run_blocks
 from ...kernels.choice import best_maps
 from ...kernels.hinge import smooth_hinge
@@ -73,11 +74,20 @@ def lemma1_inverse(alpha: float, V: Array, signs: Array) -> Array:
 
     Positive terms go first, so no step meets a pole if the whole matrix is positive definite.
     """
-    K = np.eye(V.shape[1]) / alpha
-    for t in np.argsort(-signs, kind="stable"):
-        u = K @ V[t]
-        K -= np.outer(u, u) * (signs[t] / (1 + signs[t] * V[t] @ u))
-    return K
+    return lemma1_inverses(np.array([float(alpha)]), V, signs, np.zeros(len(V), np.int64))[0][0]
+
+
+def _inverses_by_lemma1(
+    alpha: Array, terms: list[tuple[Array, Array]]
+) -> tuple[Array, Array, Array]:
+    """Return each group's inverse, whether it is a saddle, and whether a pole was too near."""
+    V, signs = (np.concatenate(parts) for parts in zip(*terms, strict=True))
+    groups = np.repeat(np.arange(len(terms)), [len(vectors) for vectors, _ in terms])
+    K, denominators = lemma1_inverses(alpha, V, signs, groups)
+    saddles = np.bincount(groups, denominators < 0) > 0
+    lost_digits = np.bincount(groups, abs(denominators) < 1e-4) > 0
+    bounded = np.linalg.norm(K, axis=(1, 2)) < 1 / (POLE_GUARD * alpha)
+    return K, saddles, lost_digits | ~bounded
 
 
 def update_biases(
@@ -94,28 +104,25 @@ def update_biases(
 
     Each group sees the newest values of the others. `scatters` are the groups' summed signed
     scatter matrices, and `weights` their summed weights, whose diagonal is not used. Given each
-    group's vectors and signs as `terms`, the inverses of minima are computed by Lemma 1.
+    group's vectors and signs as `terms`, the inverses are computed by Lemma 1, except near a pole.
     """
     n, d = scatters.shape[:2]
-    coupling = lambda3 * (weights - np.diag(np.diag(weights)))
+    coupling = lambda3 * np.asarray(weights, float)
+    np.fill_diagonal(coupling, 0)
     alpha = lambda2 * sizes + coupling.sum(axis=1)
     A = scatters + alpha[:, None, None] * np.eye(d)
     safe = np.linalg.norm(scatters, axis=(1, 2)) < (1 - POLE_GUARD) * alpha
-    K, lowest = np.empty_like(A), alpha.copy()
-    K[~safe], values = guarded_inverse(A[~safe], alpha[~safe])
-    lowest[~safe] = values[:, 0]
     if terms is None:
+        K, saddles, doubtful = np.empty_like(A), np.zeros(n, bool), ~safe
         K[safe] = np.linalg.inv(A[safe])
     else:
-        for g in np.flatnonzero(lowest > POLE_GUARD * alpha).tolist():
-            K[g] = lemma1_inverse(alpha[g], *terms[g])
-    biases, push = biases.copy(), L0 @ scatters
-    flat, largest = biases.reshape(n, -1), np.linalg.norm(L0) / POLE_GUARD
-    for g in range(n):
-        biases[g] = ((coupling[g] @ flat).reshape(L0.shape) - push[g]) @ K[g]
-        if not safe[g] and (size := np.linalg.norm(flat[g])) > largest:
-            biases[g] *= largest / size
-    return biases, lowest < 0
+        K, saddles, doubtful = _inverses_by_lemma1(alpha, terms)
+    K[doubtful], values = guarded_inverse(A[doubtful], alpha[doubtful])
+    saddles[doubtful] = values[:, 0] < 0
+    from_later = np.triu(coupling) @ biases.reshape(n, -1)
+    known = from_later.reshape(biases.shape) - L0 @ scatters
+    limits = np.where(safe, np.inf, np.linalg.norm(L0) / POLE_GUARD)
+    return sweep_biases(known, coupling, K, limits), saddles
 
 
 def choose_metrics(constraints: Constraints, maps: Array, map_of: Array) -> Array:

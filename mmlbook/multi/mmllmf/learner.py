@@ -21,11 +21,13 @@ from ...core.vote import vote
 from ...kernels.pairs import PairList
 from ...kernels.search import Index
 from .path import fusion_steps, global_problem
+from .selection import neighbour_constraints
 
 #: Constraints to fit on, and a function that scores maps and owners on each held-out case.
 _Trial = tuple[Constraints, Callable[[Array, Array], Array]]
 
 _ENOUGH_CASES = 2000  # Folds are held out in turn until this many rows or pairs have been scored.
+_STEPS_PER_ROUND = 8  # Of L-BFGS, before the neighbours are chosen again.
 
 
 @dataclass(eq=False, repr=False)
@@ -46,10 +48,16 @@ class MMLLMF(FusionClassifier, FitsPairs, FitsQuadruplets):
         How many metrics to keep, the global one included; fewer if too few constraints are
         violated. "auto" takes the fewest whose held-out score is within one standard error of
         the best.
-    constraints : {"pairs", "triplets", "quadruplets"}, default="pairs"
-        What `fit` builds from each row's neighbours.
+    constraints : {"pairs", "triplets", "quadruplets", "ranked"}, default="pairs"
+        What `fit` builds from each row's neighbours. "triplets" compares every friend with every
+        rival. "ranked" compares only the r-th nearest friend with the r-th nearest rival, up to
+        the smaller of `k1` and `k2`: see :eq:`eq-benchmarks-ranked`.
     k1, k2 : int, default=3
         Neighbours of the same class, and of other classes, for each row.
+    n_rounds : int, default=1
+        How often `fit` chooses those neighbours. The first round is by Euclidean distance, as in
+        the paper, and each later one is under the metric learned so far. The chapter
+        :doc:`/book/benchmarks` measures what more rounds gain.
     gamma : float, default=2.0
         The squared distance that should part matched from mismatched pairs.
     lambda1 : float, default=0.0
@@ -94,13 +102,24 @@ class MMLLMF(FusionClassifier, FitsPairs, FitsQuadruplets):
         were saddles ("initial_saddles"); and the same for (8) ("updates", "update_saddles").
     loss_history_ : array
         The global map's loss per constraint, at the start and after each of `n_iter_` steps.
+
+    Examples
+    --------
+    >>> from mmlbook import MMLLMF
+    >>> from mmlbook.evaluation import benchmark_split
+    >>> X_train, X_test, y_train, y_test = benchmark_split("wine")
+    >>> model = MMLLMF(constraints="ranked", k1=10, k2=10, n_rounds=8)
+    >>> model.fit(X_train, y_train).score(X_test, y_test) > 0.9
+    True
+    >>> model.at_step(-1).n_metrics_  # The path ends at the global metric.
+    1
     """
 
     _rules = {
         "n_metrics": COUNT | AUTO,
-        "constraints": one_of("pairs", "triplets", "quadruplets"),
+        "constraints": one_of("pairs", "triplets", "quadruplets", "ranked"),
         "schedule": one_of("fast", "literal"),
-        **dict.fromkeys(["k1", "k2", "max_metrics"], COUNT),
+        **dict.fromkeys(["k1", "k2", "n_rounds", "max_metrics"], COUNT),
         **dict.fromkeys(["gamma", "lambda2"], POSITIVE),
         **dict.fromkeys(["lambda1", "pull", "lambda3", "delta"], NON_NEGATIVE),
     }
@@ -110,6 +129,7 @@ class MMLLMF(FusionClassifier, FitsPairs, FitsQuadruplets):
     constraints: str = "pairs"
     k1: int = 3
     k2: int = 3
+    n_rounds: int = 1
     gamma: float = 2.0
     lambda1: float = 0.0
     pull: float = 0.03
@@ -130,22 +150,39 @@ class MMLLMF(FusionClassifier, FitsPairs, FitsQuadruplets):
         most = max(self.max_metrics, self._wanted)
         return (40.0 + 12 * min(most, n * self.k1 * self.k2)) * d * d + 3.0 * most * most
 
-    def _learn(self, Z: Array, y: Array) -> Metric:
-        def constrain(rows: Array) -> Constraints:
-            settings = self.k1, self.k2, self.constraints, self.gamma
-            return Constraints.from_labels(Z[rows], y[rows], *settings)
+    def _select(self, Z: Array, y: Array, L: Array | None) -> Constraints:
+        """Return constraints between the rows that are nearest under `L`; None is the identity."""
+        return neighbour_constraints(Z, y, L, self.constraints, self.k1, self.k2, self.gamma)
 
+    def _constrain(self, Z: Array, y: Array) -> Constraints:
+        """Alternate choosing neighbours with improving the global map; return the last choice."""
+
+        def few_steps(objective: Objective, start: Array) -> Array:
+            return lbfgs(objective, start, max_iter=_STEPS_PER_ROUND, tol=self.tol)[0]
+
+        constraints, L = self._select(Z, y, None), None
+        for _ in range(self.n_rounds - 1):
+            L = self._global_map(constraints, few_steps, L)
+            constraints = self._select(Z, y, L)
+        return constraints
+
+    def _learn(self, Z: Array, y: Array) -> Metric:
         def trial(kept: Array, held: Array) -> _Trial:
             def correct(maps: Array, owner: Array) -> Array:
                 k = min(self.n_neighbors, len(kept))
                 found = Index(Z[kept], maps, owner).nearest(Z[held], k)[1]
                 return vote(y[kept][found], y.max() + 1).argmax(axis=1) == y[held]
 
-            return constrain(kept), correct
+            return self._constrain(Z[kept], y[kept]), correct
 
-        return self._fuse(constrain(np.arange(len(Z))), y, trial)
+        return self._fuse(self._constrain(Z, y), y, trial)
+
+    def _require_one_round(self) -> None:
+        if self.n_rounds > 1:
+            raise ValueError(f"n_rounds={self.n_rounds} needs class labels: use fit.")
 
     def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:
+        self._require_one_round()
         if self.constraints != "pairs":
             raise ValueError(f"constraints={self.constraints!r} needs class labels: use fit.")
 
@@ -170,6 +207,8 @@ class MMLLMF(FusionClassifier, FitsPairs, FitsQuadruplets):
         return self._fuse(Constraints.from_pairs(Z, pairs, same, self.gamma), same, trial)
 
     def _learn_comparisons(self, Z: Array, quadruplets: Array) -> Metric:
+        self._require_one_round()
+
         def trial(kept: Array, held: Array) -> _Trial:
             rows, inner = np.unique(quadruplets[kept].ravel(), return_inverse=True)
             first, second = quadruplets[held][:, [0, 2]], quadruplets[held][:, [1, 3]]
@@ -186,7 +225,10 @@ class MMLLMF(FusionClassifier, FitsPairs, FitsQuadruplets):
         return self._fuse(constraints, np.zeros(len(quadruplets)), trial)
 
     def _global_map(
-        self, constraints: Constraints, minimise: Callable[[Objective, Array], Array]
+        self,
+        constraints: Constraints,
+        minimise: Callable[[Objective, Array], Array],
+        previous: Array | None = None,
     ) -> Array:
         objective, start = global_problem(constraints, self.lambda1, self.pull)
         unit = 2.0 ** (16 * round(np.log2(start[0, 0]) / 16))  # L-BFGS expects steps near 1.
@@ -195,7 +237,7 @@ class MMLLMF(FusionClassifier, FitsPairs, FitsQuadruplets):
             loss, gradient = objective(unit * L)
             return loss, unit * gradient
 
-        return unit * minimise(in_units, start / unit)
+        return unit * minimise(in_units, (start if previous is None else previous) / unit)
 
     def _steps(
         self, constraints: Constraints, L0: Array, counts: Counter[str]
