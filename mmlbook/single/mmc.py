@@ -48,7 +48,8 @@ class MMC(NearPrior, FitsPairs):
     ----------
     penalty : float
         Weight of the LogDet divergence from `prior`. The paper has none, and then the metric
-        keeps only a few directions. The default suits nearest neighbours; for k-means, try 0.1.
+        keeps only a few directions. The default suits nearest neighbours. For k-means on plenty
+        of pairs, try 0.1.
     diagonal : bool
         Learn only a weight for each feature. Only the diagonal of `prior` then counts.
     prior : {"identity", "covariance"} or array of shape (d, d)
