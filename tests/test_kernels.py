@@ -63,17 +63,14 @@ def test_pair_list_equals_numpy(seed, m, n_maps, rank, form):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("rank", [2, 3])
-@pytest.mark.parametrize("compressed", [False, True])
-def test_dense_gradient_equals_the_sum_over_pairs(form, rank, compressed):
+def test_dense_gradient_equals_the_sum_over_pairs(form, rank):
     rng = np.random.default_rng(0)
     X, L, W = quarters(rng, 400, 3) + 100, rng.normal(size=(rank, 3)), quarters(rng, 400, 400)
     np.fill_diagonal(W, 0)
     V = X[:, None] - X
 
     def weigh(D, a, b):
-        rows = csr_array(W[a:b])
-        weights = [rows.data, rows.indices, rows.indptr] if compressed else W[a:b]
-        return (np.where(np.isinf(D), 0, D) * W[a:b]).sum(), weights
+        return (np.where(np.isinf(D), 0, D) * W[a:b]).sum(), W[a:b]
 
     loss, gradient = all_pairs_objective(L, form(X), weigh)
     assert loss == pytest.approx((W * ((V @ L.T) ** 2).sum(axis=2)).sum())

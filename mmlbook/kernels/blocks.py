@@ -57,13 +57,6 @@ def threads(n_jobs: int | None) -> Iterator[None]:
         try:
             _state.count = count if count > 0 else max(1, cores() + 1 + count)
             yield
-        except SystemError as error:  # numba wraps a Ctrl-C that lands as a kernel returns arrays.
-            cause = error.__cause__
-            while isinstance(cause, SystemError):
-                cause = cause.__cause__
-            if isinstance(cause, KeyboardInterrupt):
-                raise cause from None
-            raise
         finally:
             pool, _state.pool, _state.count = _state.pool, None, 0
             if pool is not None:

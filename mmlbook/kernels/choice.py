@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .jit import jit_simd
+from .jit import loop_simd
 
 Array = NDArray[Any]
 
 
-@jit_simd
 def best_maps(
     X: Array,
     ends: Array,
@@ -26,7 +25,24 @@ def best_maps(
 
     Point p holds the constraints ``held[starts[p]:starts[p + 1]]``. Ties go to the lower number.
     """
-    tried, v = np.full(len(maps), -1), np.empty(X.shape[1])
+    constraints, scratch = (
+        (ends, signs, offsets, map_of),
+        (np.full(len(maps), -1), np.empty(X.shape[1])),
+    )
+    _best_maps(X, constraints, maps, starts, held, scratch, out)
+
+
+@loop_simd
+def _best_maps(
+    X: Array,
+    constraints: tuple[Array, ...],
+    maps: Array,
+    starts: Array,
+    held: Array,
+    scratch: tuple[Array, ...],
+    out: Array,
+) -> None:
+    (ends, signs, offsets, map_of), (tried, v) = constraints, scratch
     for p in range(len(out)):
         mixed = False
         for s in range(starts[p], starts[p + 1]):
@@ -52,6 +68,6 @@ def best_maps(
                         for f in range(len(v)):
                             image += maps[g, row, f] * v[f]
                         excess += signs[t, a] * image * image
-                loss += max(1.0, excess)
+                loss += excess if excess > 1.0 else 1.0
             if loss < least * (1 - 1e-9) or (loss <= least * (1 + 1e-9) and g < out[p]):
                 least, out[p] = loss, g

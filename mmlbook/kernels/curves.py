@@ -40,17 +40,18 @@ def _root(table: Array, row: int, degree: int, below: float, above: float) -> fl
 
 
 @jit
-def nearest_on_curve(square: Array, products: Array) -> tuple[Array, Array]:
+def nearest_on_curve(square: Array, products: Array) -> Array:
     """Return where ``square(t) - 2 products[i] . (t, t^2, ...)`` is least, and half its curvature.
 
-    `square` holds the coefficients of ``|theta(t)|^2``, constant term first. The roots of each
-    derivative bracket those of the one before, so every local minimum is found. Ties go to the
-    smallest t.
+    These are the two rows of the result. `square` holds the coefficients of ``|theta(t)|^2``,
+    constant term first. The roots of each derivative bracket those of the one before, so every
+    local minimum is found. Ties go to the smallest t.
     """
     top = len(square) - 1
     while top > 0 and square[top] <= 1e-200:
         top -= 2
-    best, curvature = np.zeros(len(products)), np.zeros(len(products))
+    out = np.zeros((2, len(products)))
+    best, curvature = out[0], out[1]
     table, fences = np.zeros((top + 1, top + 1)), np.empty(top + 2)  # Row r: derivative r.
     for i in range(len(products) if top else 0):
         for k in range(top + 1):
@@ -79,7 +80,7 @@ def nearest_on_curve(square: Array, products: Array) -> tuple[Array, Array]:
             if value + 1e-12 * abs(value) < lowest:
                 lowest, best[i] = value, fences[s]
         curvature[i] = _horner(table, 1, top - 1, best[i])[1] / 2
-    return best, curvature
+    return out
 
 
 @jit_simd

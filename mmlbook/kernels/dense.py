@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from .blocks import block_rows, run_blocks, sum_blocks
-from .jit import jit_simd
 
 Array = NDArray[Any]
 
@@ -108,41 +107,17 @@ def squared_distances(A: Array, B: Array) -> Array:
     return out
 
 
-@jit_simd
-def _compressed_products(
-    values: Array, columns: Array, starts: Array, X: Array, Y: Array, WX: Array, WtY: Array
-) -> None:
-    """Add ``W @ X`` and ``W.T @ Y``. Building a SciPy array would hold up other threads."""
-    for i in range(len(WX)):
-        for entry in range(starts[i], starts[i + 1]):
-            j, weight = np.uint64(columns[entry]), values[entry]
-            for f in range(X.shape[1]):
-                WX[i, f] += weight * X[j, f]
-            for f in range(Y.shape[1]):
-                WtY[j, f] += weight * Y[i, f]
-
-
-def _products(W: Array | list[Array], X: Array, Y: Array) -> tuple[Array, Array]:
-    """Return ``W @ X`` and ``W.T @ Y``."""
-    if not isinstance(W, list):
-        return W @ X, (Y.T @ W).T
-    products = np.zeros((len(Y), X.shape[1])), np.zeros((len(X), Y.shape[1]))
-    _compressed_products(W[0], W[1], W[2], X, Y, *products)
-    return products
-
-
 def all_pairs_objective(
     L: Array,
     X: Any,
-    weigh: Callable[[Array, int, int], tuple[float, Array | list[Array]]],
+    weigh: Callable[[Array, int, int], tuple[float, Array]],
     offset: Array | None = None,
 ) -> tuple[float, Array]:
     """Return a loss over all ordered pairs of rows and its gradient ``2 L S(W)``.
 
     ``weigh(D, start, stop)`` gets the squared distances from rows ``start:stop`` to all rows,
     plus each column's `offset`, with infinity on the diagonal. It returns those rows' loss and
-    their weights ``W = df/dD``, and may overwrite `D`. W is dense, or a list of the values,
-    columns and starts of its compressed rows. Memory is O(n r) a thread.
+    their weights ``W = df/dD``, and may overwrite `D`. Memory is O(n r) a thread.
 
     `X` may be float32 or a sparse array. It is copied only if it is dense and `L` is square.
     """
@@ -160,12 +135,12 @@ def all_pairs_objective(
         D = left[start:stop] @ right
         D[np.arange(stop - start), np.arange(start, stop)] = np.inf
         loss, W = weigh(D, start, stop)
-        pulls[start:stop], by_column = _products(W, padded, across[start:stop])
-        return loss, by_column
+        pulls[start:stop] = W @ padded
+        return loss, across[start:stop].T @ W
 
     loss, by_column = sum_blocks(block, n, max(64, block_rows(n)) if n < 2**15 else 16)
-    own = (pulls[:, -1:] + by_column[:, -1:]) * points
+    own = (pulls[:, -1] + by_column[-1])[:, None] * points
     if thin:
-        return float(loss), 2 * matmul((own - pulls[:, :-1] - by_column[:, :-1]).T, X)
+        return float(loss), 2 * matmul((own - pulls[:, :-1] - by_column[:-1].T).T, X)
     half = matmul(points.T, own - 2 * pulls[:, :-1])
     return float(loss), L @ (half + half.T)

@@ -5,19 +5,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .jit import jit_simd
+from .jit import loop_simd
 
 Array = NDArray[Any]
 
 
-@jit_simd
+@loop_simd
 def hinge(z: float, width: float) -> tuple[float, float]:
     """Return ``max(0, z)``, with its corner rounded over (0, `width`), and its slope."""
-    slope = min(max(z / width, 0.0), 1.0)
-    return slope * (max(z, 0.0) - slope * (width / 2)), slope
+    z = 0.0 if z < 0.0 else z
+    slope = 1.0 if z > width else z / width
+    return slope * (z - slope * (width / 2)), slope
 
 
-@jit_simd
+@loop_simd
 def _each(z: Array, width: float, values: Array, slopes: Array) -> None:
     for t in range(len(z)):
         values[t], slopes[t] = hinge(z[t], width)

@@ -1,15 +1,18 @@
-"""The one way in which this package compiles a function."""
+"""The one way in which this package compiles a function.
 
-import inspect
+No kernel may return a tuple that holds an array: numba turns a Ctrl-C there into `SystemError`.
+"""
+
 import os
-import sys
+import re
 import zlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import is_jitted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,13 +24,14 @@ if hasattr(os, "register_at_fork"):  # Or a child could wait for a compilation t
     )
 
 
-def _imported_code(function: Any) -> int:
-    """Return a checksum of this file, and of those whose kernels `function`'s file imports."""
-    text = inspect.getsource(sys.modules[__name__])
-    for value in list(function.__globals__.values()):
-        if is_jitted(value) and value.__module__ != function.__module__:
-            text += value.__qualname__ + inspect.getsource(sys.modules[value.__module__])
-    return zlib.crc32(text.encode())
+@cache
+def _checksum(file: Path) -> int:
+    """Return a checksum of a file and of every file of this folder that it imports, in turn."""
+    text = file.read_text(encoding="utf-8")
+    names = re.findall(r"^from (?:\.|\S*kernels\.)(\w+) import", text, re.MULTILINE)
+    imported = [Path(__file__).with_name(f"{name}.py") for name in names]
+    sums = [_checksum(other) for other in imported if other != file and other.exists()]
+    return zlib.crc32(f"{sums}{text}".encode())
 
 
 def _compiler(**options: Any) -> Callable[[F], F]:
@@ -36,7 +40,7 @@ def _compiler(**options: Any) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         try:
             # numba files its cache under this name, and itself watches only the function's file.
-            function.__qualname__ += f"_{_imported_code(function):08x}"
+            function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename)):08x}"
             return numba.njit(cache=True, **options)(function)  # type: ignore[return-value]
         except (OSError, RuntimeError):  # No source or no writable folder: compile each time.
             return numba.njit(**options)(function)  # type: ignore[return-value]
@@ -44,9 +48,15 @@ def _compiler(**options: Any) -> Callable[[F], F]:
     return decorate
 
 
+_REGROUP = {"reassoc", "contract", "nsz"}
+
 #: Compile on first call, with arithmetic in the order written, even if the caller regroups.
 jit = _compiler(fastmath=False)
 
 #: The same, but sums may be regrouped, which lets reductions use vector instructions.
 #: Results stay repeatable on one machine, and infinities and NaN keep their meaning.
-jit_simd = _compiler(fastmath={"reassoc", "contract", "nsz"})
+jit_simd = _compiler(fastmath=_REGROUP)
+
+#: The two for a loop that makes no array. Without reference counts it compiles faster.
+loop = _compiler(fastmath=False, _nrt=False)
+loop_simd = _compiler(fastmath=_REGROUP, _nrt=False)

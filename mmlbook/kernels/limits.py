@@ -1,7 +1,8 @@
 """Holding BLAS and OpenMP to one thread while our own threads run, and letting go afterwards.
 
 Most limits belong to the thread that sets them. But the OpenBLAS in NumPy's wheels has one limit
-for the whole process, so there the first caller lowers it and the last one restores it.
+for the whole process, so it is kept at one for as long as any caller is inside. No lock guards
+this, so neither a fork nor an interrupt can leave one held.
 """
 
 import os
@@ -9,6 +10,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import filterfalse
 from typing import Any
 
 from joblib import cpu_count
@@ -16,7 +18,6 @@ from threadpoolctl import ThreadpoolController
 
 cores = cache(cpu_count)
 
-_lock = threading.RLock()  # Over the two below, and never held while anything is computed.
 _callers: set[int] = set()
 _lowered: dict[Any, int] = {}  # The process-wide limits as they were.
 
@@ -32,18 +33,31 @@ def _per_thread(library: Any) -> bool:
 
 
 def _set(library: Any, count: int) -> None:
-    # From 3.8 on, threadpoolctl ignores all threads but the one that first set OpenBLAS's limit.
-    release = getattr(library, "clear_controlling_thread", lambda force: None)
-    release(force=True)
-    library.set_num_threads(count)
-    release(force=True)
+    # From 3.8 on, threadpoolctl's own setter takes a lock, and obeys only the first thread to call.
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
 
 
-def _restore_if_unused() -> None:
-    if not _callers:
-        for library, count in _lowered.items():
-            _set(library, count)
-        _lowered.clear()
+def _lower(library: Any, before: dict[Any, int]) -> None:
+    if (count := library.num_threads) > 1:
+        try:
+            _set(library, 1)
+        finally:
+            before[library] = count
+
+
+def _settle() -> None:
+    """Lower the process-wide limits if there are callers, and restore them if there are none.
+
+    Threads may do this at once. Each looks again when it is done, so the last leaves it right.
+    """
+    done = None
+    while done != (wanted := bool(_callers)):
+        for library in filterfalse(_per_thread, _libraries()):
+            if wanted:
+                _lower(library, _lowered)
+            elif count := _lowered.pop(library, 0):
+                _set(library, count)
+        done = wanted
 
 
 def _allowed(limits: dict[Any, int]) -> int:
@@ -61,21 +75,16 @@ def serial_libraries() -> Iterator[int]:
     """Hold every library to one thread; yield how many threads BLAS was allowed before."""
     own: dict[Any, int] = {}
     try:
-        with _lock:
-            _callers.add(threading.get_ident())
-            limits = {library: library.num_threads for library in _libraries()}
-            for library, count in limits.items():
-                if count > 1:
-                    (own if _per_thread(library) else _lowered)[library] = count
-                    _set(library, 1)
-            allowed = _allowed(limits | _lowered)
-        yield allowed
+        _callers.add(threading.get_ident())
+        _settle()
+        for library in filter(_per_thread, _libraries()):
+            _lower(library, own)
+        yield _allowed(dict.fromkeys(_libraries(), 1) | own | _lowered.copy())
     finally:
-        with _lock:
-            _callers.discard(threading.get_ident())
-            _restore_if_unused()
-            for library, count in own.items():
-                _set(library, count)
+        _callers.discard(threading.get_ident())
+        _settle()
+        for library, count in own.items():
+            _set(library, count)
 
 
 def serialise_worker() -> None:
@@ -86,11 +95,9 @@ def serialise_worker() -> None:
 
 def _after_fork() -> None:
     _callers.intersection_update({threading.get_ident()})
-    _restore_if_unused()
-    _lock.release()
+    if _lowered:
+        _settle()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_after_fork
-    )
+    os.register_at_fork(after_in_child=_after_fork)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .hinge import hinge
-from .jit import jit_simd
+from .jit import jit_simd, loop_simd
 from .softmax import exponentiate
 
 Array = NDArray[Any]
@@ -97,7 +97,7 @@ def anml_rows(
     return loss
 
 
-@jit_simd
+@loop_simd
 def margin_hinges(near: Array, anchors: Array, far: Array, slopes: Array) -> float:
     """Return the sum of ``h(1 + near[anchors[t], j] - far[t])`` over all t and j.
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from .blocks import block_rows, sum_blocks
 from .dense import all_pairs_objective, centred_image, distance_factors, matmul
-from .jit import jit_simd
+from .jit import loop_simd
 from .lanes import LANES, below, first_lane, load
 from .softmax import exponentiate
 
@@ -18,7 +18,7 @@ _SPARSE_FROM = 500  # Rows from which it pays to look for the pairs within reach
 _SPARSE_BELOW = 0.15  # if they are less than this share of all pairs.
 
 
-@jit_simd
+@loop_simd
 def _dense_rows(D: Array, lowest: Array, runs: Array) -> float:
     errors = 0.0
     for i in range(D.shape[0]):
@@ -42,7 +42,7 @@ def nca_rows(D: Array, runs: Array) -> float:
     return _dense_rows(D, D.min(axis=1), runs)
 
 
-@jit_simd
+@loop_simd
 def _sparse_rows(
     rough: Array,
     limits: Array,

@@ -13,23 +13,24 @@ from scipy.sparse import issparse
 
 from .blocks import map_blocks, run_blocks
 from .dense import centred_image, low_rank, matmul
-from .jit import jit, jit_simd
+from .jit import loop, loop_simd
 
 Array = NDArray[Any]
 
 _PAIRS_PER_BLOCK = 2**16
 
 
-@jit_simd
+@loop_simd
 def _lengths(Z: Array, first: Array, second: Array, out: Array) -> None:
     for t in range(len(out)):
         i, j, total = first[t], second[t], 0.0
         for f in range(Z.shape[1]):
-            total += (Z[i, f] - Z[j, f]) ** 2
+            step = Z[i, f] - Z[j, f]
+            total += step * step
         out[t] = total
 
 
-@jit
+@loop
 def _incidence(first: Array, second: Array, starts: Array, other: Array, pair: Array) -> None:
     """List, point by point, the pairs that a point is in and their other ends."""
     for t in range(len(first)):
@@ -38,7 +39,7 @@ def _incidence(first: Array, second: Array, starts: Array, other: Array, pair: A
             starts[i] += 1
 
 
-@jit_simd
+@loop_simd
 def _pull(
     X: Array,
     start: int,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .jit import jit_simd
+from .jit import loop, loop_simd
 
 Array = NDArray[Any]
 
@@ -15,7 +15,7 @@ _MIDDLE = _CUTOFF / 256
 _TAYLOR = tuple(exp(-_MIDDLE) / factorial(power) for power in range(10, -1, -1))
 
 
-@jit_simd
+@loop_simd
 def exponentiate(row: Array, low: float, rate: float) -> float:
     """Overwrite `row` with ``exp(-rate (row - low))``, none of them above 1; return their sum."""
     total = 0.0
@@ -35,7 +35,7 @@ def exponentiate(row: Array, low: float, rate: float) -> float:
     return total
 
 
-@jit_simd
+@loop_simd
 def _normalise(D: Array, lowest: Array) -> None:
     for i in range(D.shape[0]):
         total = exponentiate(D[i], lowest[i], 1.0)
@@ -56,7 +56,6 @@ def softmin_rows(D: Array) -> Array:
     return lowest
 
 
-@jit_simd
 def likelihood_rows(
     P: Array,
     start: int,
@@ -72,7 +71,15 @@ def likelihood_rows(
 
     `starts`, `classes` and `shares` are the rows of q(y | state) in compressed form.
     """
-    ratio, loss = np.zeros(n_classes), 0.0
+    outcomes = starts, classes, shares, mass
+    return _likelihood_rows(P, start, neighbours, outcomes, np.zeros(n_classes), floor)
+
+
+@loop
+def _likelihood_rows(
+    P: Array, start: int, neighbours: Array, outcomes: tuple[Array, ...], ratio: Array, floor: float
+) -> float:
+    (starts, classes, shares, mass), loss = outcomes, 0.0
     for row in range(P.shape[0]):
         i = start + row
         for k in range(P.shape[1]):
@@ -80,7 +87,7 @@ def likelihood_rows(
             for s in range(starts[j], starts[j + 1]):
                 ratio[classes[s]] += P[row, k] * shares[s]
         own, mean = np.uint64(0), 0.0
-        for c in range(n_classes):
+        for c in range(len(ratio)):
             p, ratio[c] = ratio[c], 0.0
             if starts[i] + own < starts[i + 1] and classes[starts[i] + own] == c:
                 target = mass[i] * shares[starts[i] + own]

@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .hinge import hinge
-from .jit import jit_simd
+from .jit import jit_simd, loop_simd
 
 Array = NDArray[Any]
 
 
-@jit_simd
 def triplet_hinge(
     D: Array, split: int, sizes: Array, weights: Array, width: float
 ) -> tuple[float, Array]:
@@ -20,7 +19,15 @@ def triplet_hinge(
     Row i has ``sizes[i, 0]`` targets j from column 0 on, and ``sizes[i, 1]`` impostors l from
     column `split` on. The hinge h is rounded over (0, `width`).
     """
-    loss, W = 0.0, np.zeros(D.shape)
+    W = np.zeros(D.shape)
+    return _triplet_hinge(D, split, sizes, weights, width, W), W
+
+
+@loop_simd
+def _triplet_hinge(
+    D: Array, split: int, sizes: Array, weights: Array, width: float, W: Array
+) -> float:
+    loss = 0.0
     for i in range(len(D)):
         for j in range(sizes[i, 0]):
             for l in range(split, split + sizes[i, 1]):
@@ -28,7 +35,7 @@ def triplet_hinge(
                 loss += weights[i] * value
                 W[i, j] += weights[i] * slope
                 W[i, l] -= weights[i] * slope
-    return loss, W
+    return loss
 
 
 @jit_simd

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .jit import jit
+from .jit import loop
 from .lanes import LANES, add_square, below, clip, first_lane, load
 
 Array = NDArray[Any]
@@ -19,7 +19,7 @@ LARGEST = 1e15  # The screen clips coordinates here, so that their squares fit i
 _ZERO = np.float32(0)
 
 
-@jit
+@loop
 def _offer(distance: float, index: int, tiny: float, best: Array, found: Array, q: int) -> bool:
     """Put a candidate into row `q`'s heap, whose worst entry is first; say whether it belonged."""
     shifted = distance + tiny  # Rounding noise around zero must not order duplicates.
@@ -40,7 +40,7 @@ def _offer(distance: float, index: int, tiny: float, best: Array, found: Array, 
     return place >= 0
 
 
-@jit
+@loop
 def select(D: Array, tiny: float, best: Array, found: Array) -> None:
     """Offer every finite entry of `D` to its row's heap."""
     for q in range(D.shape[0]):
@@ -49,7 +49,7 @@ def select(D: Array, tiny: float, best: Array, found: Array) -> None:
                 _offer(D[q, j], j, tiny, best, found, q)
 
 
-@jit
+@loop
 def walk(
     Z: Array,
     forest: tuple[Array, ...],
