@@ -56,6 +56,7 @@ network: $(READY)
 	$(MODELS) "$(BIN)/python" -c "import mmlbook as m; m.features.network(m.datasets.load_orl().images[:1])"
 
 lab: $(READY)
+	./postBuild
 	env -u PYTHONSTARTUP JUPYTER_CONFIG_PATH="$(CURDIR)/.jupyter" "$(BIN)/jupyter" lab
 
 refresh: $(READY)

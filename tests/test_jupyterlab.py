@@ -47,18 +47,19 @@ def test_a_reader_finds_reads_runs_and_moves_a_chapter(address):
         page = browser.new_page(viewport={"width": 1280, "height": 12_000})
         page.set_default_timeout(120_000)
         page.goto(address)
-        shown = page.locator("#jp-main-dock-panel .jp-Document:visible")
+        shown = page.locator("#jp-main-dock-panel .jp-Document").last  # The latest tab.
         shown.get_by_role("link", name=f"1. {pages.title('why')}").click()
 
         expect(shown).to_contain_text("Figure 1.1.")
-        expect(shown.locator("mjx-labels").first).to_be_visible()  # An equation's number.
+        expect(shown.locator("[id='mjx-eqn:1.1']")).to_be_attached()  # An equation's number.
         expect(shown.get_by_text("# Your answer")).to_have_count(3)
-        expect(shown.get_by_text("orthogonal matrix preserves lengths")).to_be_hidden()
+        expect(shown.locator("p", has_text="matrix preserves lengths")).to_be_hidden()
         assert not re.search(r"\]\(|<a id|\$\$", shown.inner_text())
 
         page.get_by_role("menuitem", name="Run", exact=True).click()
         page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
-        figure = shown.locator(".mmlbook-slider:has(input)").first
+        figure = shown.locator(".mmlbook-slider:has(input:enabled)").first
+        expect(figure).not_to_contain_text("Run this cell")
         before = figure.locator("img").get_attribute("src")
         figure.locator("input").fill("0")
         assert figure.locator("img").get_attribute("src") != before

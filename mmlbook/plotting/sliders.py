@@ -13,16 +13,17 @@ from PIL import Image
 
 MAX_FRAMES = 200
 
-# A notebook that is not yet trusted drops the handlers, and shows the first picture alone.
+# A notebook that is not yet trusted drops the handlers, and so keeps the hint.
 _TEMPLATE = """<div class="mmlbook-slider" data-frames='{frames}'>
 <img src="{picture}" alt="{label}" style="max-width: 100%"
- onload="this.nextElementSibling.hidden = false">
-<label hidden><input type="range" min="0" max="{last}" value="{start}" autocomplete="off"
+ onload="this.parentElement.querySelector('em')?.remove()"><br>
+<label><input type="range" min="0" max="{last}" value="{start}" autocomplete="off"
  style="width: 20em; max-width: 100%; height: 2em; margin-right: 1em; vertical-align: middle"
  oninput="const box = this.closest('div');
  const [label, picture] = JSON.parse(box.dataset.frames)[this.value];
  box.querySelector('img').src = picture;
  this.nextElementSibling.textContent = this.ariaValueText = label"><span>{label}</span></label>
+<em>Run this cell to move the slider.</em>
 </div>"""
 
 
