@@ -1,5 +1,7 @@
 """Every exported learner, and a small clean data set to try them on."""
 
+from functools import cache
+
 import pytest
 from sklearn.base import is_regressor
 from sklearn.datasets import load_wine
@@ -22,3 +24,8 @@ def learners(condition=lambda model: True):
 
 def output(model, X=X_NEW):
     return model.predict(X) if is_regressor(model) else model.predict_proba(X)
+
+
+@cache
+def fitted(learner):
+    return learner(standardize=True).fit(X, y)

@@ -2,14 +2,13 @@
 
 import pickle
 import warnings
-from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from learners import X_NEW, X, learners, output, y
+from learners import X_NEW, X, fitted, learners, output, y
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
@@ -19,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import mmlbook
+from mmlbook.kernels import blocks
 
 every = learners()
 classifiers = learners(is_classifier)
@@ -27,11 +27,6 @@ linear = learners(lambda model: hasattr(type(model), "components_"))
 COLUMNS = ["$a", "b_", "<c>", "é", "e", "f", "g"]
 PAIRS = np.random.default_rng(0).integers(0, len(X), (300, 2))
 SAME = y[PAIRS[:, 0]] == y[PAIRS[:, 1]]
-
-
-@cache
-def fitted(learner):
-    return learner(standardize=True).fit(X, y)
 
 
 def assert_same_predictions(model, reference, X_new=X_NEW):
@@ -252,12 +247,25 @@ def test_pipelines_and_searches_with_frames(learner):
 
 
 @every
-def test_a_default_fit_is_silent_and_threads_change_nothing(learner, capsys):
+def test_a_default_fit_is_silent(learner, capsys):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        model = learner(standardize=True, n_jobs=3).fit(X, y)
+        learner(standardize=True).fit(X, y)
     assert capsys.readouterr() == ("", "")
-    assert_array_equal(model.pairwise_distances(X_NEW), fitted(learner).pairwise_distances(X_NEW))
+
+
+@every
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_threads_are_used_and_change_nothing(learner, monkeypatch):
+    started = []
+    monkeypatch.setattr(blocks, "serialise_worker", lambda: started.append(True))
+    rows = np.arange(1100) % len(X)
+    many = X[rows] + 0.3 * X.std(axis=0) * np.random.default_rng(0).normal(size=(1100, 7))
+    brief = {"max_iter": 3} if hasattr(learner(), "max_iter") else {}
+    one, three = (learner(n_jobs=n, **brief).fit(many, y[rows]) for n in (1, 3))
+    assert_array_equal(output(three, many), output(one, many))
+    assert_array_equal(three.kneighbors(many), one.kneighbors(many))
+    assert started
 
 
 @every

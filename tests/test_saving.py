@@ -1,15 +1,21 @@
+import datetime
 import json
+import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from learners import X_NEW, X, learners, output, y
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from learners import X_NEW, X, fitted, learners, output, y
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 import mmlbook
 from mmlbook import GMML, MMLLMF
+from mmlbook.core.encoding import decode
 
 #: Models as format 1 was released, fitted on `X, y`, and their outputs then. Never regenerate them.
 FORMAT_1 = Path(__file__).parent / "saved_models" / "format1"
@@ -81,3 +87,97 @@ def test_generators_output_settings_and_pair_models_survive(tmp_path):
     model = GMML().set_output(transform="pandas").fit_pairs(X, [[0, 1], [0, 40]], [1, 0])
     mmlbook.save(model, path)
     assert mmlbook.load(path).transform(X).equals(model.transform(X))
+
+
+def test_a_pickle_of_format_1_migrates():
+    with np.load(FORMAT_1 / "MMLLMF.npz") as arrays:
+        _, arguments, state = decode(json.loads(str(arrays["model"])), arrays, 1)
+    model = object.__new__(MMLLMF)
+    model.__setstate__(arguments | state | {"_index": None})  # As pickle does.
+    assert_array_equal(output(model), output(mmlbook.load(FORMAT_1 / "MMLLMF.npz")))
+
+
+@learners()
+def test_no_private_name_is_in_the_file(learner, tmp_path):
+    mmlbook.save(fitted(learner), tmp_path / "model.npz")
+    with np.load(tmp_path / "model.npz") as arrays:
+        assert arrays["format_version"] == 2
+        assert '"_' not in str(arrays["model"])
+
+
+def labelled(values, convert=np.array):
+    return st.lists(values, min_size=3, max_size=3, unique=True).map(convert)
+
+
+DAYS = st.dates(datetime.date(1980, 1, 1), datetime.date(2100, 1, 1))
+WORDS = st.text(st.characters(codec="utf-8", exclude_characters="\0"))
+LABELS = st.one_of(
+    labelled(st.integers(-(2**63), 2**63 - 1)),
+    labelled(st.integers(2**64, 2**70)),
+    labelled(st.integers(0, 255), lambda v: np.array(v, np.uint8)),
+    labelled(st.integers(-9, 9), lambda v: np.array(v, np.longdouble)),
+    labelled(st.decimals(-9, 9, places=1)),
+    labelled(st.sampled_from([b"a", b"\xff", b"c"])),
+    labelled(WORDS),
+    labelled(WORDS, lambda v: np.array(v, np.dtypes.StringDType())),
+    labelled(WORDS, pd.Categorical),
+    labelled(DAYS),
+    labelled(st.times()),
+    labelled(st.timedeltas()),
+    labelled(DAYS, lambda v: np.array(v, "datetime64[D]")),
+    labelled(DAYS, lambda v: pd.DatetimeIndex(v).tz_localize("Asia/Tokyo")),
+    labelled(DAYS, lambda v: pd.DatetimeIndex(v).tz_localize("UTC")),
+    labelled(DAYS, lambda v: pd.PeriodIndex(v, freq="D")),
+    labelled(DAYS, lambda v: pd.qcut(pd.DatetimeIndex(v), 3)),
+    labelled(st.integers(0, 99), lambda v: pd.qcut(v, 3)),
+)
+
+
+@settings(max_examples=120)
+@given(LABELS, st.sampled_from([list("abcdefg"), range(7), [(1, c) for c in "abcdefg"]]))
+def test_whatever_save_accepts_load_opens_with_equal_answers(tmp_path_factory, names, columns):
+    path, frame = tmp_path_factory.getbasetemp() / "any.npz", pd.DataFrame(X, columns=columns)
+    model = GMML(t=np.float32(0.5), n_neighbors=np.int8(1)).fit(frame, names[y])
+    mmlbook.save(model, path)
+    copy = mmlbook.load(path)
+    assert copy.get_params() == model.get_params()
+    assert copy.classes_.dtype == model.classes_.dtype
+    assert list(copy.predict(frame)) == list(model.predict(frame)) == list(names[y])
+
+
+@settings(max_examples=150)
+@given(st.data())
+def test_a_flipped_bit_is_named_or_harmless(tmp_path_factory, data):
+    whole, path = FORMAT_1 / "GMML.npz", tmp_path_factory.getbasetemp() / "flipped.npz"
+    content = bytearray(whole.read_bytes())
+    anywhere, directory = st.integers(0, len(content) - 1), st.integers(-900, -1)
+    content[data.draw(anywhere | directory)] ^= 1 << data.draw(st.integers(0, 7))
+    path.write_bytes(content)
+    try:
+        model = mmlbook.load(path)
+    except ValueError as error:
+        assert "flipped.npz" in str(error)
+    else:
+        assert_array_equal(output(model), output(mmlbook.load(whole)))
+
+
+def test_an_array_that_claims_to_be_huge_is_named(tmp_path):
+    path = tmp_path / "huge.npz"
+    with zipfile.ZipFile(FORMAT_1 / "GMML.npz") as old, zipfile.ZipFile(path, "w") as new:
+        for name in set(old.namelist()) - {"array0.npy"}:
+            new.writestr(name, old.read(name))
+        with new.open("array0.npy", "w") as member:
+            header = {"descr": "<f8", "fortran_order": False, "shape": (10**11,)}
+            np.lib.format.write_array_header_1_0(member, header)
+    with pytest.raises(ValueError, match=r"huge\.npz is cut short, corrupt"):
+        mmlbook.load(path)
+
+
+def test_saving_keeps_a_files_mode_and_a_link(tmp_path):
+    real, link = tmp_path / "real.npz", tmp_path / "link.npz"
+    real.touch(0o600)
+    link.symlink_to(real)
+    mmlbook.save(fitted(GMML), link)
+    assert link.is_symlink()
+    assert real.stat().st_mode & 0o777 == 0o600
+    assert_array_equal(output(mmlbook.load(real)), output(fitted(GMML)))

@@ -21,7 +21,17 @@ from .types import Array
 
 
 class OutlierWarning(UserWarning):
-    """A column holds values so far from the rest that they may be errors or codes for a gap."""
+    """A column holds values so far from the rest that they may be errors or codes for a gap.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from mmlbook import Mahalanobis, OutlierWarning
+    >>> with warnings.catch_warnings(action="error", category=OutlierWarning):
+    ...     Mahalanobis().fit([[age] for age in (*range(20, 60), -999)])
+    Traceback (most recent call last):
+    mmlbook.core.scaling.OutlierWarning: Some values are outliers: column 0 has 1 far outside ...
+    """
 
 
 @part("scaling")

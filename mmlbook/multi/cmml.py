@@ -79,7 +79,7 @@ class CMML(LocalMaps, FitsQuadruplets, MetricClassifier):
 
     Attributes
     ----------
-    local_components_ : ndarray of shape (n_metrics_, n_components, d)
+    local_components_ : ndarray of shape (`n_metrics_`, n_components, d)
     n_metrics_ : int
     n_iter_ : int
     loss_history_ : ndarray
@@ -90,6 +90,17 @@ class CMML(LocalMaps, FitsQuadruplets, MetricClassifier):
     in closed form. The authors alternate with projected stochastic subgradients, and their code
     adds triplets that treat class numbers as ordered, which we leave out. An iteration costs
     O(nd² + Kd³) for K metrics.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from mmlbook import CMML
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = CMML(n_metrics=2).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    >>> model.local_components_.shape
+    (2, 13, 13)
     """
 
     _rules = {

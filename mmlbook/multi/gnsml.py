@@ -121,6 +121,17 @@ class GNSML(FitsQuadruplets, MetricClassifier):
     smooth partition of unity. Every formula and number is ours, and L-BFGS replaces descent on
     a manifold. A low score here is no evidence against the published method. An iteration costs
     O(Knd²) for K metrics, and a query O(Knd): no search tree applies.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from mmlbook import GNSML
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = GNSML().fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    >>> model.local_metrics(X[:5]).shape
+    (5, 13, 13)
     """
 
     _rules = {

@@ -94,7 +94,7 @@ class LIFT(LocalMaps, FitsPairs, MetricClassifier):
 
     Attributes
     ----------
-    local_components_ : ndarray of shape (n_metrics_, n_components, d)
+    local_components_ : ndarray of shape (`n_metrics_`, n_components, d)
     global_components_ : ndarray of shape (n_components, d)
         :math:`L_0`, in the units of the raw features.
     n_metrics_ : int
@@ -107,6 +107,17 @@ class LIFT(LocalMaps, FitsPairs, MetricClassifier):
     solver and every number are ours, and the original's anchor centres and diversity penalty
     are absent. A low score here is no evidence against the published method. An iteration costs
     O(nd² + md) for m pairs.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from mmlbook import LIFT
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = LIFT(n_metrics=2).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    >>> (model.local_components_ - model.global_components_).shape  # The biases.
+    (2, 13, 13)
     """
 
     _rules = {

@@ -146,6 +146,17 @@ class LocalSCML(SparseComposition):
     get small weights, not zeros. The 40 kernel components come from 200 sampled rows, with the
     median squared distance as the Gaussian's width, and rows are not scaled to unit length.
     An iteration costs O(nK), and so does each query: no search tree applies.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from mmlbook import LocalSCML
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = LocalSCML(n_bases=20).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    >>> model.local_weights(X[:5]).shape
+    (5, 20)
     """
 
     _: KW_ONLY

@@ -54,6 +54,17 @@ class MMLMNN(LocalMaps, MetricClassifier):
     code. The penalty is ours, in place of early stopping on validation data, and the solver is
     that of `LMNN`. There are :math:`C d^2` parameters, and memory is :math:`O(C d^2 + C n)`.
     `assign_metrics` tells which of `local_components_` a row takes.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from mmlbook import MMLMNN
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = MMLMNN().fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    >>> model.local_components_.shape  # A map for each class.
+    (3, 13, 13)
     """
 
     _rules = MARGIN_RULES | {"penalty": NON_NEGATIVE}

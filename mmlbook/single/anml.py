@@ -82,6 +82,17 @@ class ANML(LinearMap, MetricClassifier):
     no evidence against the published method.
 
     An iteration takes :math:`O(n^2 d)` time, in :math:`O(nd + d^2)` memory.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from mmlbook import ANML
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = ANML().fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    >>> model.transform(X).shape
+    (178, 13)
     """
 
     _rules = {

@@ -147,6 +147,17 @@ class CDML(Embedding, FitsPairs, MetricClassifier):
     continuous and L-BFGS stalls on it. Adam's loss can spike too, most of all with few features;
     random partners or ``degree=1`` calm it. A step costs O(nr(cd + c³) + mr) for r curves and m
     pairs.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from mmlbook import CDML
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = CDML(n_components=3).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    >>> model.transform(X).shape
+    (178, 3)
     """
 
     _rules = {

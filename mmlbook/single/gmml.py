@@ -44,6 +44,17 @@ class GMML(CovarianceLearner):
     `fit` averages over every pair of rows, where the paper sums over a sample; give a sample to
     `fit_pairs` for that. It takes :math:`O(nd^2 + d^3)` time. The metric always has full rank,
     so a useless feature is never dropped.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from mmlbook import GMML
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = GMML(t=0.3).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    >>> model.get_mahalanobis_matrix().shape
+    (13, 13)
     """
 
     _rules = {"t": FRACTION, "ridge": POSITIVE}

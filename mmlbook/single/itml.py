@@ -100,6 +100,17 @@ class ITML(LinearMap, FitsPairs, MetricClassifier):
     -----
     A sweep over m pairs takes :math:`O(m d^2)` time, whatever the number of rows. Pairs are
     drawn from whole classes, so a class made of distant clusters is pulled together regardless.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from mmlbook import ITML
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = ITML().fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    >>> model.fit_pairs(X, [[0, 1], [0, 99]], [True, False]).transform(X).shape
+    (178, 13)
     """
 
     _rules = {"gamma": POSITIVE | AUTO, "prior": PRIOR, "bounds": _BOUNDS | NONE, "n_pairs": COUNT}

@@ -51,6 +51,17 @@ class KISSME(CovarianceLearner):
     The paper applies PCA first, and so should you unless matched pairs far outnumber features:
     ``make_pipeline(PCA(50), KISSME())``. C classes of equal size and spread leave about C - 1
     useful directions, so this suits many identities better than a few classes.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from mmlbook import KISSME
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = KISSME(2, standardize=True).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    >>> model.transform(X).shape
+    (178, 2)
     """
 
     _rules = {"ridge": POSITIVE}

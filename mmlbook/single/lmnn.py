@@ -155,6 +155,17 @@ class LMNN(LinearMap, FitsQuadruplets, MetricClassifier):
     corner is rounded over a width of 0.1. An iteration visits only a list of likely impostors,
     and a handful of :math:`O(n^2 d)` scans keep that list complete. Should more than two million
     pairs crowd the margins at once, the worst two million stand in for them all.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from mmlbook import LMNN
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = LMNN(n_components=2).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    >>> model.components_.shape
+    (2, 13)
     """
 
     n_components: int | None = None

@@ -38,6 +38,7 @@ class Mahalanobis(LinearMap, Unsupervised):
 
     Examples
     --------
+    >>> from mmlbook import Mahalanobis
     >>> model = Mahalanobis([[9, 0], [0, 16]]).fit([[0, 0], [1, 1]])
     >>> model.pairwise_distances([[0, 0]]).round(3)
     array([[0., 5.]])

@@ -80,6 +80,17 @@ class NCA(LinearMap, MetricClassifier):
     -----
     Every pair is visited: an iteration takes :math:`O(n^2 d)` time, in :math:`O(nd + d^2)`
     memory. The loss is not convex, so the result depends on the start.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from mmlbook import NCA
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = NCA(n_components=2).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    >>> model.transform(X).shape
+    (178, 2)
     """
 
     _rules = {"init": INIT, "penalty": NON_NEGATIVE}

@@ -184,6 +184,17 @@ class SCML(LinearMap, FitsQuadruplets, SparseComposition):
     The solver is ours: L-BFGS-B on a smoothed hinge, where the authors use stochastic dual
     averaging. An iteration costs O((n + K) d²), whatever the number of triplets that a direction
     takes part in. M cannot leave the span of the basis.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from mmlbook import SCML
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = SCML().fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    >>> model.fit_triplets(X, [[0, 1, 99], [99, 100, 170]]).transform(X).shape
+    (178, 13)
     """
 
     n_components: int | None = None

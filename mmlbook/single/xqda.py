@@ -53,6 +53,17 @@ class XQDA(CovarianceLearner):
     Any number of cameras is allowed, where the paper has two. If no :math:`\nu` exceeds 1, it
     warns and keeps the best direction. C classes of equal size and spread leave about C - 1
     useful directions, so this suits many identities better than a few classes.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from mmlbook import XQDA
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = XQDA(2, standardize=True).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    >>> model.pairwise_distances(X[:5], X[5:8]).shape
+    (5, 3)
     """
 
     _rules = {"ridge": POSITIVE}

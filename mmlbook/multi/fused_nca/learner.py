@@ -83,6 +83,17 @@ class FusedNCA(FusionClassifier):
         Each step's held-out Brier score, by which the step was chosen.
     loss_history_ : array
         The loss at the start, and after each of the `n_iter_` rounds along the path.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from mmlbook import FusedNCA
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = FusedNCA().fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    >>> print(model.explain(X[:1])[0])
+    0, with probability ...
     """
 
     _rules = {

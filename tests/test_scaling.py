@@ -1,0 +1,87 @@
+"""The order of rows, the scaling, and which values count as outliers."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.preprocessing import StandardScaler
+
+from mmlbook import LMNN, Mahalanobis, OutlierWarning
+from mmlbook.core import parameters
+from mmlbook.core.outliers import inlier_ranges
+from mmlbook.core.rows import distinct_rows
+from mmlbook.datasets import EMBEDDED_SETS, load_benchmark
+
+rng = np.random.default_rng(0)
+NORMAL = rng.normal(size=500)
+
+
+@given(arrays(float, (30, 11), elements=st.sampled_from([-1.5, -0.0, 0.0, 2.0])))
+def test_distinct_rows_are_numpys(X):
+    _, first, numbers = np.unique(X + 0.0, axis=0, return_index=True, return_inverse=True)
+    assert_array_equal(distinct_rows(X)[0], first)
+    assert_array_equal(distinct_rows(X)[1], numbers)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", EMBEDDED_SETS)
+def test_clean_data_is_standardised_as_scikit_learn_does(name):
+    X = load_benchmark(name)[0]
+    found = Mahalanobis().fit(X).transform(X)
+    assert_allclose(found - found.mean(axis=0), StandardScaler().fit_transform(X), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("clean", "dirt"),
+    [
+        (NORMAL, [-999]),
+        (NORMAL, [1e300, -1e30]),
+        (NORMAL, [-999] * 200),
+        (NORMAL, [99, 999, -9999]),
+        (NORMAL + 5, 1000 * (NORMAL[:50] + 5)),
+        (500 + 100 * NORMAL, [-999] * 50),
+        (1.0 * (NORMAL > 0), [-999, -999]),
+        (np.round(NORMAL), [99] * 10),
+    ],
+)
+def test_outliers_are_found(clean, dirt):
+    low, high = inlier_ranges(np.r_[dirt, clean][:, None])
+    assert (low, high) == (clean.min(), clean.max())
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        np.exp(NORMAL),
+        1000.0 * (NORMAL > 2.5),
+        np.where(NORMAL > 1, NORMAL + 1000, 0),
+        np.where(NORMAL > 0.8, 40, 0) + rng.normal(size=500),
+    ],
+    ids=["long tail", "rare flag", "mostly zero", "far cluster"],
+)
+def test_tails_flags_and_clusters_are_no_outliers(column):
+    assert inlier_ranges(column[:, None]) == (column.min(), column.max())
+
+
+def test_outliers_stay_where_they_are_in_the_gallery():
+    X = np.r_[NORMAL, -999][:, None]
+    with pytest.warns(OutlierWarning):
+        model = Mahalanobis().fit(X)
+    assert_allclose(model.pairwise_distances([[0]])[0], abs(X[:, 0]) / NORMAL.std())
+
+
+def test_the_default_limit_is_half_of_a_small_container(monkeypatch, tmp_path):
+    (tmp_path / "memory.max").write_text("2000000000\n")
+    monkeypatch.setattr(parameters, "_CONTAINER_LIMITS", [tmp_path / "memory.max"])
+    monkeypatch.setattr(parameters, "_default_limit", parameters._default_limit.__wrapped__)
+    monkeypatch.delenv("MMLBOOK_MAX_GB", raising=False)
+    with pytest.raises(ValueError, match="the limit is 1 GB"):
+        parameters.require_memory(2e8, "This")
+
+
+def test_the_estimate_counts_impostor_lists(monkeypatch):
+    monkeypatch.setenv("MMLBOOK_MAX_GB", "0.2")
+    with pytest.raises(ValueError, match="5,000 rows.*0.3 GB"):
+        LMNN().fit(rng.normal(size=(5000, 8)), np.arange(5000) % 2000)
