@@ -67,6 +67,8 @@ def test_rca_names_useless_and_scarce_chunks():
     scarce = np.r_[0, 0, 1, 1, np.full(len(X) - 4, -1)]
     with pytest.warns(UserWarning, match="2 independent differences.*7 features.*ridge"):
         RCA().fit_chunks(X, scarce)
+    with pytest.warns(UserWarning, match="-1 as a class.*fit_chunks"):
+        RCA().fit(X, np.r_[np.arange(20) // 2, np.full(len(X) - 20, -1)])
 
 
 @pytest.mark.parametrize("penalty", [0, 0.7])

@@ -116,7 +116,7 @@ class MLKR(LinearMap, RegressorMixin, MetricLearner):
     warm_start: bool = False
     penalty: float = 1.0
     standardize: bool = True
-    max_iter: int = 50
+    max_iter: int = 200
     tol: float = 1e-4
     n_jobs: int | None = None
     verbose: bool = False

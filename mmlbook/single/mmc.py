@@ -112,7 +112,7 @@ class MMC(NearPrior, FitsPairs):
     n_pairs: int = 3000
     n_neighbors: int = 3
     standardize: bool = True
-    max_iter: int = 200
+    max_iter: int = 500
     tol: float = 1e-8
     random_state: Seed = 0
     n_jobs: int | None = None

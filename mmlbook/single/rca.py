@@ -1,5 +1,6 @@
 """RCA: whiten the variation inside groups of rows that are known to match."""
 
+import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -66,7 +67,7 @@ class RCA(LinearMap, FitsPairs, MetricClassifier):
 
     n_components: int | None = None
     _: KW_ONLY
-    ridge: float = 1e-6
+    ridge: float = 1e-9
     n_neighbors: int = 3
     standardize: bool = True
     n_jobs: int | None = None
@@ -76,6 +77,10 @@ class RCA(LinearMap, FitsPairs, MetricClassifier):
 
     def _learn(self, Z: Array, y: Array) -> Metric:
         require_matches(y)
+        sizes = np.bincount(y)[self._vote.codes]
+        if self.classes_[0] == -1 and len(sizes) > 3 and sizes[0] > 2 * sizes[1:].max():
+            message = "RCA.fit takes -1 as a class. If it marks rows in no chunk, call fit_chunks."
+            warnings.warn(message, stacklevel=3)
         return self._learn_chunks(Z, y)
 
     def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:
