@@ -15,6 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 import mmlbook
 from mmlbook import KISSME, NCA, XQDA, FusedNCA, OutlierWarning
+from mmlbook.datasets import load_benchmark
 
 every = learners()
 weighted = learners(lambda model: has_fit_parameter(model, "sample_weight"))
@@ -48,10 +49,9 @@ def test_a_sentinel_is_named_and_does_little_harm(learner, rows, columns):
 
 @every
 def test_rounding_noise_changes_nothing(learner):
-    whole = np.round(X / X.std(axis=0), 0)
-    noisy = whole * (1 + 1e-15 * np.random.default_rng(0).normal(size=X.shape))
-    queries = X_NEW / X.std(axis=0)
-    found, expected = (learner().fit(v, y).pairwise_distances(queries) for v in (noisy, whole))
+    features, labels = (part[:150] for part in load_benchmark("heart"))
+    noisy = features * (1 + 1e-15 * np.random.default_rng(0).normal(size=features.shape))
+    found, expected = (learner().fit(v, labels).pairwise_distances(v) for v in (noisy, features))
     assert_allclose(found, expected, atol=0.02 * expected.mean())
 
 

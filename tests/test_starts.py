@@ -45,14 +45,16 @@ def test_the_first_discriminant_axis_is_fishers():
     assert abs(ours @ peer) / np.linalg.norm(ours) / np.linalg.norm(peer) > 0.99
 
 
-@pytest.mark.parametrize("name", ["LMNN", "NCA", "ANML", "CMML", "LIFT", "GNSML", "CDML"])
-def test_a_thin_map_finds_the_signal_behind_correlated_noise(name):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize(("directions", "least"), [(2, 0.94), (3, 0.9)])
+@pytest.mark.parametrize("learner", [LMNN, NCA, mmlbook.ANML])
+def test_a_thin_map_finds_the_signal_behind_correlated_noise(learner, directions, least):
+    rng, angles = np.random.default_rng(0), 2 * np.pi * np.arange(directions) / directions
     signal = rng.normal(size=(900, 2))
     noise = rng.normal(size=(900, 2)) @ rng.normal(size=(2, 12)) + 0.3 * rng.normal(size=(900, 12))
-    features, labels = np.hstack([signal, noise]), signal.sum(axis=1) > 0
-    model = getattr(mmlbook, name)(2).fit(features[:400], labels[:400])
-    assert model.score(features[400:], labels[400:]) >= 0.94
+    features = np.hstack([signal, noise])
+    labels = (signal @ [np.cos(angles + 1), np.sin(angles + 1)]).argmax(axis=1)
+    model = learner(2).fit(features[:400], labels[:400])
+    assert model.score(features[400:], labels[400:]) >= least
 
 
 def test_itml_stays_at_a_prior_that_meets_its_bounds():

@@ -280,12 +280,17 @@ class Impostors:
         Nearest rows of its own class that each row pulls in.
     by_class : bool
         Whether maps come in a stack, and a row is measured by that of its class.
+    guide : array of shape (n, r), optional
+        Other coordinates for the rows, in which to find the targets.
     """
 
-    def __init__(self, X: Array, y: Array, n_targets: int, by_class: bool = False) -> None:
+    def __init__(
+        self, X: Array, y: Array, n_targets: int, by_class: bool = False, guide: Array | None = None
+    ) -> None:
         require_matches(y)
         self._X, self._y, self._by_class = X, y, by_class
-        targets = class_neighbours(X, y, min(n_targets, np.bincount(y).max() - 1), 0)[0]
+        k = min(n_targets, np.bincount(y).max() - 1)
+        targets = class_neighbours(X if guide is None else guide, y, k, 0)[0]
         self._listed = targets >= 0
         self._targets = np.nonzero(self._listed)[0], targets[self._listed]
         self._keep(np.empty(0, np.int64))

@@ -63,6 +63,7 @@ def load_benchmark(name: str, *, download: bool = True) -> tuple[np.ndarray, np.
 
     Examples
     --------
+    >>> from mmlbook.datasets import load_benchmark
     >>> X, y = load_benchmark("Balance")
     >>> X.shape
     (625, 4)

@@ -50,6 +50,7 @@ def make_regions(
 
     Examples
     --------
+    >>> from mmlbook.datasets import make_regions
     >>> X, y, region = make_regions(200, 2, 5, random_state=0)
     >>> X.shape
     (200, 5)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from ..core.constraints import MOST_IMPOSTORS, Impostors, Triplets
+from ..core.constraints import MOST_IMPOSTORS, Impostors, Triplets, class_neighbours
 from ..core.learner import FitsQuadruplets, MetricClassifier
 from ..core.linalg import require_matches
 from ..core.maps import LinearMap
@@ -15,6 +15,7 @@ from ..core.optimise import lbfgs, warn_if_cut_short
 from ..core.parameters import COUNT, number
 from ..core.starts import INIT, initial_map
 from ..core.types import Array
+from ..kernels.dense import centred_image
 from ..kernels.losses import margin_hinges
 from ..kernels.pairs import PairList
 
@@ -34,9 +35,15 @@ class MarginLoss(Impostors):
     """
 
     def __init__(
-        self, X: Array, y: Array, n_targets: int, push: float, by_class: bool = False
+        self,
+        X: Array,
+        y: Array,
+        n_targets: int,
+        push: float,
+        by_class: bool = False,
+        guide: Array | None = None,
     ) -> None:
-        super().__init__(X, y, n_targets, by_class)
+        super().__init__(X, y, n_targets, by_class, guide)
         self._push = push
 
     def __call__(self, maps: Array) -> tuple[float, Array]:
@@ -93,10 +100,27 @@ def lmnn_objective(
     return loss(maps)
 
 
+def _guide(Z: Array, y: Array, start: Array) -> Array | None:
+    """Return the rows under a thin `start`, if more of them then have a friend as their nearest.
+
+    Targets that are near only in noise would make a thin map spend its few rows on that noise.
+    """
+    if start.shape[-2] == Z.shape[1]:
+        return None
+    rows = np.arange(0, len(y), 1 + len(y) // 2000)
+
+    def agreement(points: Array) -> float:
+        nearest = class_neighbours(points[rows], np.zeros(len(rows), int), 1, 0)[0][:, 0]
+        return float(np.mean(y[rows] == y[rows][nearest]))
+
+    image = centred_image(Z, start)
+    return image if agreement(image) > agreement(Z) else None
+
+
 def fit_margins(model: Any, Z: Array, y: Array, start: Array, penalty: float = 0.0) -> Array:
     """Fit one map, or a stack with one per class, by the model's settings; record the history."""
     name = type(model).__name__
-    loss = MarginLoss(Z, y, model.n_targets, model.push, by_class=start.ndim == 3)
+    loss = MarginLoss(Z, y, model.n_targets, model.push, start.ndim == 3, _guide(Z, y, start))
     title = name if model.verbose else ""
     maps, model.loss_history_ = loss.minimise(start, model.max_iter, model.tol, penalty, title)
     model.n_iter_ = len(model.loss_history_) - 1
@@ -127,6 +151,8 @@ class LMNN(LinearMap, FitsQuadruplets, MetricClassifier):
         Start from the last fit's `components_`, if there was one.
     n_targets : int
         Target neighbours of each row, chosen by Euclidean distance. Small classes give fewer.
+        With fewer components than features they are chosen under the starting map instead, if
+        that classifies the training rows better.
     push : float above 0, up to 1
         The paper's :math:`\mu`: the weight of the hinges, while the pull has ``1 - push``.
     n_neighbors : int
