@@ -5,6 +5,9 @@ import importlib as _importlib
 from . import _moved as _moved
 from .core.saving import load, save
 from .core.scaling import OutlierWarning
+from .deep.adapter.learner import EmbeddingAdapter
+from .deep.classifier import DeepNCA
+from .deep.regressor import DeepNCARegressor
 from .lineup import compare
 from .multi.cmml import CMML
 from .multi.fused_nca import FusedNCA
@@ -36,6 +39,11 @@ from .stochastic.regressor import StochasticNCARegressor
 from .verifier import PairVerifier
 
 __all__ = [
+    "FusedNCA",
+    "DeepNCA",
+    "DeepNCARegressor",
+    "EmbeddingAdapter",
+    "MMLLMF",
     "ANML",
     "CDML",
     "CMML",

@@ -1,0 +1,1 @@
+"""A linear adapter for embeddings that are compared by cosine."""

@@ -1,0 +1,238 @@
+"""The estimator that adapts embeddings."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from ...core.gallery import Gallery
+from ...core.inputs import read_features, read_rows, read_same
+from ...core.learner import MetricClassifier
+from ...core.linalg import require_matches
+from ...core.maps import Embedding
+from ...core.metrics import EmbeddedMetric
+from ...core.parameters import FLAG, number, require_memory
+from ...core.parts import part
+from ...core.rows import distinct_rows, sort_rows
+from ...core.scaling import Scaling, Training, varying_columns
+from ...core.types import Array, Seed
+from ...kernels.blocks import run_blocks, threads
+from ..objectives import unit_rows
+from ..streaming import MOST_CELLS, ScaledRows, Streams, generator
+from .supervision import Classes, Comparisons
+from .training import adapt
+
+
+@part("cosine")
+class CosineMetric(EmbeddedMetric):
+    """Euclidean distance between unit vectors, ``sqrt(2 - 2 cos)``, after a `map` of (k, d)."""
+
+    map: Array
+
+    def place(self, Z: Any, dtype: Any = np.float64) -> Array:
+        U, columns = np.empty((len(Z), len(self.map)), dtype), self.map.T.astype(dtype)
+
+        def block(a: int, b: int) -> None:
+            U[a:b] = unit_rows(unit_rows(Z[a:b])[0].astype(dtype, copy=False) @ columns)[0]
+
+        run_blocks(block, len(Z), 1024)
+        return U
+
+    def training_gallery(self, Z: Any, rows: Array) -> Gallery:
+        large = len(Z) * len(self.map) > MOST_CELLS
+        return Gallery(self.place(Z, np.float32 if large else np.float64), rows)
+
+    def distances(self, points: Array, gallery: Gallery) -> Array:
+        wide = Gallery(gallery.points.astype(float, copy=False), gallery.rows)
+        return super().distances(points.astype(float, copy=False), wide)
+
+    def matrices(self, Z: Array) -> Array:
+        U, factors = unit_rows(Z @ self.map.T)
+        along = U @ self.map  # Stretching a vector does not turn it.
+        return (self.map.T @ self.map - along[:, :, None] * along[:, None]) * factors[:, None] ** 2
+
+
+@dataclass(eq=False, repr=False)
+class EmbeddingAdapter(Embedding, Streams, MetricClassifier):
+    r"""A linear map of embeddings, to unit vectors whose cosines suit your own labels.
+
+    It minimises NCA's loss within mini-batches, :eq:`eq-contrastive-loss`, with
+    :math:`p_{ij} \propto \exp(\cos_{ij} / \tau)`. Held-out cases then choose how much of the
+    learned metric to mix with the identity, and if they show no gain, plain cosine distance is
+    kept. The output of `transform` goes into FAISS or any other vector store, under the inner
+    product. To keep the map alone, save ``model.without_gallery()``. See :doc:`/book/contrastive`.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The width of the output; by default that of the input.
+    new_classes : bool, default=False
+        Whether you will search among classes that training never saw. Whole classes are then
+        held out, which keeps the map nearer the identity, and gains less on the known classes.
+    temperature : float, default=0.08
+        The softmax's :math:`\tau`. Lower values attend more to the nearest rows.
+    max_iter : int, default=2000
+        The most batches. Fewer than 40,000 rows or so get fewer: about 25 passes.
+    n_neighbors : int, default=3
+        Neighbours that vote in `predict`.
+    standardize : bool, default=False
+        Centre and scale each feature first. That changes the angles, and embeddings do not need it.
+    random_state : int, RandomState or None, default=0
+        Seeds the batches and the choice of held-out cases.
+    n_jobs : int, optional
+        Threads for embedding and searching. The result does not depend on them.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    map_ : ndarray of shape (n_components, d)
+        Without `standardize`, `transform` is ``X @ map_.T`` with its rows scaled to unit length.
+    learned_share_ : float
+        The learned metric's share of the mixture. At 0 the map is the identity, or for a narrower
+        output the projection that best keeps cosines.
+    validation_scores_ : dict
+        The held-out score of "cosine" and of "adapted". For classes it is MAP@R. Both are NaN if
+        there were too few cases to hold out, and nothing was then learned.
+    loss_history_ : ndarray
+        The loss of each batch.
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from mmlbook import EmbeddingAdapter
+    >>> X, y = load_digits(return_X_y=True)
+    >>> adapter = EmbeddingAdapter(16).fit(X[:500], y[:500])
+    >>> vectors = adapter.transform(X[500:].astype("float32"))
+    >>> vectors.shape, vectors.dtype, adapter.learned_share_ > 0
+    ((1297, 16), dtype('float32'), True)
+    """
+
+    n_components: int | None = None
+    _: KW_ONLY
+    new_classes: bool = False
+    temperature: float = 0.08
+    max_iter: int = 2000
+    n_neighbors: int = 3
+    standardize: bool = False
+    random_state: Seed = 0
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    _rules = {
+        "new_classes": FLAG,
+        "temperature": number(lambda v: v >= 0.02, "a number of at least 0.02"),
+    }
+
+    def _floats_needed(self, n: int, d: int) -> float:
+        return 8.0 * d * d + 0.5 * n * self._rank(d)
+
+    def _fit_scaling(self, X: Array, weights: Array | None = None) -> Training:
+        if self.standardize:
+            return super()._fit_scaling(X, weights)
+        n, d = X.shape  # No column is centred or dropped, since either would change the angles.
+        varying_columns(X, None)
+        what = f"EmbeddingAdapter on {n:,} rows of {d:,} features"
+        require_memory(self._floats_needed(n, d), what)
+        self._scaling, rows = Scaling(d, np.arange(d), np.zeros(d), np.ones(d)), sort_rows(X)[0]
+        Z = ScaledRows(X, rows, self._scaling)
+        return Training(Z, Z, rows, None)
+
+    def _adapt(self, Z: Any, told: Classes | Comparisons) -> CosineMetric:
+        k = self._rank(Z.shape[1])
+        found = adapt(
+            Z,
+            told,
+            k,
+            self.new_classes,
+            float(self.temperature),
+            self.max_iter,
+            generator(self.random_state),
+            type(self).__name__ if self.verbose else None,
+        )
+        self.learned_share_, self.loss_history_ = found.share, np.array(found.losses)
+        self.validation_scores_ = dict(zip(("cosine", "adapted"), found.scores))
+        self.n_iter_ = max(1, len(found.losses))
+        return CosineMetric(np.pad(found.map, [(0, (self.n_components or k) - k), (0, 0)]))
+
+    def _learn(self, Z: Array, y: Array) -> CosineMetric:
+        require_matches(y)
+        return self._adapt(Z, Classes(np.arange(len(y)), y))
+
+    def _fit_comparisons(self, X: Array, near: Array, far: Array, aligned: bool) -> None:
+        """Fit a twin from pairs of the user's rows."""
+        training = self._fit_scaling(X)
+        place = np.argsort(training.rows)
+        near, far = place[near], place[far]
+        if aligned:
+            order = np.lexsort([*far.T, *near.T])
+            near, far = near[order], far[order]
+        else:
+            near, far = near[np.lexsort(near.T)], far[np.lexsort(far.T)]
+        self._keep(self._adapt(training.Z, Comparisons(near, far, aligned)), training)
+
+    def fit_pairs(self, X: Any, pairs: Any, same: Any = None) -> Self:
+        """Learn from pairs, such as questions and their answers. The model does not classify.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        pairs : int array-like of shape (m, 2)
+            Row numbers, with the query first. A pair whose two points are equal is skipped.
+        same : array-like of shape (m,), optional
+            Whether each pair is matched: booleans, 0/1 or -1/+1. By default all are. Mismatched
+            pairs help but are not needed, since the rest of a batch serves as negatives.
+        """
+        with self._fitting() as model:
+            X = model._read(X)
+            pairs = read_rows(pairs, len(X), 2, "pairs")
+            same = np.ones(len(pairs), bool) if same is None else read_same(same, len(pairs))
+            unequal = np.not_equal(*distinct_rows(X)[1][pairs.T])
+            if not (same & unequal).any():
+                raise ValueError("No pair of unequal points is matched, and some must be.")
+            model._fit_comparisons(X, pairs[same & unequal], pairs[~same & unequal], False)
+        return self
+
+    def fit_triplets(self, X: Any, triplets: Any) -> Self:
+        """Learn from triplets, such as a query, a good result and a hard negative.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        triplets : int array-like of shape (m, 3)
+            Row numbers (anchor, nearer, farther). One whose farther point equals its anchor
+            can never be met, and is skipped.
+        """
+        with self._fitting() as model:
+            X = model._read(X)
+            triplets = read_rows(triplets, len(X), 3, "triplets")
+            triplets = triplets[np.not_equal(*distinct_rows(X)[1][triplets.T[::2]])]
+            if not len(triplets):
+                raise ValueError(
+                    "In every triplet, the pair that should be farther has equal points."
+                )
+            model._fit_comparisons(X, triplets[:, :2], triplets[:, ::2], True)
+        return self
+
+    @property
+    def map_(self) -> Array:
+        """The linear map, in the units of the raw features."""
+        check_is_fitted(self)
+        metric: Any = self._metric
+        return self._scaling.to_raw(metric.map)
+
+    def transform(self, X: Any) -> Array:
+        """Return a unit vector for each row, in float32 if `X` is. A row of zeros stays zero."""
+        check_is_fitted(self)
+        X, metric = read_features(self, X, reset=False), self._metric
+        assert isinstance(metric, CosineMetric)
+        with threads(self.n_jobs):
+            return metric.place(ScaledRows(X, np.arange(len(X)), self._scaling), X.dtype)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,137 @@
+"""Training the adapter, and choosing how far it may move from cosine distance."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from ...core.types import Array
+from ...core.validation import simplest_good
+from ..descent import Adam
+from ..objectives import through_unit_rows, unit_rows
+from ..streaming import MOST_CELLS, sample
+from .supervision import Classes, Comparisons
+
+#: The shares of the learned metric that are tried. The rest is the identity's.
+SHARES = (0.99, 0.7, 0.3, 0.1, 0.0)
+_FEWEST_CASES = 8
+_NOISE = 0.3
+
+
+def read_unit(Z: Any, rows: Array) -> Array:
+    """Return some rows at unit length, in float32."""
+    return unit_rows(Z[rows])[0].astype(np.float32)
+
+
+def whitening(first: Array, second: Array) -> Array:
+    """Return a d by d basis that partly whitens the differences of these matched rows.
+
+    Its columns are in order of how well matched rows agree along them. Few pairs whiten little.
+    """
+    (m, d), differences = first.shape, first - second
+    variances, axes = np.linalg.eigh((differences.T @ differences).astype(float))
+    relative = np.maximum(variances, 0) / (variances.mean() + 1e-30)
+    basis = (axes * (relative + 0.2 + d / m) ** -0.4) @ axes.T
+    agreement = basis @ (first.T @ second) @ basis
+    basis = basis @ np.linalg.eigh(agreement + agreement.T)[1][:, ::-1]
+    basis *= np.sign(basis[abs(basis).argmax(axis=0), np.arange(d)])
+    return basis.astype(np.float32)
+
+
+class Run:
+    """A map of some `rank`, trained in the coordinates of `basis`, from its leading columns."""
+
+    def __init__(
+        self, Z: Any, basis: Array, rank: int, temperature: float, rng: np.random.Generator
+    ) -> None:
+        self.Z, self.basis, self.temperature, self.rng = Z, basis, temperature, rng
+        n, d = Z.shape
+        self.whitened = read_unit(Z, np.arange(n)) @ basis if n * d <= MOST_CELLS else None
+        self.adam = Adam(np.eye(d, rank), rate=0.005)
+        # Noise on the inputs keeps the map from fitting single rows. Batches share one supply.
+        spread = np.sqrt(np.mean(self._read(sample(np.arange(n), 1024, rng)) ** 2))
+        self.noise = _NOISE * spread * rng.standard_normal((min(4 * n, 2048) + 1024, d), np.float32)
+        self.losses: list[float] = []
+
+    def _read(self, rows: Array) -> Array:
+        return (
+            read_unit(self.Z, rows) @ self.basis if self.whitened is None else self.whitened[rows]
+        )
+
+    def advance(self, told: Classes | Comparisons, steps: int, bar: tqdm) -> Array:
+        """Take so many more steps; return the averaged map, with a column per dimension."""
+        shape = len(self.basis), -1
+        for _ in range(steps):
+            rows, objective = told.batch(self.temperature, self.rng)
+            F, start = self._read(rows), self.rng.integers(len(self.noise) - len(rows))
+            F += self.noise[start : start + len(rows)]
+            U, factors = unit_rows(F @ self.adam.values.reshape(shape))
+            loss, slopes = objective(U)
+            self.adam.step(F.T @ through_unit_rows(slopes, U, factors))
+            self.losses.append(loss)
+            bar.update()
+        return (self.basis @ self.adam.average.reshape(shape)).astype(float)
+
+
+def blend(learned: Array, share: float, moments: Array, k: int) -> Array:
+    """Return a map of `k` rows for the metric that is `share` learned, and the rest identity.
+
+    `moments` is the mean of ``x x^T``. It makes the two equally large, and picks the `k` axes.
+    """
+    d = len(learned)
+    axes, lengths, _ = np.linalg.svd(learned, full_matrices=False)
+    variances = lengths**2 / (np.sum(learned * (moments @ learned)) + 1e-30)
+    rest = np.sqrt(1 - share)
+    root = rest * np.eye(d) + (axes * (np.sqrt(share * variances + rest**2) - rest)) @ axes.T
+    return root if k == d else np.linalg.eigh(root @ moments @ root)[1][:, ::-1][:, :k].T @ root
+
+
+@dataclass(frozen=True, eq=False)
+class Adaptation:
+    """A map of shape (k, d), and how it was found."""
+
+    map: Array
+    share: float
+    #: The held-out scores of cosine distance, and of the share that was chosen.
+    scores: tuple[float, float]
+    losses: list[float]
+
+
+def adapt(
+    Z: Any,
+    told: Classes | Comparisons,
+    k: int,
+    new_classes: bool,
+    temperature: float,
+    max_iter: int,
+    rng: np.random.Generator,
+    progress: str | None = None,
+) -> Adaptation:
+    """Train on most of what is `told`, choose a share on the rest, and then train on all of it."""
+    n, d = Z.shape
+    some = read_unit(Z, sample(np.arange(n), 4096, rng))
+    moments = (some.T @ some).astype(float) / len(some)
+    cosine = blend(np.eye(d, 1), 0.0, moments, k)
+    kept, (held, test) = told.split(new_classes, rng)
+    pairs = kept.matched_pairs(8192, rng)
+    held = read_unit(Z, held) if len(held) else np.empty((0, d), np.float32)
+
+    def score(L: Array) -> Array:
+        return test(unit_rows(held @ L.T.astype(np.float32))[0])
+
+    baseline = score(cosine)
+    if len(baseline) < _FEWEST_CASES or not len(pairs):
+        return Adaptation(cosine, 0.0, (np.nan, np.nan), [])
+    basis = whitening(read_unit(Z, pairs[:, 0]), read_unit(Z, pairs[:, 1]))
+    run = Run(Z, basis, min(k, 128 if n < 50_000 else 256), temperature, rng)
+    steps = min(max_iter, 40 + len(told) // 20)
+    with tqdm(total=steps, desc=progress, unit="step", disable=progress is None) as bar:
+        learned = run.advance(kept, steps - steps // 2, bar)
+        scores = np.array([*(score(blend(learned, s, moments, k)) for s in SHARES[:-1]), baseline])
+        chosen = simplest_good(scores)
+        share, means = SHARES[chosen], (float(baseline.mean()), float(scores[chosen].mean()))
+        if not share:
+            return Adaptation(cosine, share, means, run.losses)
+        learned = run.advance(told, steps // 2, bar)
+    return Adaptation(blend(learned, share, moments, k), share, means, run.losses)

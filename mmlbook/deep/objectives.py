@@ -1,0 +1,134 @@
+"""The losses of one batch, each with its gradient with respect to the embedded rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import expit
+
+from ..core.types import Array
+from ..kernels.batch import (
+    add_transpose,
+    contrast_rows,
+    pair_weights,
+    pick_probabilities,
+    products_to_distances,
+)
+
+#: From forecasts and true targets, a row each, to each row's loss and its gradient.
+Score = Callable[[Array, Array], tuple[Array, Array]]
+
+
+def log_score(forecasts: Array, targets: Array) -> tuple[Array, Array]:
+    """Return ``-log p(own class)``, NCA's loss, with a floor under p that bounds one bad label."""
+    floored = forecasts + 1e-3
+    return -np.einsum("ij,ij->i", targets, np.log(floored)), -targets / floored
+
+
+def squared_score(forecasts: Array, targets: Array) -> tuple[Array, Array]:
+    """Return the summed squared error: the ranked probability score, if targets are thresholds."""
+    errors = forecasts - targets
+    return np.einsum("ij,ij->i", errors, errors), 2 * errors
+
+
+def batch_distances(queries: Array, candidates: Array, own: Array, groups: Array) -> Array:
+    """Return unsquared distances, with each query barred from the candidates of its own group."""
+    D = queries @ np.ascontiguousarray(candidates.T)
+    norms = [np.einsum("ij,ij->i", E, E) for E in (queries, candidates)]
+    products_to_distances(D, *norms, own, groups)
+    return D
+
+
+def softmin(D: Array, weights: Array, rate: float = 1.0) -> Array:
+    """Return rows proportional to ``weights exp(-rate D)`` that sum to 1."""
+    P = np.empty_like(D)
+    pick_probabilities(D, D.min(axis=1), rate, weights, P)
+    return P
+
+
+def neighbour_loss(
+    E: Array, targets: Array, weights: Array, groups: Array, score: Score, n_queries: int
+) -> tuple[float, Array]:
+    r"""Return the mean score of the first `n_queries` rows, forecast from the other rows.
+
+    Row i picks row j of another group with :math:`p_{ij} \propto w_j \exp(-\|e_i - e_j\|)`, and
+    its forecast is :math:`\sum_j p_{ij} t_j`: :eq:`eq-deep-loss`.
+
+    Parameters
+    ----------
+    E : ndarray of shape (n, k)
+        The embedded batch. `targets` and `weights` have its dtype.
+    targets : ndarray of shape (n, m)
+    weights : ndarray of shape (n,)
+    groups : int32 ndarray of shape (n,)
+    score : callable
+        `log_score` or `squared_score`.
+    n_queries : int
+
+    Returns
+    -------
+    loss : float
+    gradient : ndarray of shape (n, k)
+    """
+    loss, gradient, columns = 0.0, np.zeros_like(E), np.zeros_like(weights)
+    shares = weights[:n_queries] / weights[:n_queries].sum()
+    for start in range(0, n_queries, 128):  # Three blocks of this height stay in the cache.
+        block = slice(start, min(start + 128, n_queries))
+        D = batch_distances(E[block], E, groups[block], groups)
+        P = softmin(D, weights)
+        losses, slopes = score(P @ targets, targets[block])
+        loss += float(shares[block] @ losses)
+        W = (slopes * shares[block, None]) @ targets.T
+        rows = np.empty(len(W), E.dtype)
+        pair_weights(W, P, D, columns, rows)
+        gradient[block] += rows[:, None] * E[block] - W @ E
+        gradient -= W.T @ E[block]
+    return loss, gradient + columns[:, None] * E
+
+
+def contrastive_loss(
+    U: Array, labels: Array, rows: Array, temperature: float
+) -> tuple[float, Array]:
+    r"""Return the mean of :math:`-\log \sum_{j \text{ matches } i} p_{ij}`, and its gradient.
+
+    Here :math:`p_{ij} \propto \exp(u_i \cdot u_j / \tau)` over the other rows of the batch:
+    :eq:`eq-contrastive-loss`. A row with no match is a rival only.
+
+    Parameters
+    ----------
+    U : ndarray of shape (n, k)
+        Unit vectors.
+    labels : int32 ndarray of shape (n,)
+        Rows with equal labels match.
+    rows : int32 ndarray of shape (n,)
+        Equal numbers mark copies of one row, which ignore each other.
+    temperature : float
+    """
+    S = U @ np.ascontiguousarray(U.T)
+    loss, count = contrast_rows(S, labels, rows, temperature)
+    add_transpose(S, 1 / max(count, 1))
+    return loss / max(count, 1), S @ U
+
+
+def comparison_loss(U: Array, temperature: float) -> tuple[float, Array]:
+    """Return the mean of ``-log p(a and b are the nearer pair)``, and its gradient.
+
+    `U` holds unit vectors in shape (4, m, k): the ends a, b, c and d of m comparisons.
+    """
+    margins = np.einsum("ij,ij->i", U[0], U[1]) - np.einsum("ij,ij->i", U[2], U[3])
+    slopes = expit(-margins / temperature)[:, None] / (temperature * len(margins))
+    loss = np.logaddexp(0, -margins / temperature).mean()
+    return float(loss), slopes * np.stack([-U[1], -U[0], U[3], U[2]])
+
+
+def unit_rows(E: Array) -> tuple[Array, Array]:
+    """Return the rows at unit length, and the factors used. A row of zeros stays as it is."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", E, E))[:, None]
+    lengths[lengths == 0] = 1
+    return E / lengths, 1 / lengths
+
+
+def through_unit_rows(slopes: Array, U: Array, factors: Array) -> Array:
+    """Turn a gradient in the unit rows into one in the rows before they were scaled."""
+    slopes = slopes - np.einsum("ij,ij->i", slopes, U)[:, None] * U
+    slopes *= factors
+    return slopes

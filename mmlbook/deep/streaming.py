@@ -1,0 +1,63 @@
+"""Reading a large table a batch at a time, so that it is never copied or loaded whole."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from ..core.learner import MetricLearner
+from ..core.rows import sort_rows
+from ..core.scaling import Scaling, Training
+from ..core.types import Array, Seed
+
+#: The most numbers of a table that are scaled at once.
+MOST_CELLS = 2**23
+
+
+def generator(random_state: Seed) -> np.random.Generator:
+    """Return a generator, which unlike a RandomState draws a batch without shuffling all rows."""
+    return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
+
+
+def sample(rows: Array, size: int, rng: np.random.Generator) -> Array:
+    """Return at most `size` of `rows`, in random order."""
+    return rows[rng.choice(len(rows), min(size, len(rows)), replace=False)]
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledRows:
+    """Stands for ``scaling.apply(X, rows)``, and scales only the rows that are asked for."""
+
+    X: Array
+    rows: Array
+    scaling: Scaling
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.scaling.columns)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: Any) -> Array:
+        return self.scaling.apply(self.X, self.rows[chosen])
+
+
+def subset(Z: Any, rows: Array) -> Any:
+    """Return ``Z[rows]``, still unread if `Z` is."""
+    return ScaledRows(Z.X, Z.rows[rows], Z.scaling) if isinstance(Z, ScaledRows) else Z[rows]
+
+
+class Streams(MetricLearner):
+    """A learner that takes `ScaledRows` for `Z`. A large table's scaling comes from a sample."""
+
+    def _fit_scaling(self, X: Array, weights: Array | None = None) -> Training:
+        if X.size <= MOST_CELLS:
+            return super()._fit_scaling(X, weights)
+        rows = sort_rows(X)[0]
+        rows = rows if weights is None else rows[weights[rows] > 0]
+        some = rows[:: 1 + len(rows) * X.shape[1] // MOST_CELLS]
+        super()._fit_scaling(X[some], None if weights is None else weights[some])
+        Z = ScaledRows(X, rows, self._scaling)
+        return Training(Z, Z, rows, None if weights is None else weights[rows])

@@ -1,0 +1,108 @@
+"""Training one map on a table: where it starts, and its steps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..core.types import Array
+from .descent import Adam
+from .network import Encoding, Network, NetworkMetric
+from .objectives import Score, neighbour_loss
+from .streaming import sample
+
+_QUERIES = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Training rows, which are read a batch at a time."""
+
+    #: The scaled features: an array, or `streaming.ScaledRows`.
+    Z: Any
+    #: From row numbers to what is forecast of those rows, as a float32 matrix.
+    targets: Callable[[Array], Array]
+    score: Score
+    #: float32.
+    weights: Array
+    #: int32. Rows of one group never vouch for each other.
+    groups: Array
+
+
+def regression_start(F: Array, targets: Array, k: int) -> Network:
+    """Return a linear map onto the `k` leading directions of a ridge regression of the targets.
+
+    Gradient steps find such directions very slowly among collinear columns. Generalised
+    cross-validation sets the ridge, and the residuals set the unit of distance.
+    """
+    F, targets = F - F.mean(axis=0), targets - targets.mean(axis=0, dtype=np.float64)
+    variances, axes = np.linalg.eigh(F.T @ F)
+    variances = np.maximum(variances, 1e-12 * variances[-1] + 1e-30)
+    moments, total = axes.T @ (F.T @ targets), (targets**2).sum()
+    ridges = variances.mean() * 10.0 ** np.arange(-9, 2.1, 0.5)
+    kept = variances / (variances + ridges[:, None])
+    residuals = total - (kept * (2 - kept)) @ ((moments**2).sum(axis=1) / variances)
+    residuals = np.maximum(residuals, 1e-3 * total + 1e-30)
+    freedom = np.maximum(len(F) - 1 - 1.4 * kept.sum(axis=1), 1e-9)  # 1.4 curbs undersmoothing.
+    best = np.argmin(residuals / freedom**2)
+    coefficients = axes @ (moments / (variances + ridges[best])[:, None])
+    directions = np.linalg.svd(F @ coefficients, full_matrices=False)[2][:k].T
+    directions *= np.where(np.sqrt(np.arange(1, len(directions) + 1)) @ directions < 0, -1, 1)
+    linear = 3 * coefficients @ directions / np.sqrt(residuals[best] / len(F))
+    return Network.from_linear(np.pad(linear, [(0, 0), (0, k - linear.shape[1])]))
+
+
+def random_start(encoding: Encoding, k: int, n_hidden: int, rng: np.random.Generator) -> Network:
+    """Return a network near to a random projection of the columns, and so to Euclidean distance."""
+    p = len(encoding.means)
+    d = p - len(encoding.columns)
+    return Network(
+        linear=np.pad(3 * rng.normal(size=(d, k)) / np.sqrt(d * k), [(0, p - d), (0, 0)]),
+        first=2 * rng.normal(size=(p, n_hidden)) / np.sqrt(p),
+        bias=np.zeros(n_hidden),
+        second=0.1 * rng.normal(size=(n_hidden, k)) / np.sqrt(max(n_hidden, 1)),
+    )
+
+
+class Run:
+    """One map being trained on some `rows` of a table, with a `penalty` on each column it uses."""
+
+    def __init__(
+        self, table: Table, rows: Array, start: NetworkMetric, penalty: float, seed: int
+    ) -> None:
+        self.table, self.rows, self.encoding, self.penalty = table, rows, start.encoding, penalty
+        self.adam = Adam(start.network.flatten(), rate=0.02, decay=0.1)
+        self.network = start.network.over(self.adam.values)
+        self.rng = np.random.default_rng(seed)
+        self.losses: list[float] = []
+
+    def advance(self, steps: int) -> NetworkMetric:
+        """Train until `steps` steps are done in all; return the averaged map, in float32."""
+        table, network = self.table, self.network
+        while self.adam.steps < steps:
+            # Few candidates find the broad shape cheaply, and many are needed for the detail.
+            size = 512 if self.adam.steps < 200 else 1024 if self.adam.steps < 400 else 2048
+            batch = sample(self.rows, size, self.rng)
+            F = self.encoding(table.Z[batch], np.float32)
+            E, hidden = network.forward(F)
+            about = table.targets(batch), table.weights[batch], table.groups[batch]
+            loss, slopes = neighbour_loss(E, *about, table.score, min(_QUERIES, len(batch)))
+            gradient = network.backward(F, hidden, slopes)
+            if self.penalty:
+                self._add_penalty(gradient)
+            self.adam.step(gradient.flatten())
+            self.losses.append(loss)
+        return NetworkMetric(self.encoding, network.over(self.adam.average.copy()))
+
+    def _add_penalty(self, gradient: Network) -> None:
+        """Pull all of a column's weights toward zero: hard while they are small, and then less.
+
+        This is a group lasso with a logarithmic penalty, which spares the columns that matter.
+        """
+        linear, first, sources = self.network.linear, self.network.first, self.encoding.sources
+        squares = np.einsum("ij,ij->i", linear, linear) + np.einsum("ij,ij->i", first, first)
+        lengths = np.sqrt(np.bincount(sources, squares))[sources, None]
+        pull = (self.penalty / ((lengths + 0.1) * (lengths + 0.5))).astype(np.float32)
+        gradient.linear += pull * linear
+        gradient.first += pull * first

@@ -1,0 +1,158 @@
+"""The loops of a mini-batch step. Each works in the precision of its arrays, float32 or float64."""
+
+from math import exp, factorial, log
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .jit import jit_simd
+
+Array = NDArray[Any]
+
+#: The distance of a candidate that may not be picked.
+BARRED = 1e18
+#: Added under the square root, so that the distance of equal points has a gradient.
+SOFTENING = 1e-4
+#: Standard deviations from the centre beyond which a feature grows only as its logarithm.
+TAIL = 4.0
+#: The height of a ramp.
+RAMP = 0.5
+
+_CUTOFF = 32.0  # exp(-32) is 1e-14. Smaller terms count as 0, so no product is subnormal.
+_TAYLOR = tuple(exp(-0.5) / factorial(power) for power in range(8, -1, -1))
+
+
+@jit_simd
+def _decay(row: Array, low: float, rate: float, weights: Array, out: Array) -> float:
+    """Set ``out = weights exp(-rate (row - low))``, to six digits; return its sum."""
+    real = row.dtype.type
+    total, start, slope = real(0), real(low), real(rate / _CUTOFF)
+    for j in range(len(row)):
+        x = (row[j] - start) * slope  # exp(-32 x) = exp(-x)^32, and a polynomial vectorises.
+        near = x < real(1)
+        t = real(0.5) - (x if near else real(0))
+        e = real(_TAYLOR[0])
+        for power in range(1, 9):
+            e = e * t + real(_TAYLOR[power])
+        for _ in range(5):
+            e *= e
+        e = e * weights[j] if near else real(0)
+        out[j] = e
+        total += e
+    return total
+
+
+@jit_simd
+def products_to_distances(G: Array, norms: Array, others: Array, own: Array, groups: Array) -> None:
+    """Overwrite inner products with distances, given both sides' squared norms.
+
+    A candidate j is barred to query i where ``groups[j] == own[i]``.
+    """
+    real = G.dtype.type
+    for i in range(G.shape[0]):
+        row, norm, group = G[i], norms[i], own[i]
+        for j in range(len(row)):
+            squared = norm + others[j] - real(2) * row[j]
+            distance = np.sqrt((squared if squared > real(0) else real(0)) + real(SOFTENING))
+            row[j] = real(BARRED) if groups[j] == group else distance
+
+
+@jit_simd
+def pick_probabilities(D: Array, lowest: Array, rate: float, weights: Array, P: Array) -> None:
+    """Fill `P` with rows proportional to ``weights exp(-rate D)``; zeros if all are barred."""
+    real = D.dtype.type
+    for i in range(D.shape[0]):
+        row = P[i]
+        total = _decay(D[i], lowest[i], rate, weights, row)
+        scale = real(1 / total if lowest[i] < BARRED / 2 and total > 0 else 0)
+        for j in range(len(row)):
+            row[j] *= scale
+
+
+@jit_simd
+def pair_weights(A: Array, P: Array, D: Array, columns: Array, rows: Array) -> None:
+    """Overwrite ``A = df/dP`` with ``(df/dD) / D``, and add up its columns and its rows."""
+    real = A.dtype.type
+    for i in range(A.shape[0]):
+        a, p, d = A[i], P[i], D[i]
+        mean, total = real(0), real(0)
+        for j in range(len(a)):
+            mean += a[j] * p[j]
+        for j in range(len(a)):
+            w = p[j] * (mean - a[j]) / d[j]
+            a[j] = w
+            total += w
+            columns[j] += w
+        rows[i] = total
+
+
+@jit_simd
+def contrast_rows(S: Array, labels: Array, rows: Array, temperature: float) -> tuple[float, int]:
+    """Overwrite cosines with the gradient of the sum of ``-log p(a match)``.
+
+    Returns that sum, and the number of points that have a match. Points with equal `rows` are
+    copies of one another, and are neither matches nor rivals.
+    """
+    real = S.dtype.type
+    loss, count, allowed = 0.0, 0, np.empty(len(S), S.dtype)
+    rate = 1 / temperature
+    for i in range(len(S)):
+        s, label, row, top = S[i], labels[i], rows[i], real(1.0001)
+        for j in range(len(s)):
+            allowed[j] = real(rows[j] != row)
+            s[j] = top - s[j]
+        total, matched = _decay(s, 0.0, rate, allowed, s), real(0)
+        for j in range(len(s)):
+            matched += s[j] if labels[j] == label else real(0)
+        rival, match = real(0), real(0)
+        if matched > 0:
+            loss, count = loss - log(matched / total), count + 1
+            rival, match = real(rate / total), real(rate / total - rate / matched)
+        for j in range(len(s)):
+            s[j] *= match if labels[j] == label else rival
+    return loss, count
+
+
+@jit_simd
+def encode_rows(Z: Array, columns: Array, starts: Array, slopes: Array, out: Array) -> None:
+    """Write each row, with logarithmic tails beyond `TAIL`, and then its ramps.
+
+    Ramp k rises from 0 at ``starts[k]`` of column ``columns[k]``, and is level from `RAMP` on.
+    """
+    d = Z.shape[1]
+    z = np.empty(d)
+    for i in range(len(Z)):
+        for j in range(d):
+            z[j] = Z[i, j]
+            if abs(z[j]) > TAIL:
+                z[j] = np.sign(z[j]) * (TAIL + np.log1p(abs(z[j]) - TAIL))
+            out[i, j] = z[j]
+        ramps = out[i, d:]
+        for k in range(len(columns)):
+            ramps[k] = min(max((z[np.uint64(columns[k])] - starts[k]) * slopes[k], 0.0), RAMP)
+
+
+@jit_simd
+def adam_step(
+    values: Array, gradient: Array, mean: Array, square: Array, step: int, rate: float, decay: float
+) -> None:
+    """Take step number `step`, from 1, of AdamW (Loshchilov and Hutter 2019), in place."""
+    real = values.dtype.type
+    size = real(rate * np.sqrt(1 - 0.99**step) / (1 - 0.9**step))
+    kept = real(1 - rate * decay)
+    for j in range(len(values)):
+        g = gradient[j] + real(1e-15)  # Keeps the moments of an idle weight from going subnormal.
+        mean[j] = real(0.9) * mean[j] + real(0.1) * g
+        square[j] = real(0.99) * square[j] + real(0.01) * g * g
+        values[j] = kept * values[j] - size * mean[j] / (np.sqrt(square[j]) + real(1e-6))
+
+
+@jit_simd
+def add_transpose(S: Array, scale: float) -> None:
+    """Overwrite `S` with ``scale (S + S.T)``, in tiles that stay in the cache."""
+    n, factor = len(S), S.dtype.type(scale)
+    for top in range(0, n, 8):
+        for j in range(top, n):
+            for i in range(top, min(top + 8, j + 1)):
+                S[i, j] = S[j, i] = factor * (S[i, j] + S[j, i])
