@@ -20,7 +20,7 @@ from ..kernels.blocks import block_rows, map_blocks, threads
 from .objectives import Score
 from .observations import Kernel, Observations, as_counts
 from .selection import choose_map
-from .streaming import Streams, generator, subset
+from .streaming import Streams, generator, starts_a_state, subset
 from .training import Table
 from .validation import assign_folds
 
@@ -82,7 +82,7 @@ class DeepLearner(Embedding, Streams):
         self._seen, rng = seen, generator(self.random_state)
         training = self._fit_scaling(X, seen.weights)
         rows = training.rows
-        is_first = np.diff(distinct_rows(X)[1][rows], prepend=-1) > 0
+        is_first = starts_a_state(training.unclipped)
         states = np.cumsum(is_first) - 1
         table, strata, cell_states = self._table(training.Z, rows, states, rng)
         n_folds = 3 if len(strata) <= 100 else 5 if len(strata) < 10_000 else 8

@@ -33,8 +33,8 @@ def squared_score(forecasts: Array, targets: Array) -> tuple[Array, Array]:
 def batch_distances(queries: Array, candidates: Array, own: Array, groups: Array) -> Array:
     """Return unsquared distances, with each query barred from the candidates of its own group."""
     D = queries @ np.ascontiguousarray(candidates.T)
-    norms = [np.einsum("ij,ij->i", E, E) for E in (queries, candidates)]
-    products_to_distances(D, *norms, own, groups)
+    norms, others = (np.einsum("ij,ij->i", E, E) for E in (queries, candidates))
+    products_to_distances(D, norms, others, own, groups)
     return D
 
 

@@ -59,7 +59,7 @@ def as_counts(weights: Array, states: Array) -> tuple[Array, Array]:
     a state counts for at most ten typical ones, so that a very common state hides no rare one.
     """
     visits = np.bincount(states, weights)
-    visits /= min(1.0, visits.mean())
+    visits = visits / min(1.0, visits.mean())
     return visits, np.minimum(visits, 10 * np.exp(np.log(visits).mean()))
 
 

@@ -10,6 +10,7 @@ from ..core.learner import MetricLearner
 from ..core.rows import sort_rows
 from ..core.scaling import Scaling, Training
 from ..core.types import Array, Seed
+from ..kernels.blocks import block_rows, map_blocks
 
 #: The most numbers of a table that are scaled at once.
 MOST_CELLS = 2**23
@@ -49,13 +50,22 @@ def subset(Z: Any, rows: Array) -> Any:
     return ScaledRows(Z.X, Z.rows[rows], Z.scaling) if isinstance(Z, ScaledRows) else Z[rows]
 
 
+def starts_a_state(Z: Any) -> Array:
+    """Say which sorted rows differ from the one before, by more than rounding."""
+
+    def block(a: int, b: int) -> Array:
+        return (abs(np.diff(Z[a : b + 1], axis=0)) > 1e-12).any(axis=1)
+
+    return np.concatenate([[True], *map_blocks(block, len(Z) - 1, 4 * block_rows(Z.shape[1]))])
+
+
 class Streams(MetricLearner):
     """A learner that takes `ScaledRows` for `Z`. A large table's scaling comes from a sample."""
 
     def _fit_scaling(self, X: Array, weights: Array | None = None) -> Training:
         if X.size <= MOST_CELLS:
             return super()._fit_scaling(X, weights)
-        rows = sort_rows(X)[0]
+        rows = sort_rows(X, steady=True)[0]
         rows = rows if weights is None else rows[weights[rows] > 0]
         some = rows[:: 1 + len(rows) * X.shape[1] // MOST_CELLS]
         super()._fit_scaling(X[some], None if weights is None else weights[some])

@@ -137,7 +137,8 @@ class EmbeddingAdapter(Embedding, Streams, MetricClassifier):
         varying_columns(X, None)
         what = f"EmbeddingAdapter on {n:,} rows of {d:,} features"
         require_memory(self._floats_needed(n, d), what)
-        self._scaling, rows = Scaling(d, np.arange(d), np.zeros(d), np.ones(d)), sort_rows(X)[0]
+        self._scaling = Scaling(d, np.arange(d), np.zeros(d), np.ones(d))
+        rows = sort_rows(X, steady=True)[0]
         Z = ScaledRows(X, rows, self._scaling)
         return Training(Z, Z, rows, None)
 

@@ -99,15 +99,22 @@ class Comparisons:
         return 2 * len(self.near)
 
     @cached_property
-    def _families(self) -> Array:
-        """Number the near pairs, with one number for those that a chain of others links.
-
-        Where most are linked, nearness is plainly not transitive, and each pair stands alone.
-        """
+    def _chains(self) -> Array:
+        """Number the near pairs, with one number for those that a chain of others links."""
         m, n = len(self.near), self.near.max() + 1
         links = coo_array((np.ones(m), self.near.T), shape=(n, n))
-        families = connected_components(links, directed=False)[1][self.near[:, 0]]
-        return families if np.bincount(families).max() <= m / 2 else np.arange(m)
+        return connected_components(links, directed=False)[1][self.near[:, 0]]
+
+    @cached_property
+    def _families(self) -> Array:
+        """Number the pairs that match. If one chain links most, nearness is not transitive."""
+        m = len(self.near)
+        return self._chains if np.bincount(self._chains).max() <= m / 2 else np.arange(m)
+
+    @cached_property
+    def _relative(self) -> bool:
+        """Whether these are triplets in which the nearer row is only nearer, and not a match."""
+        return self.aligned and np.bincount(self._chains).max() > len(self.near) / 2
 
     def matched_pairs(self, count: int, rng: np.random.Generator) -> Array:
         """Return up to `count` of the near pairs."""
@@ -124,6 +131,8 @@ class Comparisons:
 
         def loss(U: Array) -> tuple[float, Array]:
             compared, gradient = comparison_loss(U.reshape(4, m, -1), temperature)
+            if self._relative:
+                return compared, gradient.reshape(U.shape)
             contrasted, slopes = contrastive_loss(U[: 2 * m], labels, rows, temperature)
             gradient[:2] += slopes.reshape(2, m, -1)
             return compared + contrasted, gradient.reshape(U.shape)
@@ -159,6 +168,6 @@ class Comparisons:
             if not len(far):
                 return scores
             won = close > distant if self.aligned else (close[:, None] > distant).mean(axis=1)
-            return (scores + won) / 2
+            return 1.0 * won if self._relative else (scores + won) / 2
 
         return type(self)(self.near[~held], self.far[~held_far], self.aligned), (rows, test)

@@ -48,7 +48,7 @@ class Run:
         self.Z, self.basis, self.temperature, self.rng = Z, basis, temperature, rng
         n, d = Z.shape
         self.whitened = read_unit(Z, np.arange(n)) @ basis if n * d <= MOST_CELLS else None
-        self.adam = Adam(np.eye(d, rank), rate=0.005)
+        self.adam = Adam(np.eye(d, rank), rate=0.1 / np.sqrt(d))
         # Noise on the inputs keeps the map from fitting single rows. Batches share one supply.
         spread = np.sqrt(np.mean(self._read(sample(np.arange(n), 1024, rng)) ** 2))
         self.noise = _NOISE * spread * rng.standard_normal((min(4 * n, 2048) + 1024, d), np.float32)
