@@ -44,7 +44,7 @@ def address(tmp_path_factory):
 def test_a_reader_finds_reads_runs_and_moves_a_chapter(address):
     with look.chromium() as browser:
         # So tall that JupyterLab, which draws only the cells in view, draws them all.
-        page = browser.new_page(viewport={"width": 1280, "height": 12_000})
+        page = browser.new_page(viewport={"width": 1280, "height": 8000})
         page.set_default_timeout(120_000)
         page.goto(address)
         shown = page.locator("#jp-main-dock-panel .jp-Document").last  # The latest tab.
@@ -57,7 +57,7 @@ def test_a_reader_finds_reads_runs_and_moves_a_chapter(address):
         assert not re.search(r"\]\(|<a id|\$\$", shown.inner_text())
 
         page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
         figure = shown.locator(".mmlbook-slider:has(input:enabled)").first
         expect(figure).not_to_contain_text("Run this cell")
         before = figure.locator("img").get_attribute("src")
