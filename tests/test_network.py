@@ -8,12 +8,17 @@ import json
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
+from scipy.linalg import sqrtm
+from sklearn.base import clone
 
 from mmlbook.datasets import load_orl
 from mmlbook.evaluation import evaluate_reidentification
-from mmlbook.features import _network, network
+from mmlbook.features import NetworkNormalizer, _network, network
 
 IMAGES = list(np.random.default_rng(0).integers(256, size=(10, 56, 42, 3), dtype=np.uint8))
 SMALL = {"layers": [1, 2], "shape": (56, 42)}
@@ -138,3 +143,33 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(ImportError, match=r"mmlbook\[network\]"):
         network(IMAGES)
+
+
+@given(st.integers(0, 999), st.sampled_from([3, (2, 4)]))
+def test_the_normalizer_equals_plain_numpy(seed, channels):
+    rng = np.random.default_rng(seed)
+    X, people = rng.normal(size=(14, 24)), np.r_[0, 0, rng.integers(8, size=10)]
+    found = NetworkNormalizer((2, 2), channels=channels).fit(X[:12], people).transform(X)
+    first = 4 * np.ravel(channels)[0]
+    for layer, result in zip(np.split(X, [first], 1), np.split(found, [first], 1), strict=True):
+        cells = layer.reshape(14, 4, -1)
+        own = np.array([cells[:12][people == person].mean(axis=0) for person in people])
+        C = np.einsum("ica,icb->ab", cells[:12] - own, cells[:12] - own)
+        C += 0.3 * np.diag(C).mean() * np.eye(len(C))
+        white = ((cells - cells[:12].mean(axis=0)) @ np.linalg.inv(sqrtm(C))).reshape(14, -1)
+        np.testing.assert_allclose(result, white / np.linalg.norm(white, axis=1)[:, None], 0, 1e-9)
+
+
+def test_the_normalizer_names_what_is_wrong_and_keeps_its_fit():
+    X, people = np.random.default_rng(0).normal(size=(8, 12)), list("aabbccdd")
+    model = NetworkNormalizer((2, 1), channels=3).fit(X, people)
+    Z = model.transform(X)
+    np.testing.assert_allclose(clone(model).fit_transform(pd.DataFrame(1e-6 * X), people), Z)
+    for rows, labels, message in [
+        (X[:, :10], people, "not whole layers"),
+        (X[:, :6], range(8), "two different images"),
+        (X * np.nan, people, "NaN"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.fit(rows, labels)
+        assert (model.transform(X) == Z).all()

@@ -28,6 +28,15 @@ class ReidentificationResult:
     cmc : ndarray of shape (n_splits, max_rank)
         Column k - 1 is the share of probes whose match is among their k nearest.
     mean_average_precision : ndarray of shape (n_splits,)
+
+    Examples
+    --------
+    >>> from mmlbook.datasets import load_orl
+    >>> from mmlbook.evaluation import evaluate_reidentification
+    >>> orl = load_orl()
+    >>> pixels = orl.images.reshape(len(orl.images), -1)
+    >>> evaluate_reidentification(None, pixels, orl.people, splits=3, max_rank=5).cmc.shape
+    (3, 5)
     """
 
     cmc: np.ndarray

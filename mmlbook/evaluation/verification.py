@@ -30,6 +30,15 @@ class VerificationResult:
         Each fold's ROC curve: the best true-accept rate within each false-accept rate.
     auc, accuracy, threshold : ndarray of shape (n_folds,)
         The threshold comes from the training folds; a pair is accepted up to that distance.
+
+    Examples
+    --------
+    >>> from mmlbook.datasets import load_orl
+    >>> from mmlbook.evaluation import evaluate_verification, verification_pairs
+    >>> orl = load_orl()
+    >>> pixels = orl.images.reshape(len(orl.images), -1)
+    >>> evaluate_verification(None, pixels, *verification_pairs(orl.people, 4)).auc.shape
+    (4,)
     """
 
     false_accept_rates: np.ndarray

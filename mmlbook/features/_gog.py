@@ -84,6 +84,14 @@ class GOGNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     Attributes
     ----------
     mean_ : ndarray of shape (27622,)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mmlbook.features import GOGNormalizer
+    >>> X = np.random.default_rng(0).random((3, 27622))  # In place of gog(images).
+    >>> print((GOGNormalizer().fit_transform(X) ** 2).sum(axis=1).round(6))
+    [4. 4. 4.]
     """
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:

@@ -28,8 +28,9 @@ def network(
 
     Each of `layers` gives a vector at every position of the image. The vectors are scaled to
     unit length and averaged within each cell of `grid`. Early layers hold colour and texture,
-    and late ones shape and meaning. The default is DINOv2 (Oquab et al., 2024), which was
-    trained without labels, so it has not been taught to tell people apart.
+    and late ones shape and meaning. The default is DINOv2 (Oquab et al., 2023), which was
+    trained without labels, so it has not been taught to tell people apart. Follow it with
+    `NetworkNormalizer`.
 
     This needs PyTorch and transformers: ``pip install "mmlbook[network]"``.
 

@@ -1,0 +1,113 @@
+"""The fitted normalisation of a network's pooled feature maps."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.preprocessing import normalize
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from mmlbook.core.inputs import read_target
+from mmlbook.core.linalg import matrix_power
+from mmlbook.core.parameters import COUNT, POSITIVE
+from mmlbook.features._describe import read_sides
+
+
+class NetworkNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Centre `network` rows, whiten each layer within people, and scale it to unit length.
+
+    Whitening shrinks the mixtures of channels that vary between images of one person, as with
+    lighting or pose. All the cells of a layer share one covariance, :eq:`eq-reid-whitening`, so
+    there are far fewer numbers to estimate than for a metric on whole rows. Fit it on the
+    training people only.
+
+    Parameters
+    ----------
+    grid : (rows, columns), default=(1, 1)
+        As given to `network`.
+    channels : int or sequence of int, default=384
+        The channels of every layer, or of each in turn. The default is DINOv2-small's.
+    shrinkage : float, default=0.3
+        Added to each covariance's diagonal, in units of its mean variance.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (n_features,)
+    whitening_ : list of ndarray of shape (channels, channels)
+        A symmetric matrix for each layer.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mmlbook.features import NetworkNormalizer
+    >>> X = np.random.default_rng(0).normal(size=(20, 24))  # 2 layers, 4 cells, 3 channels
+    >>> Z = NetworkNormalizer((4, 1), channels=3).fit_transform(X, np.arange(20) // 2)
+    >>> print((Z[0] ** 2).sum().round(6))
+    2.0
+    """
+
+    def __init__(
+        self,
+        grid: tuple[int, int] = (1, 1),
+        *,
+        channels: int | Sequence[int] = 384,
+        shrinkage: float = 0.3,
+    ) -> None:
+        self.grid = grid
+        self.channels = channels
+        self.shrinkage = shrinkage
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from the rows of `X` and each one's person `y`."""
+        POSITIVE.check("shrinkage", self.shrinkage)
+        rows = check_array(X, dtype=[np.float64, np.float32])
+        channels = self._layer_channels(rows.shape[1])
+        people = read_target(y, len(rows), "y")
+        _, person, counts = np.unique(people, return_inverse=True, return_counts=True)
+        shown = np.flatnonzero(counts[person] > 1)
+        averaging = csr_array((1 / counts[person], (person, np.arange(len(rows)))))
+        whitening = []
+        for columns, width in zip(_layers(channels, rows.shape[1]), channels, strict=True):
+            layer = rows[:, columns].astype(np.float64)
+            residuals = (layer[shown] - averaging[person[shown]] @ layer).reshape(-1, width)
+            scatter = residuals.T @ residuals
+            if not scatter.any():
+                raise ValueError("NetworkNormalizer needs two different images of some person.")
+            covariance = scatter * width / np.trace(scatter) + self.shrinkage * np.eye(width)
+            whitening.append(matrix_power(covariance, -0.5))
+        validate_data(self, X, skip_check_array=True)
+        self.mean_, self.whitening_ = rows.mean(axis=0, dtype=np.float64), whitening
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Return the normalised rows, in float64. A row equal to the mean becomes zero."""
+        check_is_fitted(self, "mean_")
+        Z = validate_data(self, X, dtype=[np.float64, np.float32], reset=False) - self.mean_
+        layers = _layers([len(W) for W in self.whitening_], Z.shape[1])
+        for columns, W in zip(layers, self.whitening_, strict=True):
+            cells = Z[:, columns].reshape(-1, len(W))
+            Z[:, columns] = normalize((cells @ W).reshape(len(Z), -1))
+        return Z
+
+    def _layer_channels(self, n_features: int) -> list[int]:
+        n_cells = int(np.prod(read_sides(self.grid, "grid")))
+        channels: list[Any] = np.atleast_1d(self.channels).tolist()
+        for width in channels:
+            COUNT.check("channels", width)
+        if np.ndim(self.channels) == 0:
+            channels *= n_features // (n_cells * channels[0])
+        if n_cells * sum(channels) != n_features:
+            raise ValueError(
+                f"X has {n_features} features, which are not whole layers of grid={self.grid} "
+                f"with channels={self.channels}. Give those of the call to network."
+            )
+        return channels
+
+
+def _layers(channels: list[int], n_features: int) -> Iterator[slice]:
+    """Return the columns that each layer fills."""
+    stops = np.cumsum([0, *channels]) * (n_features // sum(channels))
+    return map(slice, stops[:-1], stops[1:])
