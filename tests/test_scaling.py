@@ -58,8 +58,11 @@ def test_outliers_are_found(clean, dirt):
         1000.0 * (NORMAL > 2.5),
         np.where(NORMAL > 1, NORMAL + 1000, 0),
         np.where(NORMAL > 0.8, 40, 0) + rng.normal(size=500),
+        np.digitize(NORMAL, [-9, 1, 2]) * (1 + 1e-15 * NORMAL[::-1]),
+        (NORMAL > 1.5) + 1e-16 * NORMAL[::-1],
+        1 / (1 + np.exp(10 - 8 * NORMAL)),
     ],
-    ids=["long tail", "rare flag", "mostly zero", "far cluster"],
+    ids=["long tail", "rare flag", "mostly zero", "far cluster", "noisy", "noisy 0", "chances"],
 )
 def test_tails_flags_and_clusters_are_no_outliers(column):
     assert inlier_ranges(column[:, None]) == (column.min(), column.max())

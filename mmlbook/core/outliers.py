@@ -12,27 +12,37 @@ from .types import Array
 _FEWEST_ROWS = 20
 
 
+def _distinct(column: Array) -> tuple[Array, Array, Array]:
+    """Return the least and largest of each run of values equal but for rounding, and its size."""
+    values = np.sort(column)
+    starts = np.flatnonzero(np.append(True, np.diff(values) > 1e-14 * abs(values[1:])))
+    stops = np.append(starts[1:], len(values))
+    return values[starts], values[stops - 1], stops - starts
+
+
 def _inlier_range(column: Array) -> tuple[float, float]:
-    values, counts = np.unique(column, return_counts=True)
+    values, tops, counts = _distinct(column)
+    if len(values) < 3:
+        return values[0], tops[-1]
     distances = abs(values - np.median(values))
-    distances /= 1.4826 * np.median(distances)
-    distances = np.minimum(distances, 1e100)
     order = np.argsort(distances, kind="stable")
-    ranked = distances[order]
+    unit = 1.4826 * np.median(distances)
+    ranked = np.minimum(distances[order], 1e30 * unit) / unit
     gap = ranked / np.maximum(np.append(0, ranked[:-1]), 1)
     beyond = np.arange(len(values), 0, -1)  # How many values are at least this far.
     rows_beyond = np.cumsum(counts[order][::-1])[::-1]
     # Outliers lie beyond a gap, which a long tail lacks. Many of them may be a cluster, and so
-    # must lie farther than a few strays. One code may lie nearer, if it triples the deviation.
-    few, some = beyond <= max(2, len(values) / 20), beyond <= max(2, len(values) / 4)
-    strays = few & (ranked > 20) & (gap > 4)
-    crowd = some & (((ranked > 100) & (gap > 4)) | (ranked > 3000))
+    # must lie farther than a few strays. A code may lie nearer, if it triples the deviation.
+    strays = (beyond <= max(2, len(values) / 20)) & (ranked > 20) & (gap > 4)
+    crowd = (beyond <= len(values) / 4) & (ranked > 100) & (gap > 4)
     code = (beyond <= 2) & (ranked > 8) & (gap > 2) & (rows_beyond * ranked**2 > 8 * len(column))
-    cuts = np.flatnonzero((strays | crowd | code) & (rows_beyond < len(column) / 2))
-    inliers = values[order[: cuts[0]]] if len(cuts) else values
-    if np.ptp(inliers) <= 1e-9 * abs(inliers).max():  # One value, but for rounding.
-        inliers = values
-    return inliers.min(), inliers.max()
+    extreme = ranked > max(3000, 100 * np.quantile(ranked, 0.95))
+    cuts = np.flatnonzero((strays | crowd | code | extreme) & (rows_beyond < len(column) / 2))
+    inliers = order[: cuts[0]] if len(cuts) else order
+    low, high = values[inliers].min(), tops[inliers].max()
+    if len(inliers) < 2 or max(-low, high) < 1e-13 * min(1, distances.max()):  # Zero, or nearly.
+        return values[0], tops[-1]
+    return low, high
 
 
 def inlier_ranges(X: Array) -> tuple[Array, Array]:
