@@ -39,15 +39,16 @@ def clean_score(learner):
 
 
 @every
-@pytest.mark.parametrize(("rows", "columns"), [([7], ["a"]), ([7], list("abcd"))])
-def test_a_sentinel_is_named_and_does_little_harm(learner, rows, columns):
+@pytest.mark.parametrize(("columns", "code"), [("a", -99999), ("abcd", -999), ("a", 1.79e308)])
+def test_a_sentinel_is_named_and_does_little_harm(learner, columns, code):
     dirty = TRAIN.copy()
-    dirty.loc[rows, columns] = -99999 if len(columns) == 1 else -999
+    dirty.loc[7, list(columns)] = code
     with pytest.warns(OutlierWarning, match="column 'a' has 1 "):
         assert score(learner, dirty) > clean_score(learner) - 0.025
 
 
-@every
+# The others have rough losses, on which any rounding can lead to another minimum.
+@learners(lambda model: hasattr(type(model), "components_") and not hasattr(model, "fit_counts"))
 def test_rounding_noise_changes_nothing(learner):
     features, labels = (part[:150] for part in load_benchmark("heart"))
     noisy = features * (1 + 1e-15 * np.random.default_rng(0).normal(size=features.shape))

@@ -11,6 +11,7 @@ from learners import X_NEW, X, y
 from numpy.testing import assert_array_equal
 
 from mmlbook import GMML, MMLLMF, NCA, FusedNCA
+from mmlbook.core.inputs import read_table
 
 
 @pytest.mark.parametrize(
@@ -102,3 +103,10 @@ def test_a_polars_frame_equals_its_array():
     assert_array_equal(model.transform(frame), GMML().fit(values, y).transform(values))
     with pytest.raises(ValueError, match="'e' contains NaN, first in row 0"):
         model.predict(frame.with_columns(pl.col("e").shift()))
+
+
+def test_complex_columns_and_lazy_frames_are_explained():
+    with pytest.raises(ValueError, match="'z'.*complex"):
+        read_table(pd.DataFrame({"x": [1.0, 2.0], "z": [1j, 2]}))
+    with pytest.raises(TypeError, match="collect"):
+        read_table(pl.DataFrame({"x": [1.0, 2.0]}).lazy())

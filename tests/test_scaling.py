@@ -39,6 +39,7 @@ def test_clean_data_is_standardised_as_scikit_learn_does(name):
         (NORMAL, [-999]),
         (NORMAL, [1e300, -1e30]),
         (NORMAL, [-999] * 200),
+        (170 + 10 * NORMAL, [0] * 4),
         (NORMAL, [99, 999, -9999]),
         (NORMAL + 5, 1000 * (NORMAL[:50] + 5)),
         (500 + 100 * NORMAL, [-999] * 50),
@@ -73,6 +74,11 @@ def test_outliers_stay_where_they_are_in_the_gallery():
     with pytest.warns(OutlierWarning):
         model = Mahalanobis().fit(X)
     assert_allclose(model.pairwise_distances([[0]])[0], abs(X[:, 0]) / NORMAL.std())
+
+
+def test_integers_too_large_for_floats_are_named():
+    with pytest.warns(UserWarning, match="Column 1 is so large"):
+        Mahalanobis().fit(np.arange(50)[:, None] + np.array([0, 17 * 10**17]))
 
 
 def test_the_default_limit_is_half_of_a_small_container(monkeypatch, tmp_path):

@@ -16,7 +16,6 @@ from .maps import LocalMaps
 from .metrics import NEEDS_ROWS, ReferenceMetric
 from .parts import part
 from .types import Array
-from .validation import simplest_good as simplest_good  # Released under this path too.
 
 
 @part("path")

@@ -19,6 +19,8 @@ def _numbers(name: Any, column: Array, temporal: bool = False) -> Array:
     try:
         if temporal or column.dtype.kind in "Mm" or any(isinstance(v, _DATES) for v in column):
             raise ValueError("it holds dates or durations")
+        if column.dtype.kind == "c":
+            raise ValueError("it holds complex numbers")
         return np.asarray(column, dtype=float)
     except ValueError as error:
         raise ValueError(
@@ -46,6 +48,8 @@ def read_table(X: Any, accept_sparse: bool = False) -> Array:
 
     This is the one reader of data frames. Text and dates are refused by the column's name.
     """
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError("X is a lazy frame: pass X.collect().")
     if nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
         if not all(dtype.is_float() or dtype.is_integer() for dtype in frame.schema.values()):
@@ -112,8 +116,8 @@ def _plain_objects(y: Array, name: str) -> Array:
     except TypeError:
         pass
     raise ValueError(
-        f"{name} has missing values, or mixes text with other values. Drop the rows without a "
-        "label, and give all labels one type."
+        f"{name} has missing values, or labels that cannot be sorted. Drop the rows without a "
+        "label, and give all labels one type, such as text."
     )
 
 
@@ -122,7 +126,7 @@ def read_target(y: Any, n: int | None = None, name: str = "y") -> Array:
     if y is None:
         raise ValueError(f"This learner requires {name} to be passed, but the target y is None.")
     if hasattr(y, "to_numpy"):
-        y = y.to_numpy()  # Keeps nullable integers and booleans as they are.
+        y = np.asarray(y)  # Keeps nullable integers and booleans as they are.
     elif isinstance(y, list | tuple) and any(isinstance(label, str) for label in y):
         y = np.array(y, dtype=str if all(isinstance(label, str) for label in y) else object)
     if np.ma.is_masked(y):
@@ -149,7 +153,7 @@ def read_labels(y: Any, n: int, weights: Array | None = None) -> tuple[Array, Ar
     if y.dtype.kind == "f" and (y != np.round(y)).any():
         raise ValueError(
             "Unknown label type: y is continuous, and this learner is a classifier. Bin y into "
-            "classes, or use StochasticNCARegressor."
+            "classes, or use DeepNCARegressor, MLKR or StochasticNCARegressor."
         )
     classes, codes = np.unique(y, return_inverse=True)
     if len(classes) < 2:

@@ -99,7 +99,8 @@ class MetricLearner(Measuring, Model):
 
     def _fit_scaling(self, X: Array, weights: Array | None = None) -> Training:
         """Set `_scaling` from checked features; return the rows of positive weight, scaled."""
-        columns = varying_columns(X, weights)
+        names = inputs.column_names(self)
+        columns = varying_columns(X, weights, names)
         n, d = X.shape[0], len(columns)
         what = f"{type(self).__name__} on {n:,} rows of {d:,} features"
         require_memory(self._floats_needed(n, d), what)
@@ -107,7 +108,7 @@ class MetricLearner(Measuring, Model):
             X,
             columns,
             weights,
-            inputs.column_names(self),
+            names,
             standardize=self.standardize,
             unit_spread=self._unit_spread,
             dtype=X.dtype if self._keeps_float32 and n * d > 2**22 else float,
@@ -254,7 +255,7 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
         """Return the accuracy of `predict` on `X`, given the true labels `y`."""
         predicted = self.predict(X)
         y = inputs.read_target(y, len(predicted))
-        if y.dtype.kind in "OMm" and not isinstance(y[0], str):  # Unknown to scikit-learn.
+        if y.dtype.kind in "OMmS" and not isinstance(y[0], str):  # Unknown to scikit-learn.
             y, predicted = np.unique([y, predicted], return_inverse=True)[1].reshape(2, -1)
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 

@@ -31,11 +31,12 @@ def _inlier_range(column: Array) -> tuple[float, float]:
     gap = ranked / np.maximum(np.append(0, ranked[:-1]), 1)
     beyond = np.arange(len(values), 0, -1)  # How many values are at least this far.
     rows_beyond = np.cumsum(counts[order][::-1])[::-1]
+    swell = rows_beyond * ranked**2 / len(column)  # About what they add to a variance of 1.
     # Outliers lie beyond a gap, which a long tail lacks. Many of them may be a cluster, and so
-    # must lie farther than a few strays. A code may lie nearer, if it triples the deviation.
+    # must lie farther than a few strays. A code may lie nearer, if it swells the variance.
     strays = (beyond <= max(2, len(values) / 20)) & (ranked > 20) & (gap > 4)
     crowd = (beyond <= len(values) / 4) & (ranked > 100) & (gap > 4)
-    code = (beyond <= 2) & (ranked > 8) & (gap > 2) & (rows_beyond * ranked**2 > 8 * len(column))
+    code = (beyond <= 2) & (ranked > 8) & (gap > 2) & (swell > np.where(gap > 3.5, 1, 8))
     extreme = ranked > max(3000, 100 * np.quantile(ranked, 0.95))
     cuts = np.flatnonzero((strays | crowd | code | extreme) & (rows_beyond < len(column) / 2))
     inliers = order[: cuts[0]] if len(cuts) else order
@@ -45,6 +46,7 @@ def _inlier_range(column: Array) -> tuple[float, float]:
     return low, high
 
 
+@np.errstate(over="ignore")
 def inlier_ranges(X: Array) -> tuple[Array, Array]:
     """Return the least and the largest value of each varying column, outliers apart."""
     low, high = X.min(axis=0), X.max(axis=0)

@@ -42,6 +42,9 @@ class Scaling:
     columns: Array
     centre: Array
     scale: Array
+    #: The least and largest value of each column, if any had outliers. They lie a million
+    #: deviations out, beyond which one row would drown all other distances in rounding.
+    bounds: Array | None = None
 
     def apply(self, X: Any, rows: Array | None = None, dtype: Any = float) -> Any:
         """Scale all rows of `X`, or these. Sparse rows stay sparse unless they must be centred."""
@@ -53,7 +56,9 @@ class Scaling:
         for start in range(0, len(rows), step):
             block = X[rows[start : start + step]]
             block = block.toarray() if sparse.issparse(X) else block
-            block = (block.take(self.columns, axis=1) - self.centre) / self.scale
+            block = block.take(self.columns, axis=1)
+            block = block if self.bounds is None else block.clip(*self.bounds)
+            block = (block - self.centre) / self.scale
             if abs(block).max() > min(1e60, np.finfo(dtype).max):
                 raise ValueError("Some features are too large to measure: check their units.")
             Z[start : start + step] = block
@@ -83,14 +88,19 @@ class Training:
     weights: Array | None
 
 
-def varying_columns(X: Any, weights: Array | None) -> Array:
+def varying_columns(X: Any, weights: Array | None, names: Sequence[Any]) -> Array:
     """Return the columns that vary, beyond rounding, over the rows of positive weight."""
     used = X if weights is None or weights.all() else X[weights > 0]
     low, high = used.min(axis=0), used.max(axis=0)
     if sparse.issparse(X):
         low, high = low.toarray().ravel(), high.toarray().ravel()
-    low, high = low.astype(float), high.astype(float)
-    columns = np.flatnonzero(high - low > 4 * np.spacing(np.maximum(abs(low), abs(high))))
+    low, high = low.astype(float) / 2, high.astype(float) / 2  # So that nothing overflows.
+    size = np.maximum(abs(low), abs(high))
+    steps = (high - low) / np.spacing(size)
+    for c in np.flatnonzero((size > 2**52) & (size < 2**63) & (steps < 100)).tolist():
+        message = f"Column {names[c]!r} is so large that floats lose its differences."
+        warnings.warn(f"{message} Subtract its least value first.", stacklevel=5)
+    columns = np.flatnonzero(steps > 4)
     if not len(columns):
         raise ValueError(
             f"Every feature is constant over the {used.shape[0]} sample(s): there is only one "
@@ -156,6 +166,8 @@ def fit_scaling(
     if unit_spread and not standardize:
         scale *= deviation.max() * np.sqrt(np.mean((deviation / deviation.max()) ** 2))
     scaling = Scaling(X.shape[1], columns, centre, scale)
+    if outliers.any():
+        scaling.bounds = centre + np.outer([-1e6, 1e6], np.where(outliers, deviation, np.inf))
     Z = unclipped = scaling.apply(X, rows, dtype)
     if outliers.any():
         Z = Z.clip(((low - centre) / scale).astype(dtype), ((high - centre) / scale).astype(dtype))

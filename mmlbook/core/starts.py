@@ -9,8 +9,10 @@ from sklearn.utils import check_array
 from sklearn.utils.extmath import randomized_svd
 
 from ..kernels.dense import centred_image, gram, matmul
+from ..kernels.search import Index
 from .linalg import class_covariances, discriminant_directions, matrix_power, spectrum, starting_map
 from .parameters import Rule, one_of
+from .rows import distinct_rows
 from .types import Array
 
 ARRAY = Rule(lambda v: not isinstance(v, str) and np.ndim(v) == 2, "a two-dimensional array")
@@ -91,6 +93,20 @@ def named_map(init: Any, Z: Any, rank: int, y: Array | None = None) -> Array:
     if init == "pca" and rank < d and not issparse(Z) and min(Z.shape) <= _WIDE:
         return starting_map(np.asarray(Z, float), rank)
     return leading_axes(Z, rank, None if init == "pca" else y)
+
+
+def focused_map(L: Array, X: Array) -> Array:
+    """Scale `L` so that a row's fifth neighbour is typically at squared distance 2.
+
+    A much smaller map blurs fine structure away, and a much larger one saturates the softmax.
+    """
+    points = centred_image(X, L)
+    distinct = distinct_rows(X)[0]
+    if len(distinct) < len(points) / 3:  # Mostly repeats, whose neighbours are their own copies.
+        points = points[distinct]
+    probes = points[:: 1 + len(points) // 500]
+    D = Index(points).nearest(probes, min(6, len(points)))[0]  # The first is itself.
+    return L * np.sqrt(2 / max(D[:, -1].mean(), 0.01))
 
 
 def initial_map(model: Any, Z: Any, y: Array | None = None) -> Array:

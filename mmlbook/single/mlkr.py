@@ -11,12 +11,11 @@ from ..core.inputs import read_target
 from ..core.learner import MetricLearner
 from ..core.maps import LinearMap
 from ..core.parameters import NON_NEGATIVE
-from ..core.starts import INIT, given_map, named_map
+from ..core.starts import INIT, focused_map, given_map, named_map
 from ..core.types import Array
 from ..kernels.blocks import block_rows, map_blocks, threads
 from ..kernels.dense import all_pairs_objective, distance_factors
 from ..kernels.softmax import softmin_rows
-from .nca import _focused
 
 
 def mlkr_objective(L: Array, X: Array, y: Array, penalty: float = 0.0) -> tuple[float, Array]:
@@ -138,7 +137,7 @@ class MLKR(LinearMap, RegressorMixin, MetricLearner):
     def _learn_map(self, Z: Array, y: Array) -> Array:
         start = given_map(self)
         if start is None:
-            start = _focused(named_map(str(self.init), Z, self._rank(Z.shape[1]), _slices(y)), Z)
+            start = focused_map(named_map(str(self.init), Z, self._rank(Z.shape[1]), _slices(y)), Z)
         return self._minimise(lambda L: mlkr_objective(L, Z, y, self.penalty), start)
 
     def _label_gallery(self, y: Any) -> None:

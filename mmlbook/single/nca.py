@@ -9,26 +9,9 @@ from ..core.linalg import class_runs, require_matches
 from ..core.maps import LinearMap
 from ..core.metrics import Metric
 from ..core.parameters import NON_NEGATIVE
-from ..core.rows import distinct_rows
-from ..core.starts import INIT, given_map, named_map
+from ..core.starts import INIT, focused_map, given_map, named_map
 from ..core.types import Array
-from ..kernels.dense import centred_image
 from ..kernels.nca import nca_errors
-from ..kernels.search import Index
-
-
-def _focused(L: Array, X: Array) -> Array:
-    """Scale `L` so that a row's fifth neighbour is typically at squared distance 2.
-
-    A much smaller map blurs fine structure away, and a much larger one saturates the softmax.
-    """
-    points = centred_image(X, L)
-    distinct = distinct_rows(X)[0]
-    if len(distinct) < len(points) / 3:  # Mostly repeats, whose neighbours are their own copies.
-        points = points[distinct]
-    probes = points[:: 1 + len(points) // 500]
-    D = Index(points).nearest(probes, min(6, len(points)))[0]  # The first is itself.
-    return L * np.sqrt(2 / max(D[:, -1].mean(), 0.01))
 
 
 def nca_objective(L: Array, X: Array, y: Array, penalty: float = 0.0) -> tuple[float, Array]:
@@ -116,7 +99,7 @@ class NCA(LinearMap, MetricClassifier):
         require_matches(y)
         start = given_map(self)
         if start is None:
-            start = _focused(named_map(self.init, Z, self._rank(Z.shape[1]), y), Z)
+            start = focused_map(named_map(self.init, Z, self._rank(Z.shape[1]), y), Z)
         by_class = np.argsort(y, kind="stable")
         Z, y = Z[by_class], y[by_class]
         return self._linear(self._minimise(lambda L: nca_objective(L, Z, y, self.penalty), start))

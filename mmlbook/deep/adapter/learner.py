@@ -134,7 +134,7 @@ class EmbeddingAdapter(Embedding, Streams, MetricClassifier):
         if self.standardize:
             return super()._fit_scaling(X, weights)
         n, d = X.shape  # No column is centred or dropped, since either would change the angles.
-        varying_columns(X, None)
+        varying_columns(X, None, range(X.shape[1]))
         what = f"EmbeddingAdapter on {n:,} rows of {d:,} features"
         require_memory(self._floats_needed(n, d), what)
         self._scaling = Scaling(d, np.arange(d), np.zeros(d), np.ones(d))
