@@ -172,8 +172,9 @@ def test_nca_equals_its_definition_whether_or_not_far_pairs_are_skipped(scale, s
     P = softmax(-((V @ L.T) ** 2).sum(axis=2) - np.diag(np.full(700, np.inf)), axis=1)
     right = (P * same).sum(axis=1, keepdims=True)
     expected = 2 * L @ np.tensordot(V.T * (P * (same - right)).T, V, ([2, 1], [0, 1]))
+    shuffled = rng.permutation(700)
     with threads(3):
-        errors, gradient = nca.nca_errors(L, form(X), runs)
+        errors, gradient = nca.nca_errors(L, form(X[shuffled]), np.argsort(shuffled), runs)
     assert (nca._sparse_pulls(X @ L.T, runs) is not None) == sparse
     assert errors == pytest.approx((1 - right).sum(), rel=1e-9)
     np.testing.assert_allclose(gradient, expected, atol=1e-7)

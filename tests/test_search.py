@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 
 from mmlbook.kernels import search
 from mmlbook.kernels.blocks import threads
+from mmlbook.kernels.dense import squared_distances
 from mmlbook.kernels.search import Index, smallest
 
 seeds = st.integers(0, 2**31)
@@ -92,11 +93,16 @@ def test_products_find_the_neighbours_that_the_index_does(form, same):
     assert_array_equal(search.nearest_by_products(form(X), 4, y, same), expected)
 
 
-def test_points_beyond_the_range_of_float32_are_found():
-    X = np.random.default_rng(0).normal(size=(600, 2))
-    X[1], X[2] = [1e50, 0], [3e50, 1e50]  # Rows that the sample of typical sizes passes over.
-    Q = np.array([[2.9e50, 1e50], [1.1e50, 0]])
-    assert Index(X).nearest(Q, 2)[1].tolist() == [[2, 1], [1, 0]]
+@pytest.mark.parametrize("n", [200, 2100])
+@pytest.mark.parametrize("outlier", [1e12, 1e20, 9.97e36, 1e100])
+def test_outliers_are_found_and_change_no_other_neighbours(n, outlier):
+    X = np.random.default_rng(0).normal(size=(n, 3))
+    X[0, 0], X[1, :2] = outlier, 3 * outlier
+    D = cdist(X[:50], X, "sqeuclidean")
+    found = Index(X).nearest(X[:50], 3)[1]
+    assert found[:2, 0].tolist() == [0, 1]
+    assert_array_equal(found[2:], np.argsort(D[2:])[:, :3])
+    assert_allclose(squared_distances(X[:50], X), D, rtol=1e-9)
 
 
 @pytest.mark.parametrize("form", [lambda X: X.astype(np.float32), csr_array, np.asfortranarray])

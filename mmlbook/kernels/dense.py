@@ -83,6 +83,12 @@ def low_rank(X: Any, L: Array) -> bool:
     return issparse(X) or L.shape[-2] < X.shape[1]
 
 
+def middle(X: Array) -> Array:
+    """Return the median of a sample of rows. Unlike the mean, an outlier cannot drag it away."""
+    sample = np.sort(X[:: 1 + len(X) // 64], axis=0)
+    return sample[len(sample) // 2].astype(float) if len(X) else np.zeros(X.shape[1])
+
+
 def distance_factors(A: Array, B: Array) -> tuple[Array, Array]:
     """Return two matrices whose product holds the squared distances from `A` to `B`."""
     left = np.column_stack([A, np.einsum("ij,ij->i", A, A), np.ones(len(A))])
@@ -91,7 +97,7 @@ def distance_factors(A: Array, B: Array) -> tuple[Array, Array]:
 
 def squared_distances(A: Array, B: Array) -> Array:
     """Return all squared Euclidean distances, accurate for near and equal points too."""
-    centre = B.mean(axis=0)
+    centre = middle(B)
     left, right = distance_factors(A - centre, B - centre)
     out = np.empty((len(A), len(B)))
 
@@ -112,6 +118,7 @@ def all_pairs_objective(
     X: Any,
     weigh: Callable[[Array, int, int], tuple[float, Array]],
     offset: Array | None = None,
+    order: Array | slice = slice(None),
 ) -> tuple[float, Array]:
     """Return a loss over all ordered pairs of rows and its gradient ``2 L S(W)``.
 
@@ -119,15 +126,16 @@ def all_pairs_objective(
     plus each column's `offset`, with infinity on the diagonal. It returns those rows' loss and
     their weights ``W = df/dD``, and may overwrite `D`. Memory is O(n r) a thread.
 
-    `X` may be float32 or a sparse array. It is copied only if it is dense and `L` is square.
+    Rows are taken in `order`. `X` may be float32 or a sparse array. It is copied only if it is
+    dense and `L` is square.
     """
     n, thin = X.shape[0], low_rank(X, L)
-    Z = centred_image(X, L)
+    Z = centred_image(X, L)[order]
     left, right = distance_factors(Z, Z)
     if offset is not None:
         right[-1] += offset
     # With a square map, S(W) needs one product with W. Without S(W), two are needed, in rank r.
-    points = Z if thin else X - X.mean(axis=0, dtype=float)
+    points = Z if thin else X[order] - X.mean(axis=0, dtype=float)
     padded, pulls = np.column_stack([points, np.ones(n)]), np.empty((n, points.shape[1] + 1))
     across = padded if thin else np.ones((n, 1))
 
@@ -141,6 +149,7 @@ def all_pairs_objective(
     loss, by_column = sum_blocks(block, n, max(64, block_rows(n)) if n < 2**15 else 16)
     own = (pulls[:, -1] + by_column[-1])[:, None] * points
     if thin:
-        return float(loss), 2 * matmul((own - pulls[:, :-1] - by_column[:-1].T).T, X)
+        pulls[order, :-1] = own - pulls[:, :-1] - by_column[:-1].T
+        return float(loss), 2 * matmul(pulls[:, :-1].T, X)
     half = matmul(points.T, own - 2 * pulls[:, :-1])
     return float(loss), L @ (half + half.T)

@@ -118,9 +118,10 @@ def _sparse_pulls(Z: Array, runs: Array) -> tuple[float, Array] | None:
     return errors, pulls
 
 
-def nca_errors(L: Array, X: Any, runs: Array) -> tuple[float, Array]:
-    """Return ``sum_i (1 - p_i)`` and its gradient, for rows sorted by class as in `nca_rows`."""
-    sparse = _sparse_pulls(centred_image(X, L), runs)
+def nca_errors(L: Array, X: Any, order: Array, runs: Array) -> tuple[float, Array]:
+    """Return ``sum_i (1 - p_i)`` and its gradient. `order` sorts rows by class, into `runs`."""
+    sparse = _sparse_pulls(centred_image(X, L)[order], runs)
     if sparse is None:
-        return all_pairs_objective(L, X, lambda D, a, b: (nca_rows(D, runs[a:b]), D))
-    return sparse[0], 2 * matmul(sparse[1].T, X)
+        return all_pairs_objective(L, X, lambda D, a, b: (nca_rows(D, runs[a:b]), D), order=order)
+    errors, pulls = sparse
+    return errors, 2 * matmul(pulls[np.argsort(order)].T, X)

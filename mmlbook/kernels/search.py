@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from .blocks import block_rows, map_blocks, run_blocks
-from .dense import matmul
+from .dense import matmul, middle
 from .lanes import LANES
 from .walk import LARGEST, select, walk
 
@@ -162,10 +162,12 @@ class Index:
         n, d = X.shape
         sample = X[:: 1 + n // 256]
         sample = sample.toarray() if issparse(sample) else sample
-        self._centre = np.zeros(d) if issparse(X) else sample.mean(axis=0, dtype=float)
-        # A median, because one map near a pole may be many times larger than the others.
+        self._centre = np.zeros(d) if issparse(X) else middle(sample)
+        spreads = ((sample - self._centre) ** 2).sum(axis=1)
+        spread = np.median(spreads[spreads > 0]) if spreads.any() else 0.0
+        # Medians, because an outlier, or a map near a pole, may dwarf all the others.
         typical = 1.0 if maps is None else np.median((maps**2).sum(axis=-2).mean(axis=-1))
-        self._tiny = _floor(typical * sample.var(axis=0, dtype=float).sum())
+        self._tiny = _floor(typical * spread)
         self._scale = 2.0**-20 / np.sqrt(self._tiny)
         if maps is None or owner is None:
             groups = [(0, np.arange(n))]
@@ -201,7 +203,7 @@ class Index:
         """Write the image of a tree's `rows` into `points`, along principal axes if they pay."""
         if self._maps is not None and len(rows) >= _ROTATE_FROM and points.shape[1] <= 128:
             Z = self._embed(X[rows[:: len(rows) // 1024]], slice(tree, tree + 1))[:, 0]
-            Z -= Z.mean(axis=0)
+            Z = ((Z - middle(Z)) * self._scale).clip(-1e3, 1e3)
             self._maps[tree] = np.linalg.eigh(Z.T @ Z)[1].T @ self._maps[tree]
 
         def fill(a: int, b: int) -> None:

@@ -16,9 +16,8 @@ from ..kernels.nca import nca_errors
 
 def nca_objective(L: Array, X: Array, y: Array, penalty: float = 0.0) -> tuple[float, Array]:
     """Return ``(sum_i (1 - p_i) + penalty |L|^2) / n`` and its gradient."""
-    (order, runs), n = class_runs(y), len(y)
-    X = X if (np.diff(y) >= 0).all() else X[order]
-    errors, gradient = nca_errors(L, X, runs)
+    n = len(y)
+    errors, gradient = nca_errors(L, X, *class_runs(y))
     return (errors + penalty * np.vdot(L, L)) / n, (gradient + 2 * penalty * L) / n
 
 
@@ -100,6 +99,4 @@ class NCA(LinearMap, MetricClassifier):
         start = given_map(self)
         if start is None:
             start = focused_map(named_map(self.init, Z, self._rank(Z.shape[1]), y), Z)
-        by_class = np.argsort(y, kind="stable")
-        Z, y = Z[by_class], y[by_class]
         return self._linear(self._minimise(lambda L: nca_objective(L, Z, y, self.penalty), start))
