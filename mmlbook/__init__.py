@@ -39,15 +39,13 @@ from .stochastic.regressor import StochasticNCARegressor
 from .verifier import PairVerifier
 
 __all__ = [
-    "FusedNCA",
-    "DeepNCA",
-    "DeepNCARegressor",
-    "EmbeddingAdapter",
-    "MMLLMF",
     "ANML",
     "CDML",
     "CMML",
     "Covariance",
+    "DeepNCA",
+    "DeepNCARegressor",
+    "EmbeddingAdapter",
     "FusedNCA",
     "GMML",
     "GNSML",

@@ -3,11 +3,13 @@
 import re
 from pathlib import Path
 
+from learners import LEARNERS
+
 ROOT = Path(__file__).parents[1]
 
 
 def run_example(page):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
+    (code,) = re.findall(r"```py(?:thon)?\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
     names = {}
     exec(code, names)
     return names
@@ -31,3 +33,11 @@ def test_the_readme_links_to_files_that_exist():
     links = re.findall(r"\]\(([^)]+)\)", (ROOT / "README.md").read_text(encoding="utf-8"))
     assert links
     assert [link for link in links if not (ROOT / link).is_file()] == []
+
+
+def test_the_table_of_abilities_names_the_right_learners():
+    page = (ROOT / "book" / "limits.md").read_text(encoding="utf-8")
+    for name in ("fit_pairs", "fit_triplets", "fit_quadruplets", "init", "partial_fit"):
+        (row,) = re.findall(rf"^\| `{name}`[^|]*\|(.*)", page, re.M)
+        able = {learner.__name__ for learner in LEARNERS if hasattr(learner, name)}
+        assert set(re.findall(r"`(\w+)`", row)) == able
