@@ -9,7 +9,8 @@ ROOT = Path(__file__).parents[1]
 
 
 def run_example(page):
-    (code,) = re.findall(r"```py(?:thon)?\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
+    text = (ROOT / page).read_text(encoding="utf-8")
+    code = re.findall(r"```py(?:thon)?\n(.*?)```", text, re.S)[0]
     names = {}
     exec(code, names)
     return names
