@@ -1,26 +1,35 @@
 """FusedNCA's ablation on the development sets, and its test of locality on synthetic data.
 
-The defaults were chosen on other splits (seeds 100 to 103) and on another synthetic draw (seed 0).
+Run ``python -m experiments.fused_nca [--verify]``. The defaults were chosen on other splits
+(seeds 100 to 103) and on another synthetic draw (seed 0).
 """
 
+import json
 from pathlib import Path
 
-import joblib
+import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from mmlbook import LMNN, NCA, FusedNCA, Mahalanobis
+from mmlbook.book.experiments._fingerprint import fingerprint, quietly, run_stored
 from mmlbook.datasets import DEVELOPMENT_SETS, make_regions
-from mmlbook.evaluation import benchmark_split, run_experiment
+from mmlbook.evaluation import benchmark_split
 
 RESULTS = Path(__file__).parents[1] / "results"
 SPLITS = dict.fromkeys(DEVELOPMENT_SETS, 5) | {"waveform": 1}
 #: Regions, features, stripes per unit length, and training rows.
-LAYOUTS = [(2, 2, 10, 500), (3, 2, 8, 700), (4, 6, 4, 1000), (2, 4, 8, 1000)]
+LAYOUTS = {
+    "two regions": (2, 2, 10, 500),
+    "three regions": (3, 2, 8, 700),
+    "four regions": (4, 6, 4, 1000),
+    "fine stripes in noise": (2, 4, 8, 1000),
+}
 
 
+@quietly()
 def ablation(dataset, seed, peers=True):
     """Add FusedNCA's parts one at a time; every score but the last two is by 3-NN."""
     X_train, X_test, y_train, y_test = benchmark_split(dataset, seed)
@@ -48,12 +57,17 @@ def ablation(dataset, seed, peers=True):
     return row
 
 
-def locality(regions, features, stripes, rows, seed):
+@quietly()
+def locality(dataset, seed):
     """Compare FusedNCA with single metrics where each region has a direction of its own."""
+    regions, features, stripes, rows = LAYOUTS[dataset]
     X, y, _ = make_regions(rows + 1000, regions, features, n_stripes=stripes, random_state=seed)
     train, test = (X[:rows], y[:rows]), (X[rows:], y[rows:])
     model = FusedNCA().fit(*train)
     return {
+        "regions": regions,
+        "features": features,
+        "stripes": stripes,
         "n_metrics": model.n_metrics_,
         "fusednca": model.score(*test),
         "one_metric": model.at_step(-1).score(*test),
@@ -63,11 +77,24 @@ def locality(regions, features, stripes, rows, seed):
     }
 
 
+def setups():
+    """Return the fingerprint that each stored file should have."""
+    return {
+        "fused_locality.csv": fingerprint(FusedNCA(), Mahalanobis(), NCA(), LMNN(), LAYOUTS),
+        "fused_ablation.csv": fingerprint(FusedNCA(), Mahalanobis()),
+    }
+
+
+def is_current():
+    """Say whether the stored rows were made with today's defaults and constants."""
+    return all(
+        set(pd.read_csv(RESULTS / file).settings) == {json.dumps({"setup": setup})}
+        for file, setup in setups().items()
+    )
+
+
 if __name__ == "__main__":
-    setup = joblib.hash(repr(FusedNCA().get_params()))[:12]
-    options = {"settings": {"setup": setup}, "n_jobs": -1, "verbose": True}
-    names = "regions", "features", "stripes", "rows", "seed"
-    tasks = [dict(zip(names, (*layout, seed))) for layout in LAYOUTS for seed in range(1, 6)]
-    run_experiment(locality, tasks, RESULTS / "fused_locality.csv", **options)
+    tasks = [{"dataset": name, "seed": seed} for name in LAYOUTS for seed in range(1, 6)]
+    run_stored(locality, tasks, RESULTS / "fused_locality.csv", setups()["fused_locality.csv"])
     tasks = [{"dataset": name, "seed": seed} for name, n in SPLITS.items() for seed in range(n)]
-    run_experiment(ablation, tasks, RESULTS / "fused_ablation.csv", **options)
+    run_stored(ablation, tasks, RESULTS / "fused_ablation.csv", setups()["fused_ablation.csv"])
