@@ -12,6 +12,7 @@ from mmlbook.kernels import search
 from mmlbook.kernels.blocks import threads
 from mmlbook.kernels.dense import squared_distances
 from mmlbook.kernels.search import Index, smallest
+from mmlbook.kernels.tree import next_copies
 
 seeds = st.integers(0, 2**31)
 
@@ -67,7 +68,7 @@ def test_repeated_rows_cost_a_search_no_more_than_their_first_few():
     X, y = rng.integers(0, 2, (40_000, 3)).astype(float), rng.integers(0, 2, 40_000)
     index = Index(X)
     assert np.count_nonzero(index._forest[2] >= 0) == 8
-    assert np.count_nonzero(search._next_copies(index._first, y, 4) >= 0) == 8 * (2 * 4 - 1)
+    assert np.count_nonzero(next_copies(index._first, y, 4) >= 0) == 8 * (2 * 4 - 1)
 
 
 @pytest.mark.parametrize("d", [2, 40, 384])
@@ -103,6 +104,7 @@ def test_outliers_are_found_and_change_no_other_neighbours(n, outlier):
     assert found[:2, 0].tolist() == [0, 1]
     assert_array_equal(found[2:], np.argsort(D[2:])[:, :3])
     assert_allclose(squared_distances(X[:50], X), D, rtol=1e-9)
+    assert_array_equal(Index(X[1:4]).nearest(X[2:4], 2)[1], [[1, 2], [2, 1]])
 
 
 @pytest.mark.parametrize("form", [lambda X: X.astype(np.float32), csr_array, np.asfortranarray])

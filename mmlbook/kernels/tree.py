@@ -1,0 +1,99 @@
+"""Building the k-d trees that the neighbour search walks. Equal points are stored once."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .blocks import run_blocks
+from .lanes import LANES
+from .walk import LARGEST
+
+Array = NDArray[Any]
+
+
+def aligned(*shape: int) -> Array:
+    """Return float32 zeros that start on a cache line, where vector loads are fastest."""
+    room = np.zeros(prod(shape) + 16, np.float32)
+    start = -room.ctypes.data % 64 // 4
+    return room[start : start + prod(shape)].reshape(shape)
+
+
+def first_copies(Z: Array) -> Array:
+    """Return, for each row, the first row that equals it."""
+    hashes = np.einsum("ij,j->i", Z, np.sin(np.arange(Z.shape[1]) ** 2 + 1.0))
+    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    first = first[inverse]
+    copies = np.flatnonzero(first != np.arange(len(Z)))
+    unlike = copies[(Z[copies] != Z[first[copies]]).any(axis=1)]  # Equal hashes by chance.
+    if len(unlike):
+        _, index, inverse = np.unique(Z[unlike], return_index=True, return_inverse=True, axis=0)
+        first[unlike] = unlike[index][inverse.ravel()]
+    return first
+
+
+def next_copies(first: Array, labels: Array | None = None, most: int = 0) -> Array:
+    """Link each row to its next copy, or -1. Of each label, only the first `most` are linked."""
+    rows = np.flatnonzero(np.bincount(first)[first] > 1)
+    if labels is not None:
+        rows = rows[np.lexsort((labels[rows], first[rows]))]
+        early, late = rows[:-most], rows[most:]
+        surplus = (first[early] == first[late]) & (labels[early] == labels[late])
+        rows = np.r_[rows[:most], late[~surplus]]
+    rows = rows[np.lexsort((rows, first[rows]))]
+    linked = first[rows[:-1]] == first[rows[1:]]
+    next_copy = np.full(len(first), -1)
+    next_copy[rows[:-1][linked]] = rows[1:][linked]
+    return next_copy
+
+
+def _split(Z: Array, rows: Array, nodes: list[Any], leaves: list[Array]) -> int:
+    """Append the tree over these `rows` to `nodes` and `leaves`; return its root.
+
+    A node is its range of leaves, its second child (the first comes next), and the feature and
+    the row at which it is cut.
+    """
+    node, first_leaf, fork = len(nodes), len(leaves), (0, 0, 0)
+    nodes.append(None)
+    if len(rows) <= LANES:
+        leaves.append(rows)
+    else:
+        sample = Z.take(rows[:: 1 + len(rows) // 64], axis=0)
+        sample -= sample.sum(axis=0) / len(sample)
+        widest = np.einsum("ij,ij->j", sample, sample).argmax()
+        half = -(-len(rows) // LANES) // 2 * LANES
+        rows = rows[Z[rows, widest].argpartition(half)]
+        _split(Z, rows[:half], nodes, leaves)
+        fork = _split(Z, rows[half:], nodes, leaves), widest, rows[half]
+    nodes[node] = first_leaf, len(leaves), *fork
+    return node
+
+
+def build_forest(points: Array, groups: list[Array], scale: float) -> tuple[Array, ...]:
+    """Return one tree for each group of rows, in the arrays that ``walk`` takes.
+
+    Tiles, cuts and boxes are in float32, multiplied by `scale`.
+    """
+    listed: list[Any] = []
+    leaves: list[Array] = []
+    roots = np.array([_split(points, rows, listed, leaves) for rows in groups])
+    nodes, members, r = np.array(listed), np.full((len(leaves), LANES), -1), points.shape[1]
+    for leaf, rows in enumerate(leaves):
+        members[leaf, : len(rows)] = rows
+    padded = np.where(members < 0, members[:, :1], members)
+    tiles, extents = aligned(len(leaves), r, LANES), aligned(2, len(leaves) + 1, r)
+
+    def screened(values: Array) -> Array:
+        return (values * scale).clip(-LARGEST, LARGEST).astype(np.float32)
+
+    def fill(a: int, b: int) -> None:
+        block = screened(points[padded[a:b].T])
+        tiles[a:b] = block.transpose(1, 2, 0)
+        extents[:, a:b] = block.min(axis=0), block.max(axis=0)
+
+    run_blocks(fill, len(leaves), 1 + 1024 // r)
+    low = np.minimum.reduceat(extents[0], nodes[:, :2].ravel())[::2]
+    high = np.maximum.reduceat(extents[1], nodes[:, :2].ravel())[::2]
+    cuts = screened(points[nodes[:, 4], nodes[:, 3]])
+    return points, tiles, members, nodes, cuts, np.dstack([low, high]), roots
