@@ -63,3 +63,12 @@ def test_refusals(model):
         plot_components(model, feature_names=["one"])
     with pytest.raises(TypeError, match="needs a StochasticNCA"):
         plot_projected_states(StochasticNCARegressor(n_init=1).fit(X, y == LATE))
+
+
+def test_with_random_ties_each_observation_hears_one_nearest_state():
+    X = np.repeat([[0], [1], [2]], 4, axis=0)
+    model = StochasticNCA().fit(X, [0, 0, 0, 1, 0, 0, 1, 1, 0, 1, 1, 1])
+    queries, y = [[1]] * 1000 + [[0]] * 1000, [1] * 1000 + [0] * 1000
+    for ties, rate in ("random", 0.5), ("pool", 1):  # State 1 hears 1/4 or 3/4, and state 0 1/2.
+        _, true = plot_nearest_state_roc(model, queries, y, ties=ties).lines[1].get_data()
+        assert true[1] == pytest.approx(rate, abs=0.05)

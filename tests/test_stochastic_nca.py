@@ -102,7 +102,7 @@ def test_more_starts_escape_a_poor_minimum():
 def test_kernel_estimate_keeps_a_seen_states_own_counts():
     X, y = sample(1000, levels=3)
     model = StochasticNCA().fit(X, np.where(y, "yes", np.where(X[:, 2] > 0, "no", "unsure")))
-    model.prior_visits_ = np.inf
+    model.prior_visits_, model.shrinkage_ = np.inf, 0
     queries = np.vstack([X[:20], X[:20] + 0.3, [[1e3] * 4]])
     D = cdist(model.transform(queries), model.transform(model.states_), "sqeuclidean")
     pooled = softmax(-D, axis=1) @ model.counts_

@@ -27,13 +27,13 @@ def effective_size(P: Array, visits: Array) -> Array:
     return 1 / np.einsum("ij,ij,j->i", P, P, 1 / visits)
 
 
-def shrink(P: Array, visits: Array, prior: float = 1.0) -> Array:
+def shrink(P: Array, visits: Array, prior: Any = 1.0, size: Array | None = None) -> Array:
     """Overwrite `P`, adding the overall distribution as if it were `prior` more observations.
 
-    A row of effective size n keeps the share ``n / (n + prior)``. Infinity keeps nothing.
+    A row of effective `size` n keeps the share ``n / (n + prior)``. Infinity keeps nothing.
     """
-    if prior > 0:
-        size = effective_size(P, visits)
+    if np.any(prior):
+        size = effective_size(P, visits) if size is None else size
         kept = (size / (size + prior))[:, None]
         P *= kept
         P += (1 - kept) * (visits / visits.sum())

@@ -45,9 +45,29 @@ def migrate(cls: type, old: dict[str, Any]) -> dict[str, Any]:
         counts, classes, starts = old["_cells"]
         state["_voters"] = PARTS["voters"](old["_states"], counts, classes, starts, old["_voters"])
         state["_kernels"] = np.array(old["_votes"])
-    if "_values" in old:
-        names = "_values", "_value_states", "_value_shares", "_means"
-        state["_outcomes"] = build("outcomes", *names)
+    if is_a("StateLearner"):
+        state |= _state_parts(old)
     kept = {*cls._saved.values(), "_sklearn_output_config"}  # type: ignore[attr-defined]
     learned = set(old["_learned"]) - kept
     return {name: v for name, v in state.items() if name.endswith("_") or name not in learned}
+
+
+def _state_parts(old: dict[str, Any]) -> dict[str, Any]:
+    """Rebuild a stochastic learner's log. Format 1 held nothing out and shrank no forecast."""
+    visits = old["counts_"].sum(axis=1)
+    if "_values" in old:
+        levels, level = np.unique(old["_values"], return_inverse=True)
+        state = old["_value_states"]
+        weights = old["_value_shares"] * visits[state]
+    else:
+        levels, (level, state) = old["classes_"], np.nonzero(old["counts_"].T)
+        weights = old["counts_"][state, level]
+    entries = state, level, weights, np.zeros(len(state), bool)
+    log = PARTS["log"](old["states_"], levels, *entries, None, int(old["_rows"].max()) + 1)
+    chosen = {
+        "penalty_": old["penalty"],
+        "width_": 1.0,
+        "held_out_gain_": np.nan,
+        "shrinkage_": 0.0,
+    }
+    return {"_log": log, "_smoother": PARTS["smoother"](old["_points"], visits), **chosen}

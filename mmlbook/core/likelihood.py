@@ -5,6 +5,7 @@ predicts ``p_ly = sum_h p_lh q_hy``. The loss is ``-sum_l w_l sum_y q_ly log(p_l
 where C is a state's count, w its share of all counts and q its observed outcome frequencies.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,14 +33,19 @@ class Likelihood:
     floor : float
         Added to each probability inside the logarithm, since an outcome seen in only one state
         has probability 0. It bounds the loss of any one observation by ``-log(floor)``.
+    apart : sequence of arrays of shape (m,)
+        Labels, such as the day. States that share one may not pick each other. Not for use with
+        candidates.
     """
 
-    def __init__(self, states: Array, counts: Any, floor: float = 1e-12) -> None:
+    def __init__(
+        self, states: Array, counts: Any, floor: float = 1e-12, apart: Sequence[Array] = ()
+    ) -> None:
         shares = csr_array(counts, dtype=float, copy=True)
         shares.sum_duplicates()
         totals = np.asarray(shares.sum(axis=1)).ravel()
         shares.data /= np.repeat(totals, np.diff(shares.indptr))
-        self.states, self.floor, self.shares = states, floor, shares
+        self.states, self.floor, self.shares, self.apart = states, floor, shares, apart
         self.mass = totals / totals.sum()
         self._offset = -np.log(totals / totals.max())
         self._outcomes = shares.indptr.astype(np.uint64), shares.indices.astype(np.uint32)
@@ -86,6 +92,8 @@ class Likelihood:
         Q = self.shares.toarray()
 
         def weigh(P: Array, a: int, b: int) -> tuple[float, Array]:
+            for labels in self.apart:
+                np.putmask(P, labels[a:b, None] == labels, np.inf)
             softmin_rows(P)
             p, target = P @ Q, self.mass[a:b, None] * Q[a:b]
             ratio = target / (p + self.floor)

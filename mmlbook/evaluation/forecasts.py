@@ -27,6 +27,7 @@ def censoring_weights(y: ArrayLike, censored: ArrayLike | None, horizon: float =
 
     Examples
     --------
+    >>> from mmlbook.evaluation import censoring_weights
     >>> censoring_weights([1, 2, 3, 4], [False, True, False, False])
     array([1. , 0. , 1.5, 1.5])
     """

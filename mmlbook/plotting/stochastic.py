@@ -1,4 +1,4 @@
-"""The three pictures of Laidler et al., for a fitted `StochasticNCA`."""
+"""The three pictures of the poster of Laidler et al., for a fitted `StochasticNCA`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,10 +8,12 @@ from matplotlib.axes import Axes
 from sklearn.metrics import auc, roc_curve
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.parameters import COUNT
+from ..core.parameters import COUNT, one_of
 from ..core.types import Array
-from ..stochastic.counts import StateCounts
-from ..stochastic.smoothing import find_rows, smooth
+from ..kernels.blocks import block_rows
+from ..kernels.dense import squared_distances
+from ..stochastic.counts import StateCounts, distinct_states
+from ..stochastic.smoothing import nearest_weights
 from ._style import get_axes, label_axes, label_ticks, legend, line_style
 
 
@@ -44,12 +46,19 @@ def plot_components(
 
 
 def plot_nearest_state_roc(
-    model: Any, X: Any, y: Any, *, n_neighbors: int = 1, outcome: Any = None, ax: Axes | None = None
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    n_neighbors: int = 1,
+    ties: str = "pool",
+    outcome: Any = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw the ROC curves of 1-NN under the learned distance and under Euclidean distance.
 
-    An observation's score is the frequency of `outcome` in the nearest training state, with ties
-    pooled. Its own state is left out, since every distance would agree on that one.
+    An observation's score is the frequency of `outcome` in the nearest training state. Its own
+    state is left out, since every distance would agree on that one.
 
     Parameters
     ----------
@@ -57,34 +66,64 @@ def plot_nearest_state_roc(
     X, y : array-like
         Held-out observations.
     n_neighbors : int, default=1
-        Pool this many nearest states. Where states are rare, one alone mostly shows noise, and
-        Euclidean distance gains from its many ties.
+        Pool this many nearest states. Where states are rare, one alone mostly shows noise.
+    ties : {"pool", "random"}, default="pool"
+        Pool all the states that tie with the last, as the learner does, which on a grid helps
+        Euclidean distance most. Or draw among them for each observation, with a fixed seed, so
+        that 1-NN hears exactly one state.
     outcome : label, optional
         The class to tell from the rest; by default the last of ``classes_``.
     ax : Axes, optional
     """
     outcome, visits, shares = _frequencies(model, outcome)
     COUNT.check("n_neighbors", n_neighbors)
+    one_of("pool", "random").check("ties", ties)
     model.transform(X)  # Checks the columns.
     test = StateCounts(X, y)
     yes = test.table @ (test.outcomes == outcome).astype(float)
     no = test.table @ (test.outcomes != outcome).astype(float)
     if not (yes.any() and no.any()):
         raise ValueError(f"A ROC curve needs observations with and without outcome {outcome!r}.")
-    m, both = len(visits), np.vstack([model.states_, test.states])
-    own = find_rows(test.states, model.states_)
-    both -= model.states_[0]
+    states, truth = np.tile(test.states, (2, 1)), np.repeat([True, False], len(yes))
+    asked = np.append(yes, no).astype(np.int64)
+    queries, truth = states.repeat(asked, axis=0), truth.repeat(asked)
     ax, lines, labels = get_axes(ax), [], []
-    for i, (name, Z) in enumerate([("learned", both @ model.components_.T), ("Euclidean", both)]):
-        score = smooth(Z[m:], Z[:m], visits, lambda P: P @ shares, n_neighbors, own)
-        truth = np.repeat([True, False], len(score))
-        false, true, _ = roc_curve(truth, np.tile(score, 2), sample_weight=np.append(yes, no))
+    maps = {"learned": model.components_, "Euclidean": np.eye(states.shape[1])}
+    for i, (name, L) in enumerate(maps.items()):
+        score = _nearest_frequencies(model.states_, visits, shares, queries, L, n_neighbors, ties)
+        false, true, _ = roc_curve(truth, score)
         lines += ax.plot(false, true, **line_style(i))
         labels.append(f"{name}, AUC {auc(false, true):.3f}")
     ax.plot([0, 1], [0, 1], ":", color="0.6", linewidth=1)
     legend(ax, lines, labels, loc="lower right")
     label_axes(ax, "false-positive rate", "true-positive rate")
     return ax
+
+
+def _nearest_frequencies(
+    states: Array, visits: Array, shares: Array, queries: Array, L: Array, k: int, ties: str
+) -> Array:
+    """Return, for each query, the pooled `shares` of its `k` nearest other states under `L`."""
+    distinct, place = distinct_states(queries)
+    number = distinct_states(np.vstack([states, distinct]))[1]
+    points, asked = (states - states[0]) @ L.T, (distinct - states[0]) @ L.T
+    spread, k = points.var(axis=0).sum(), min(k, len(states) - 1)
+    rng, scores = np.random.default_rng(0), np.empty(len(queries))
+    copies = np.split(np.argsort(place, kind="stable"), np.cumsum(np.bincount(place))[:-1])
+    step = block_rows(len(states), 2**20)
+    for a in range(0, len(distinct), step):
+        D = squared_distances(asked[a : a + step], points)
+        D[number[len(states) + a :][:step, None] == number[: len(states)]] = np.inf
+        for rows, distances, P in zip(
+            copies[a : a + step], D, nearest_weights(D, visits, k, spread)
+        ):
+            heard = np.flatnonzero(P)[None]
+            if ties == "random":
+                tied = distances[heard] * (1 + 1e-8) >= distances[heard].max()
+                draws = tied * (1 + rng.random((len(rows), heard.size)))
+                heard = heard[0, np.argsort(draws, axis=1)[:, :k]]
+            scores[rows] = np.average(shares[heard], axis=1, weights=visits[heard])
+    return scores
 
 
 def plot_projected_states(model: Any, *, outcome: Any = None, ax: Axes | None = None) -> Axes:
@@ -97,7 +136,9 @@ def plot_projected_states(model: Any, *, outcome: Any = None, ax: Axes | None = 
     outcome, visits, shares = _frequencies(model, outcome)
     order = np.argsort(visits, kind="stable")  # The well-measured states go on top.
     Z, shares = (model.states_ @ model.components_.T)[order], shares[order]
-    ax, what, flat = get_axes(ax), f"frequency of outcome {outcome}", Z.shape[1] == 1
+    ax, what, flat = get_axes(ax), f"frequency of {outcome}", Z.shape[1] == 1
+    if outcome is True:
+        what = 'frequency of "yes"'
     area = np.maximum(250 * visits[order] / visits.max(), 4)
     dots = ax.scatter(
         Z[:, 0], shares if flat else Z[:, 1], area, shares,

@@ -26,6 +26,7 @@ class CallCentre:
 
     Examples
     --------
+    >>> from mmlbook.simulation import CallCentre
     >>> centre = CallCentre()
     >>> list(centre.simulate(3600, random_state=0))
     ['arrival', 'start', 'end']

@@ -64,6 +64,7 @@ def states_on_arrival(
 
     Examples
     --------
+    >>> from mmlbook.simulation import states_on_arrival
     >>> import pandas as pd
     >>> calls = {"arrival": [0, 1, 3, 6], "start": [0, 5, None, 9], "end": [5, 9, 7, 11]}
     >>> states_on_arrival(pd.DataFrame(calls))

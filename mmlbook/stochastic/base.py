@@ -1,7 +1,7 @@
-"""What the classifier and the regressor share: from counts to a map, and back to estimates."""
+"""What the classifier and the regressor share: from a log to a map, and back to forecasts."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -10,16 +10,24 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.gallery import Gallery
-from ..core.inputs import read_features, read_target, read_weights
+from ..core.inputs import read_features
 from ..core.learner import MetricLearner
 from ..core.maps import LinearMap
 from ..core.optimise import warn_if_cut_short
-from ..core.parameters import AUTO, COUNT, NON_NEGATIVE, NONE, number, require_memory
+from ..core.parameters import AUTO, COUNT, NON_NEGATIVE, NONE, number
+from ..core.parts import cached
 from ..core.types import Array, Seed
-from ..kernels.blocks import threads
+from ..kernels.blocks import block_rows, map_blocks, threads
+from .cells import Cells
 from .counts import StateCounts, distinct_states
+from .groups import MOST_GROUPS, merge_groups
+from .log import Log, read_log
 from .search import MapSearch
-from .smoothing import credibility, find_rows, smooth
+from .smoothing import Smoother, calibrate, visit_cap
+from .tuning import FEWEST_STATES, as_given, tune
+
+#: `partial_fit` learns the map again once the log is this many times what it was learned from.
+_GROWTH = 3
 
 
 @dataclass(eq=False, repr=False)
@@ -31,18 +39,22 @@ class StateLearner(LinearMap, MetricLearner):
         "n_neighbors": COUNT | NONE,
         "n_init": COUNT,
         "n_bins": number(lambda v: v >= 2, "an integer of at least 2", Integral),
-        "penalty": NON_NEGATIVE,
+        "penalty": NON_NEGATIVE | AUTO,
         "max_states": number(lambda v: v >= 20, "an integer of at least 20", Integral),
     }
+    _saved = MetricLearner._saved | {"log": "_log", "smoother": "_smoother"}
     _of_gallery: ClassVar[tuple[str, ...]] = (
-        "_gallery", "_vote", "_outcomes", "classes_", "states_", "counts_"
+        *("_gallery", "_vote", "_log", "_smoother"),
+        *("classes_", "states_", "counts_"),
     )
+    #: Whether the classes of the outcome have an order.
+    _ordered: ClassVar[bool] = False
 
     n_components: int | str | None = "auto"
     _: KW_ONLY
     n_neighbors: int | None = None
     n_init: int = 4
-    penalty: float = 1.0
+    penalty: float | str = "auto"
     max_states: int = 2000
     standardize: bool = True
     max_iter: int = 100
@@ -51,26 +63,24 @@ class StateLearner(LinearMap, MetricLearner):
     n_jobs: int | None = None
     verbose: bool = False
 
-    def _read_outcomes(self, counts: StateCounts) -> Array:
-        """Keep what prediction needs; return each outcome's class, numbered from 0."""
+    def _tally(self, log: Log, owner: Array) -> Array:
+        """Count each class of outcome, with a row for each `owner` of the log's entries."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from observed states `X`, of shape (n, d), and their outcomes `y`.
+    def _class_order(self) -> Array:
+        """Return the order in which to learn from the classes."""
+        return np.arange(self.counts_.shape[1])
 
-        `sample_weight` says how many times each row was observed, so do not normalise it. Rows of
-        weight zero are no part of the training set. If the call fails or is interrupted, an
-        earlier fit stays as it was.
-        """
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, censored: Any = None) -> Self:
         with self._fitting() as model:
             X = model._read(X)
-            y, weights = read_target(y, len(X)), read_weights(sample_weight, len(X))
-            model._learn_counts(StateCounts(X, y, weights))
-            model._number_rows(X, np.flatnonzero(weights))
+            find_stretches = groups is None and model.penalty == "auto"
+            log, rows, state = read_log(X, y, sample_weight, groups, censored, find_stretches)
+            model._learn_log(log, rows, state)
         return self
 
     def fit_counts(self, counts: StateCounts) -> Self:
-        """Learn from merged counts, exactly as `fit` would from the whole log.
+        """Learn from merged counts, as `fit` would from the whole log in random order.
 
         The training rows, to which `kneighbors` refers, are then those of `states_`.
         """
@@ -82,7 +92,25 @@ class StateLearner(LinearMap, MetricLearner):
             model.n_features_in_ = counts.states.shape[1]
             if counts.feature_names is not None:
                 model.feature_names_in_ = counts.feature_names.copy()
-            model._learn_counts(counts)
+            log, rows = read_log(*counts.to_rows())[0], np.arange(len(counts.states))
+            model._learn_log(replace(log, n_rows=len(rows)), rows, rows)
+        return self
+
+    def _partial_fit(self, X: Any, y: Any, weights: Any, groups: Any, censored: Any = None) -> Self:
+        if not hasattr(self, "_metric"):
+            return self._fit(X, y, weights, groups, censored)
+        old, gallery = self._logged(), self._gallery
+        with self._fitting(afresh=False) as model:
+            X = read_features(model, X, reset=False)
+            new, rows, state = read_log(X, y, weights, groups, censored)
+            log, place = old.join(new)
+            rows = np.concatenate([gallery.rows, old.n_rows + rows])
+            state = place[np.concatenate([gallery.point_of_row, len(old.states) + state])]
+            if log.weights.sum() > _GROWTH * old.learned_from:
+                model._learn_log(log, rows, state)
+            else:
+                model._count(log)
+                model._place_states(rows, state)
         return self
 
     def with_gallery(self, X: Any, y: Any = None) -> Self:
@@ -95,33 +123,44 @@ class StateLearner(LinearMap, MetricLearner):
         check_is_fitted(self)
         X, twin = read_features(self, X, reset=False), self._without(self._of_gallery)
         with threads(self.n_jobs):
-            twin._tabulate(StateCounts(X, y))
-            twin._keep_states()
-        twin._number_rows(X, np.arange(len(X)))
+            log, rows, state = read_log(X, y)
+            twin._count(log)
+            twin._place_states(rows, state)
+            twin._calibrate()
         return twin
 
-    def _number_rows(self, X: Array, rows: Array) -> None:
-        """Tell the gallery which of the user's `rows` each state stands for."""
-        state = distinct_states(X[rows])[1]
-        rows = rows[np.argsort(state, kind="stable")]
-        self._gallery = Gallery(self._gallery.points, rows, repeats=np.bincount(state))
+    def _count(self, log: Log) -> None:
+        """Keep the log, and the counts of its states."""
+        self._log, self.states_, self.counts_ = log, log.states, self._tally(log, log.state)
 
-    def _tabulate(self, counts: StateCounts) -> None:
-        classes = self._read_outcomes(counts)
-        m, n_classes = len(counts.states), classes.max() + 1
-        what = f"A table of {m:,} states by {n_classes:,} outcomes"
-        require_memory(6.0 * m * n_classes, what, "Group the outcomes into fewer classes")
-        cells = counts.table.tocoo()
-        self.states_, self.counts_ = counts.states.copy(), np.zeros((m, n_classes))
-        np.add.at(self.counts_, (cells.row, classes[cells.col]), cells.data)
+    def _cap(self) -> float:
+        return np.inf if self.penalty == 0 else visit_cap(self._log.visits)
 
-    def _learn_counts(self, counts: StateCounts) -> None:
-        self._tabulate(counts)
-        Z = self._fit_scaling(self.states_, counts.visits).Z  # The states are sorted already.
+    def _cells(self, Z: Array) -> tuple[Cells, Array]:
+        """Return the capped counts of the states at `Z`, and the visits before the cap."""
+        log, counts = self._log, self.counts_
+        states, groups = np.arange(len(Z)), None
+        if log.groups is not None:
+            keys = log.state * MOST_GROUPS + merge_groups(log.groups)
+            keys, owner = np.unique(keys, return_inverse=True)
+            (states, groups), counts = np.divmod(keys, MOST_GROUPS), self._tally(log, owner)
+        factor = np.minimum(1, self._cap() / log.visits)[states, None]
+        cells = Cells(Z[states], factor * counts[:, self._class_order()], states, groups)
+        return cells, counts.sum(axis=1)
+
+    def _learn_log(self, log: Log, rows: Array, state: Array) -> None:
+        """Learn from scratch. The user's `rows` were in the states with the numbers `state`."""
+        if log.groups is not None and not log.groups.any():
+            raise ValueError(
+                "groups has one value, so no row could vouch for any other. Cut a single run "
+                "into stretches."
+            )
+        self._count(replace(log, learned_from=float(log.weights.sum())))
+        weights = np.minimum(log.visits, self._cap())
+        Z = self._fit_scaling(log.states, weights).Z  # The states are sorted already.
+        spread = np.sqrt(np.average(Z**2, axis=0, weights=weights).mean())
         search = MapSearch(
-            Z,
-            self.counts_[:, self._class_order()],
-            penalty=self.penalty,
+            self._cells(Z / spread)[0],
             n_init=self.n_init,
             max_states=self.max_states,
             max_iter=self.max_iter,
@@ -130,31 +169,71 @@ class StateLearner(LinearMap, MetricLearner):
             verbose=self.verbose,
         )
         rank = None if self.n_components == "auto" else self._rank(Z.shape[1])
-        L, stages = search.run(rank)
-        self._metric = self._linear(L)
+        if self.penalty != "auto":
+            choice = as_given(search, rank, float(self.penalty))
+        elif len(Z) < FEWEST_STATES or self.counts_.shape[1] == 1:
+            choice = as_given(search, rank, 1.0)
+        else:
+            choice = tune(search, rank, self._ordered)
+        self._metric = self._linear(choice.L / spread)
         self.n_components_ = len(self._metric.map)
-        self._keep_states()
-        self.loss_history_, self.n_iter_ = np.concatenate(stages), max(1, len(stages[-1]) - 1)
-        warn_if_cut_short(type(self).__name__, stages[-1], self.max_iter)
+        self.penalty_, self.width_, self.held_out_gain_ = choice.penalty, choice.width, choice.gain
+        histories = [history for _, history in choice.stages]
+        self.loss_history_, self.n_iter_ = np.concatenate(histories), max(1, len(histories[-1]) - 1)
+        warn_if_cut_short(type(self).__name__, histories[-1], self.max_iter)
+        self._place_states(rows, state)
+        self._calibrate()
+        self.shrinkage_ = choice.shrinkage or self.shrinkage_
 
-    def _class_order(self) -> Array:
-        """Order the classes by their counts, so that their names cannot matter."""
-        return np.array(
-            sorted(range(self.counts_.shape[1]), key=lambda c: self.counts_[:, c].tobytes())
+    def _place_states(self, rows: Array, state: Array) -> None:
+        """Embed the states, and note which of the user's `rows` each stands for."""
+        points = self._metric.place(self._scaling.apply(self.states_))
+        self._gallery = Gallery(
+            points, rows[np.argsort(state, kind="stable")], repeats=np.bincount(state)
         )
+        reach = self._smoother.reach if hasattr(self, "_smoother") else np.inf
+        self._smoother = Smoother(points, self._log.visits, self._cap(), reach)
 
-    def _keep_states(self) -> None:
-        Z = self._scaling.apply(self.states_)
-        self._gallery = self._metric.gallery(Z, np.arange(len(Z)))
-        self.prior_visits_ = credibility(self._gallery.points, self.counts_, self.max_states)
+    def _calibrate(self) -> None:
+        found = calibrate(*self._cells(self._gallery.points), self.max_states)
+        self.prior_visits_, self.shrinkage_, reach = found
+        self._smoother = replace(self._smoother, reach=reach)
 
-    def _smooth(self, Z: Array, summarise: Callable[[Array], Array]) -> Array:
-        """Summarise the weights that each scaled row gives to the training states."""
+    def _logged(self) -> Log:
+        if not hasattr(self, "_log"):
+            raise ValueError("This model has no outcomes to predict from: call with_gallery(X, y).")
+        return self._log
+
+    def _own_states(self, Z: Array) -> Array:
+        """Return the number of the training state that each scaled row is, or -1."""
+
+        def numbers() -> dict[bytes, int]:
+            return {z.tobytes(): h for h, z in enumerate(self._scaling.apply(self.states_) + 0.0)}
+
+        known = cached(self._smoother, "numbers", numbers)
+        return np.array([known.get(z.tobytes(), -1) for z in Z + 0.0])
+
+    def _smooth(self, Z: Array, summarise: Callable[[Array, Array], Array]) -> Array:
+        """Summarise each scaled row's weights on the training states, and their effective size."""
+        self._logged()
         self._rules["n_neighbors"].check("n_neighbors", self.n_neighbors)
-        queries, place = distinct_states(Z)
-        visits = self.counts_.sum(axis=1)
-        parts = self._metric.place(queries), self._gallery.points, visits, summarise
-        if self.n_neighbors is not None:
-            return smooth(*parts, k=self.n_neighbors)[place]
-        own = find_rows(queries, self._scaling.apply(self.states_))
-        return smooth(*parts, own=own, prior_visits=self.prior_visits_)[place]
+        Z, place = distinct_states(Z) if len(Z) > 1 else (Z, [0])
+
+        def block(a: int, b: int) -> Array:
+            if self.n_neighbors is not None:
+                return summarise(*self._smoother.nearest(queries[a:b], self.n_neighbors))
+            options = own[a:b], self.prior_visits_, self.shrinkage_
+            return summarise(*self._smoother.weights(queries[a:b], *options))
+
+        with threads(self.n_jobs):
+            queries, own = self._metric.place(Z), self._own_states(Z)
+            blocks = map_blocks(block, len(Z), block_rows(len(self.states_), 2**18))
+            return np.concatenate(list(blocks))[place]
+
+    def effective_size(self, X: Any) -> Array:
+        """Return how many observations each row's forecast rests on, :eq:`eq-snca-size`.
+
+        It falls toward 1 for a row that is far from every training state. A forecast of small
+        size is shrunk toward the overall distribution. Correlated observations count in full.
+        """
+        return self._smooth(self._scaled(X), lambda P, size: size)

@@ -1,13 +1,17 @@
 """Stochastic NCA for outcomes that are classes."""
 
+from typing import Any, Self
+
 import numpy as np
 
 from ..core.inputs import read_labels
 from ..core.learner import MetricClassifier
+from ..core.parameters import require_memory
+from ..core.parts import cached
 from ..core.types import Array
 from ..core.vote import Vote
 from .base import StateLearner
-from .counts import StateCounts
+from .log import Log
 
 
 class StochasticNCA(StateLearner, MetricClassifier):
@@ -20,28 +24,32 @@ class StochasticNCA(StateLearner, MetricClassifier):
 
     .. math:: f(L) = -\sum_l \hat q(b_l) \sum_y \hat q(y|b_l) \log p(y|b_l).
 
-    At prediction, a state that was seen in training keeps its own counts, and all other states
-    together count as at most `prior_visits_` visits (:eq:`eq-snca-seen`). So the estimate of a
-    much visited state tends to its own frequencies.
+    A penalty on the map, its columns and rows, and the kernel's width are chosen on held-out
+    states or groups. If the state tells nothing there, the kernel is made flat, and a new state
+    gets the overall frequencies. A state that was seen in training keeps its own counts
+    (:eq:`eq-snca-seen`), and an estimate that rests on few observations shrinks toward the
+    overall frequencies (:eq:`eq-snca-size`).
 
     Parameters
     ----------
     n_components : int, "auto" or None, default="auto"
-        The rows of the map; None gives one per feature. Under "auto" a row must lower the loss
-        by (d + log n) / 2n, for d features and n observations, and by 0.5% of what a square map
-        explains.
+        The rows of the map; None gives one per feature. "auto" takes the fewest that do as well
+        on held-out data as a square map.
     n_neighbors : int, optional
         Predict by pooling the counts of this many nearest states, and of all that tie with the
-        last. By default, predict by the kernel estimate. It can be changed after fitting.
+        last, with no shrinking. By default, predict by the kernel estimate. It can be changed
+        after fitting.
     n_init : int, default=4
-        Starts for each dimension tried. The best after 12 steps carries on.
-    penalty : float, default=1.0
-        Adds ``penalty * |L|^2 / min(n, 300 m)`` to the loss, for m states and scaled features.
-        That restrains the map when observations or states are few. 0 gives the poster's objective.
+        Starts for the map. The best after 12 steps carries on.
+    penalty : float or "auto", default="auto"
+        Adds ``penalty * |L|^2 / min(n, 300 m)`` to the loss, for n observations of m states and
+        scaled features. Given a number, nothing is held out, and a row of the map must lower the
+        training loss by (d + log n) / 2n and by 0.5% of what a square map explains. 0 gives the
+        poster's plain objective. With fewer than 12 states, "auto" means 1.
     max_states : int, default=2000
-        Up to this many states, each is compared with all others. Beyond it, starts and dimension
-        are chosen on a sample, and then each state is compared with candidates: its 100 nearest
-        if they hold 90% of the kernel's weight, or else a random group of ``max_states / 2``.
+        Up to this many states, each is compared with all others. Beyond it, the choices are made
+        on a sample of twice as many, and then each state is compared with candidates: its 100
+        nearest if they hold 90% of the kernel's weight, or else ``max_states / 2`` random ones.
     standardize : bool, default=True
         Scale the features inside `fit`, so that their units do not matter.
     max_iter : int, default=100
@@ -49,7 +57,7 @@ class StochasticNCA(StateLearner, MetricClassifier):
     tol : float, default=1e-5
         Stop once a step gains less than this.
     random_state : int, RandomState or None, default=0
-        Fixes the starts and samples.
+        Fixes the starts, samples and folds.
     n_jobs : int, optional
         Threads. They never change the result.
     verbose : bool, default=False
@@ -57,19 +65,28 @@ class StochasticNCA(StateLearner, MetricClassifier):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components_, d)
+    components_ : ndarray of shape (`n_components_`, d)
         The map L, the poster's A, in raw units, with the widest direction first.
     n_components_ : int
+    penalty_ : float
+    width_ : float
+        The fitted map was divided by this. Infinity stands for the flat kernel.
+    held_out_gain_ : float
+        The share of the overall frequencies' Brier score that the map saved on held-out data:
+        0 for the flat kernel, and NaN if nothing was held out. The choices were made on the same
+        data, so it flatters a little.
     states_ : ndarray of shape (m, d)
         The distinct training states, sorted.
     counts_ : ndarray of shape (m, C)
         How often each of `classes_` followed each state.
     prior_visits_ : float
-        How many of a state's own visits the other states are worth, estimated from the states
-        seen more than once. Set it to infinity for the plain kernel estimate.
+        How many of a state's own visits the other states are worth, :eq:`eq-snca-kappa`.
+    shrinkage_ : float
+        How many observations the overall frequencies are worth. Set it to 0, and
+        `prior_visits_` to infinity, for the plain kernel estimate.
     classes_ : ndarray of shape (C,)
     loss_history_ : ndarray
-        The penalised loss along the winning run of each stage: the square map, the thinner one,
+        The penalised loss along each stage of the final fit: the square map, the thinner one,
         and with many states the run on candidates. It may jump between stages.
     n_iter_ : int
         The steps of the last stage.
@@ -80,15 +97,17 @@ class StochasticNCA(StateLearner, MetricClassifier):
     O(m min(m, `max_states`) (d + C)), and memory is linear in m. Each distinct query is compared
     with all m states. At least two distinct states and two classes are needed.
 
-    The penalty, the rule for the dimension, the candidates and `prior_visits_` are ours. So is
-    adding 1e-6 to each probability inside the logarithm, since an outcome seen in only one state
-    has probability 0.
+    Only the objective is the poster's. We also add 1e-6 to each probability inside the logarithm,
+    since an outcome seen in only one state has probability 0. Unless `penalty` is 0, a state
+    counts for at most ten times the geometric mean of all states' visits, except in its own
+    estimate, so that one idle state cannot drown the rest.
 
-    Observations of one run are correlated: to score the model, hold out whole replications or
-    whole states, never random rows.
+    Observations of one run are correlated: pass `groups`, and score the model on whole
+    replications or later days, never on random rows.
 
     Examples
     --------
+    >>> from mmlbook import StochasticNCA
     >>> X, y = [[0], [0], [1], [1], [2], [2]], ["quick", "slow"] * 3
     >>> model = StochasticNCA(n_neighbors=1).fit(X, y, sample_weight=[9, 1, 5, 5, 1, 9])
     >>> model.predict_proba([[0], [1.5]]).round(2)
@@ -96,15 +115,55 @@ class StochasticNCA(StateLearner, MetricClassifier):
            [0.3, 0.7]])
     """
 
-    def _read_outcomes(self, counts: StateCounts) -> Array:
-        self.classes_, classes = read_labels(counts.outcomes, len(counts.outcomes))
-        return classes
+    _saved = StateLearner._saved | {"vote": "_vote"}
 
-    def _keep_states(self) -> None:
-        super()._keep_states()
-        self._vote = Vote(np.argsort(self._class_order()))
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Learn from observed states and their outcomes. A failed call keeps an earlier fit.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : array-like of shape (n,)
+        sample_weight : array-like of shape (n,), optional
+            How many times each row was observed, so do not normalise it. Rows of weight zero are
+            no part of the training set.
+        groups : array-like of shape (n,), optional
+            The day or run of each row. Rows of one group never vouch for each other, in the loss
+            or in validation. More than 12 groups are merged with those next to them. Without
+            groups, rows that are plainly a time series are cut into stretches, with a warning.
+        """
+        return self._fit(X, y, sample_weight, groups)
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, groups: Any = None
+    ) -> Self:
+        """Add new rows to the counts, and keep the map. The first call is a `fit`.
+
+        The map is learned again, from all the counts, whenever they have more than tripled since
+        it last was. The arguments are those of `fit`, and the `groups` are taken to be new ones.
+        `classes` is accepted as scikit-learn's, but unused: a class joins when it first occurs.
+        """
+        return self._partial_fit(X, y, sample_weight, groups)
+
+    def _tally(self, log: Log, owner: Array) -> Array:
+        m, n_classes = owner.max() + 1, len(log.levels)
+        what = f"A table of {m:,} states by {n_classes:,} outcomes"
+        require_memory(6.0 * m * n_classes, what, "Group the outcomes into fewer classes")
+        return np.bincount(owner * n_classes + log.level, log.weights, m * n_classes).reshape(m, -1)
+
+    def _count(self, log: Log) -> None:
+        self.classes_ = read_labels(log.levels, len(log.levels))[0]
+        super()._count(log)
+        # Number the classes by their counts, so that their names cannot matter.
+        order = sorted(range(len(self.classes_)), key=lambda c: self.counts_[:, c].tobytes())
+        self._vote = Vote(np.argsort(order))
+
+    def _class_order(self) -> Array:
+        return np.argsort(self._vote.codes)
 
     def _probabilities(self, Z: Array) -> Array:
-        counts = self.counts_[:, np.argsort(self._vote.codes)]
-        shares = counts / counts.sum(axis=1, keepdims=True)
-        return np.minimum(self._smooth(Z, lambda P: P @ shares), 1)
+        def frequencies() -> Array:
+            return self.counts_[:, self._class_order()] / self._log.visits[:, None]
+
+        shares = cached(self._log, "shares", frequencies)
+        return np.minimum(self._smooth(Z, lambda P, size: P @ shares), 1)

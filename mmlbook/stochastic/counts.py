@@ -68,6 +68,7 @@ class StateCounts:
 
     Examples
     --------
+    >>> from mmlbook import StateCounts
     >>> monday = StateCounts([[0, 1], [0, 1]], ["late", "early"])
     >>> tuesday = StateCounts([[0, 1], [2, 0]], ["late", "late"])
     >>> sum([monday, tuesday]).table.toarray()

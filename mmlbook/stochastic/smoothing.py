@@ -1,98 +1,129 @@
-"""The weight that a query gives to each training state, and the estimates that follow."""
-
-from collections.abc import Callable
+"""The weight that a query gives to each training state."""
 
 import numpy as np
 
+from ..core.forecast import credibility, effective_size, shrink
+from ..core.parts import cached, part
 from ..core.types import Array
 from ..kernels.blocks import block_rows, map_blocks
-from ..kernels.dense import squared_distances
-from ..kernels.jit import jit
+from ..kernels.dense import distance_factors, squared_distances
 from ..kernels.softmax import softmin_rows
-from .counts import distinct_states
+from .cells import Cells
+
+#: A state counts for at most this many times the geometric mean of the states' visits.
+_MOST_VISITS = 10
+#: What the overall distribution may be worth, in observations.
+_SHRINKAGES = 4.0 ** np.array([0, -1, 1, -2, 2, -3, 3, -4])
 
 
-def smooth(
-    queries: Array,
-    points: Array,
-    visits: Array,
-    summarise: Callable[[Array], Array],
-    k: int | None = None,
-    own: Array | None = None,
-    prior_visits: float | None = None,
-) -> Array:
-    """Stack ``summarise(P)`` over blocks of queries, where each row of P sums to 1.
+def visit_cap(visits: Array) -> float:
+    """Return the most visits that a state counts for, so that an idle one cannot drown the rest."""
+    return _MOST_VISITS * float(np.exp(np.log(visits).mean()))
 
-    Point h weighs ``visits[h] * exp(-D)``. With `k`, it weighs ``visits[h]`` if it is one of the
-    `k` nearest or ties with the last of them, and otherwise nothing.
 
-    Query i is the point ``own[i]``, unless that is -1. It leaves itself out, or else, if
-    `prior_visits` is given, counts all other points together as at most that many visits.
-    """
-    offset, tiny = -np.log(visits), 1e-18 * points.var(axis=0).sum()
+def nearest_weights(D: Array, visits: Array, k: int, spread: float) -> Array:
+    """Weigh by their visits the `k` nearest states, and all that tie with the last of them."""
+    last = min(k, D.shape[1]) - 1
+    reach = np.partition(D, last, axis=1)[:, last, None] * (1 + 1e-9) + 1e-18 * spread
+    P = (np.isfinite(D) & (reach >= D)) * visits
+    return P / P.sum(axis=1, keepdims=True)
+
+
+@part("smoother")
+class Smoother:
+    """The Gaussian kernel over the training states, which stand at `points`."""
+
+    points: Array
+    visits: Array
+    #: The most visits that a state counts for as the neighbour of another.
+    cap: float = np.inf
+    #: The squared distance to the nearest state beyond which a query counts as far.
+    reach: float = np.inf
+
+    def nearest(self, queries: Array, k: int) -> tuple[Array, Array]:
+        """Return the weights that pool the `k` nearest states, and their effective sizes."""
+        spread = cached(self, "spread", lambda: self.points.var(axis=0).sum())
+        P = nearest_weights(squared_distances(queries, self.points), self.visits, k, spread)
+        return P, effective_size(P, self.visits)
+
+    def weights(
+        self, queries: Array, own: Array, prior_visits: float, shrinkage: float
+    ) -> tuple[Array, Array]:
+        """Return each query's weights on the states, and their effective size before shrinking.
+
+        Query i is the state ``own[i]``, unless that is -1. It then counts all other states
+        together as at most `prior_visits` visits.
+        """
+        capped, offset, right = cached(self, "kernel", self._prepare)
+        P = distance_factors(queries, queries[:0])[0] @ right
+        nearness = (
+            self.reach / np.maximum(P.min(axis=1), self.reach)
+            if shrinkage and self.reach < np.inf
+            else 1.0
+        )
+        rows = np.flatnonzero(own >= 0)
+        mine, my_visits = own[rows], self.visits[own[rows]]
+        P += offset
+        P[rows, mine] = np.inf
+        others = np.minimum(np.exp(-softmin_rows(P)[rows]), prior_visits)
+        P[rows] *= (others / (others + my_visits))[:, None]
+        P[rows, mine] = my_visits / (others + my_visits)
+        # Far from all states, the nearest are worth one observation, and so is the overall law.
+        size = effective_size(P, self.visits)
+        size = np.minimum(size, size**nearness)
+        prior = np.where(own < 0, shrinkage, min(shrinkage, 1)) * nearness + 1 - nearness
+        return shrink(P, capped, prior, size), size
+
+    def _prepare(self) -> tuple[Array, Array, Array]:
+        capped = np.minimum(self.visits, self.cap)
+        return capped, -np.log(capped), distance_factors(self.points[:0], self.points)[1]
+
+
+def predict_cells(cells: Cells, queries: Cells, L: Array) -> tuple[Array, Array, Array]:
+    """Return the queries' kernel estimates, effective sizes, and least squared distances."""
+    shares, visits = cells.shares, cells.visits
 
     def block(a: int, b: int) -> Array:
-        D = squared_distances(queries[a:b], points)
-        mine = np.full(b - a, -1) if own is None else own[a:b]
-        rows, mine = np.flatnonzero(mine >= 0), mine[mine >= 0]
-        D[rows, mine] = np.inf
-        if k is not None:
-            last = min(k, len(points)) - 1
-            reach = np.partition(D, last, axis=1)[:, last, None] * (1 + 1e-9) + tiny
-            D = np.where(np.isfinite(D) & (reach >= D), 0.0, np.inf)
-        D += offset
-        others = np.exp(-softmin_rows(D)[rows])
-        if prior_visits is not None:
-            others = np.minimum(others, prior_visits)
-            D[rows] *= (others / (others + visits[mine]))[:, None]
-            D[rows, mine] = visits[mine] / (others + visits[mine])
-        return summarise(D)
+        P = cells.distances(queries.take(np.arange(a, b)), L)
+        nearest = P.min(axis=1)
+        P -= np.log(visits)
+        softmin_rows(P)
+        with np.errstate(divide="ignore"):  # A cell may be kept apart from all others.
+            size = np.where(nearest < np.inf, effective_size(P, visits), 0)
+        return np.column_stack([P @ shares, size, nearest])
 
-    return np.concatenate(list(map_blocks(block, len(queries), block_rows(len(points), 2**21))))
+    found = np.vstack(list(map_blocks(block, len(queries), block_rows(len(cells), 2**20))))
+    return found[:, :-2], found[:, -2], found[:, -1]
 
 
-def find_rows(rows: Array, states: Array) -> Array:
-    """Return the place of each row among the distinct `states`, or -1 if it is not there."""
-    place = distinct_states(np.vstack([states, rows]))[1]
-    found = np.full(len(place), -1)
-    found[place[: len(states)]] = np.arange(len(states))
-    return found[place[len(states) :]]
+def best_shrinkage(
+    counts: Array, predicted: Array, size: Array, overall: Array, most: float
+) -> float:
+    """Return the worth of the `overall` frequencies that makes the `counts` likeliest.
 
-
-def credibility(points: Array, counts: Array, sample: int) -> float:
-    """Return how many of a state's own visits the estimate from the other states is worth.
-
-    This is Bühlmann's ratio: the variance of an outcome within a state, over the squared error
-    of that estimate. Both come from the `sample` most visited states, if seen more than once.
+    Of those that do about as well, it takes the nearest to one observation.
     """
-    visits = counts.sum(axis=1)
-    rows = np.argsort(-visits, kind="stable")[: min(sample, (visits > 1).sum())]
-    if not len(rows):
-        return np.inf
-    shares, n = counts / visits[:, None], visits[rows]
-    q, p = shares[rows], smooth(points[rows], points, visits, lambda P: P @ shares, own=rows)
-    impurity = (q * (1 - q)).sum(axis=1)
-    error = (n - 1) @ ((q - p) ** 2).sum(axis=1) - impurity.sum()
-    return float(n @ impurity / error) if error > 0 else np.inf
+    priors = _SHRINKAGES[most >= _SHRINKAGES]
+    shrunk = [(size[:, None] * predicted + a * overall) / (size[:, None] + a) for a in priors]
+    losses = np.array([-np.sum(counts * np.log(p + 1e-300)) for p in shrunk]) / counts.sum()
+    return float(priors[np.argmax(losses <= losses.min() + 1e-3)])
 
 
-@jit
-def mixture_quantiles(
-    P: Array, values: Array, states: Array, shares: Array, levels: Array
-) -> Array:
-    """Return, for each row of state weights, the least value whose CDF reaches each level.
+def calibrate(cells: Cells, visits: Array, n_probes: int) -> tuple[float, float, float]:
+    """Return ``prior_visits, shrinkage, reach``, by predicting some cells from the others.
 
-    `values` and `levels` ascend. Value e makes up ``shares[e]`` of the outcomes of ``states[e]``.
+    The features of the `cells` are the learned points. `visits` are theirs before any cap.
     """
-    out = np.empty((len(P), len(levels)))
-    for i in range(len(P)):
-        entry, total, value = 0, 0.0, values[0]
-        for j in range(len(levels)):
-            while entry < len(values) and (total == 0 or total < levels[j] - 1e-12):
-                weight = P[i, states[entry]] * shares[entry]
-                if weight > 0:
-                    total += weight
-                    value = values[entry]
-                entry += 1
-            out[i, j] = value
-    return out
+    order = np.random.default_rng(0).permutation(cells.states.max() + 1)
+    n_states = max(1, n_probes * len(order) // (2 * len(cells)))
+    common = order[np.argsort(-np.bincount(cells.states, visits)[order], kind="stable")]
+    chosen = np.concatenate([common[:n_states], order[:n_states]])
+    rows = np.flatnonzero(np.isin(cells.states, chosen) | (len(cells) <= n_probes))
+    probes, identity = cells.take(rows), np.eye(cells.Z.shape[1])
+    predicted, size, nearest = predict_cells(cells, probes, identity)
+    states = None if cells.groups is None else probes.states
+    prior_visits = credibility(probes.shares, predicted, visits[rows], states)
+    usual = np.quantile(np.where(size > 0, nearest, 0), 0.95)
+    reach = max(1.0, 4 * usual, np.median(np.square(cells.Z).sum(axis=1)))
+    shrinkage = best_shrinkage(probes.counts, predicted, size, cells.overall, 1.0)
+    return prior_visits, shrinkage, float(reach)
