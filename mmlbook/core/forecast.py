@@ -125,23 +125,23 @@ class Outcomes:
 
     def mean(self, P: Array) -> Array:
         """Return each query's expected outcome."""
-        return self._summarise(P)[0] if self._point_means is None else P @ self._point_means
+        return self._summarise(P)[:, 0] if self._point_means is None else P @ self._point_means
 
     def cdf(self, P: Array, values: Array) -> Array:
         """Return each query's chance of an outcome of at most each of `values`, in any order."""
         stops, place = np.unique(np.searchsorted(self.values, values, "right"), return_inverse=True)
-        return self._summarise(P, stops=stops)[1][:, place.reshape(np.shape(values))]
+        return self._summarise(P, stops=stops)[:, 1 + place.reshape(np.shape(values))]
 
     def quantiles(self, P: Array, levels: Array) -> Array:
         """Return the least outcome at which each query's CDF reaches each level, in any order."""
         ascending, place = np.unique(levels, return_inverse=True)
-        return self._summarise(P, levels=ascending)[2][:, place.reshape(np.shape(levels))]
+        return self._summarise(P, levels=ascending)[:, 1 + place.reshape(np.shape(levels))]
 
     @cached_property
     def _point_means(self) -> Array | None:
         return None if self.censored.any() else np.bincount(self.points, self.values * self.shares)
 
-    def _summarise(self, P: Array, stops: ArrayLike = (), levels: ArrayLike = ()) -> Any:
+    def _summarise(self, P: Array, stops: ArrayLike = (), levels: ArrayLike = ()) -> Array:
         entries = self.values, self.points, self.shares, self.censored
         return summarise_rows(P, *entries, np.asarray(stops, np.int64), np.asarray(levels, float))
 

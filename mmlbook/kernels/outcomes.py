@@ -38,14 +38,15 @@ def summarise_rows(
     censored: Array,
     stops: Array,
     levels: Array,
-) -> tuple[Array, Array, Array]:
-    """Return the means, CDFs and quantiles, where entry e weighs ``P[i, points[e]] * shares[e]``.
+) -> Array:
+    """Return a row for each of `P`: the mean, then the CDF at each stop, then the quantiles.
 
+    Entry e weighs ``P[i, points[e]] * shares[e]``.
     The CDF is the mass of the first `stops` entries. A quantile is the least value at which the
     mass reaches one of the `levels`. `values`, `stops` and `levels` ascend.
     """
     n, size = len(P), len(values)
-    means, cdf, quantiles = np.empty(n), np.empty((n, len(stops))), np.empty((n, len(levels)))
+    out = np.empty((n, 1 + len(stops) + len(levels)))
     mass, later, any_censored = np.empty(size), np.empty(size), censored.any()
     for i in range(n):
         for e in range(size):
@@ -59,12 +60,12 @@ def summarise_rows(
             total += mass[e]
             moment += mass[e] * values[e]
             mass[e] = total
-        means[i] = moment / total
+        out[i, 0] = moment / total
         for j in range(len(stops)):
-            cdf[i, j] = mass[stops[j] - 1] / total if stops[j] else 0.0
+            out[i, 1 + j] = mass[stops[j] - 1] / total if stops[j] else 0.0
         e = first
         for j in range(len(levels)):
             while e < last and (levels[j] == 1.0 or mass[e] < (levels[j] - 1e-12) * total):
                 e += 1
-            quantiles[i, j] = values[e]
-    return means, cdf, quantiles
+            out[i, 1 + len(stops) + j] = values[e]
+    return out

@@ -74,10 +74,13 @@ class TandemQueue:
         rng = np.random.default_rng(random_state)
         arrivals = np.sort(rng.uniform(0, duration, rng.poisson(self.arrival_rate * duration)))
         work = rng.exponential(size=(len(arrivals), len(self.service_rates))) / self.service_rates
-        times, occupancy, admitted, departures = _run(
-            arrivals, work, self.servers, self.servers + self.buffer, float(duration)
-        )
-        states = self._features(occupancy)
+        n, stations = work.shape
+        times = np.zeros(n * (stations + 1) + 2)
+        occupancy = np.zeros((len(times), stations), np.int64)
+        admitted, departures = np.zeros(n, np.bool_), np.full(n, np.nan)
+        system = self.servers, self.servers + self.buffer, float(duration)
+        logged = _run(arrivals, work, *system, times, occupancy, admitted, departures)
+        times, states = times[:logged], self._features(occupancy[:logged])
         return Trajectory(
             times, states, self.feature_names, arrivals[admitted], departures[admitted]
         )
@@ -185,14 +188,21 @@ def _evolve(generator: sparse.csc_array, indicator: Array, time: float) -> Array
 
 @jit
 def _run(
-    arrivals: Array, work: Array, servers: int, capacity: int, end: float
-) -> tuple[Array, Array, Array, Array]:
-    """Play out the events. Each customer has their own clock: the `work` left at each station."""
+    arrivals: Array,
+    work: Array,
+    servers: int,
+    capacity: int,
+    end: float,
+    times: Array,
+    occupancy: Array,
+    admitted: Array,
+    departures: Array,
+) -> int:
+    """Play out the events into the last four arrays, and return how many rows were logged.
+
+    Each customer has their own clock: the `work` left at each station.
+    """
     n, stations = work.shape
-    times = np.zeros(n * (stations + 1) + 2)
-    occupancy = np.zeros((len(times), stations), np.int64)
-    admitted = np.zeros(n, np.bool_)
-    departures = np.full(n, np.nan)
     line = np.zeros((stations, capacity), np.int64)
     count = np.zeros(stations + 1, np.int64)  # The extra station is the exit, which is never full.
     now, coming, logged = 0.0, 0, 1
@@ -229,4 +239,4 @@ def _run(
             occupancy[logged, s] = count[s]
         logged += 1
         if customer == n:
-            return times[:logged], occupancy[:logged], admitted, departures
+            return logged

@@ -57,7 +57,7 @@ class StateLearner(LinearMap, MetricLearner):
     penalty: float | str = "auto"
     max_states: int = 2000
     standardize: bool = True
-    max_iter: int = 100
+    max_iter: int = 200
     tol: float = 1e-5
     random_state: Seed = 0
     n_jobs: int | None = None
@@ -157,7 +157,8 @@ class StateLearner(LinearMap, MetricLearner):
             )
         self._count(replace(log, learned_from=float(log.weights.sum())))
         weights = np.minimum(log.visits, self._cap())
-        Z = self._fit_scaling(log.states, weights).Z  # The states are sorted already.
+        training = self._fit_scaling(log.states, weights)
+        Z = training.Z[np.argsort(training.rows)]
         spread = np.sqrt(np.average(Z**2, axis=0, weights=weights).mean())
         search = MapSearch(
             self._cells(Z / spread)[0],

@@ -52,7 +52,7 @@ class StochasticNCA(StateLearner, MetricClassifier):
         nearest if they hold 90% of the kernel's weight, or else ``max_states / 2`` random ones.
     standardize : bool, default=True
         Scale the features inside `fit`, so that their units do not matter.
-    max_iter : int, default=100
+    max_iter : int, default=200
         The most L-BFGS steps from one start.
     tol : float, default=1e-5
         Stop once a step gains less than this.

@@ -196,7 +196,8 @@ def tune(search: MapSearch, rank: int | None, ordered: bool) -> Choice:
     used = start.any(axis=0)
     sample, search.cells = search.sample.columns(used), search.cells.columns(used)
     objective = penalised(search.deal(sample), trial.penalty)
-    stages = [search.descend(objective, [sample.principal(start[:, used])[:rank]])]
+    leading = sample.principal(start[:, used])[:rank]
+    stages = [search.descend(objective, [leading], 0 if informative else _STEPS)]
     width = sample.spread(stages[-1][0]) / spread
     fitted = stages[-1][0] / width
     if search.many and informative:
