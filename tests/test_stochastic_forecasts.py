@@ -51,12 +51,13 @@ def test_cells_that_share_a_label_never_pick_each_other():
     assert_allclose(gradient.ravel(), approx_fprime(L.ravel(), plain), atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:.*max_iter")
 def test_noise_columns_give_the_overall_distribution():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(1300, 50)), rng.normal(size=1300)
     r2, coverage = skill(StochasticNCARegressor().fit(X[:300], y[:300]), y[:300], X[300:], y[300:])
     assert r2 > -0.03 and 0.72 < coverage < 0.88
-    plain = StochasticNCARegressor(3, penalty=1.0, n_init=1).fit(X[:300], y[:300])
+    plain = StochasticNCARegressor(3, penalty=1.0, n_init=1, max_iter=30).fit(X[:300], y[:300])
     assert skill(plain, y[:300], X[300:], y[300:])[0] < -0.2
 
 
@@ -200,3 +201,11 @@ def test_partial_fit_adds_rows_and_learns_again_only_once_they_have_tripled(lear
 def test_refusals_name_the_cause(options, cause):
     with pytest.raises(ValueError, match=cause):
         StochasticNCARegressor().fit([[0], [1], [2], [3]], [1, 2, 3, 4], **options)
+
+
+def test_dates_as_labels_and_a_class_that_comes_later():
+    days = np.datetime64("2024-01-01") + np.array([0, 0, 1, 1, 2, 2])
+    model = StochasticNCA(n_neighbors=1).fit([[0], [1], [5], [6]], days[:4])
+    assert_array_equal(
+        model.partial_fit([[10], [11]], days[4:]).predict([[0], [6], [11]]), days[::2]
+    )

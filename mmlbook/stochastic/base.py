@@ -183,8 +183,7 @@ class StateLearner(LinearMap, MetricLearner):
         self.loss_history_, self.n_iter_ = np.concatenate(histories), max(1, len(histories[-1]) - 1)
         warn_if_cut_short(type(self).__name__, histories[-1], self.max_iter)
         self._place_states(rows, state)
-        self._calibrate()
-        self.shrinkage_ = choice.shrinkage or self.shrinkage_
+        self._calibrate(choice.shrinkage)
 
     def _place_states(self, rows: Array, state: Array) -> None:
         """Embed the states, and note which of the user's `rows` each stands for."""
@@ -192,13 +191,13 @@ class StateLearner(LinearMap, MetricLearner):
         self._gallery = Gallery(
             points, rows[np.argsort(state, kind="stable")], repeats=np.bincount(state)
         )
-        reach = self._smoother.reach if hasattr(self, "_smoother") else np.inf
+        reach = getattr(vars(self).get("_smoother"), "reach", np.inf)
         self._smoother = Smoother(points, self._log.visits, self._cap(), reach)
 
-    def _calibrate(self) -> None:
+    def _calibrate(self, shrinkage: float | None = None) -> None:
         found = calibrate(*self._cells(self._gallery.points), self.max_states)
-        self.prior_visits_, self.shrinkage_, reach = found
-        self._smoother = replace(self._smoother, reach=reach)
+        self.prior_visits_, self.shrinkage_ = found[0], shrinkage or found[1]
+        self._smoother = replace(self._smoother, reach=found[2])
 
     def _logged(self) -> Log:
         if not hasattr(self, "_log"):

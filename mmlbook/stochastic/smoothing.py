@@ -42,7 +42,7 @@ class Smoother:
 
     def nearest(self, queries: Array, k: int) -> tuple[Array, Array]:
         """Return the weights that pool the `k` nearest states, and their effective sizes."""
-        spread = cached(self, "spread", lambda: self.points.var(axis=0).sum())
+        spread = cached(self, "spread", lambda: np.median(np.square(self.points).sum(axis=1)))
         P = nearest_weights(squared_distances(queries, self.points), self.visits, k, spread)
         return P, effective_size(P, self.visits)
 

@@ -146,7 +146,7 @@ class HeldOut:
 
     def fit_square(self, cells: Cells, penalty: float, starts: list[Array]) -> Array:
         """Fit a map. Columns that are zero in the first start stay so."""
-        used = starts[0].any(axis=0)
+        used = np.flatnonzero(starts[0].any(axis=0))
         objective = penalised(cells.columns(used).deal(self._hand), penalty)
         L = np.zeros_like(starts[0])
         L[:, used] = self.search.descend(objective, [s[:, used] for s in starts], _STEPS)[0]
@@ -193,7 +193,7 @@ def tune(search: MapSearch, rank: int | None, ordered: bool) -> Choice:
     spread = held.spread(trial, rank) / width if informative else 1 / _FLAT
     # Rows of one group are worth less than their number, which only held-out groups can show.
     shrinkage = None if search.sample.groups is None else held.shrinkage(trial, rank, width)
-    used = start.any(axis=0)
+    used = np.flatnonzero(start.any(axis=0))
     sample, search.cells = search.sample.columns(used), search.cells.columns(used)
     objective = penalised(search.deal(sample), trial.penalty)
     leading = sample.principal(start[:, used])[:rank]
@@ -203,7 +203,7 @@ def tune(search: MapSearch, rank: int | None, ordered: bool) -> Choice:
     if search.many and informative:
         stages.append(search.refine(stages[-1][0], trial.penalty, 1 / width))
         fitted = stages[-1][0]
-    L = np.zeros((len(fitted), len(used)))
+    L = np.zeros((len(fitted), start.shape[1]))
     L[:, used] = search.cells.principal(fitted)
     if not informative:
         return Choice(L, stages, trial.penalty, np.inf, 0.0)
@@ -225,7 +225,7 @@ def _choose_penalty_and_columns(held: HeldOut, rank: int | None) -> tuple[Trial,
         screen = held.climb(held.fit_diagonal, [[plain_start(d)]] * n_folds, None)
         if held.beats(screen.best, 1.5):
             some = held.climb(held.fit_square, [[_selected(L)] for L in screen.maps], rank)
-            if some.best.sum() > trial.best.sum():
+            if held.beats(some.best - trial.best, 1):
                 weights = np.sqrt(np.mean(np.square(screen.maps), axis=0))
                 start = _selected(held.fit_diagonal(sample, screen.penalty, [weights]))
                 return some, held.fit_square(sample, some.penalty, [start])
