@@ -71,8 +71,9 @@ def test_tails_flags_and_clusters_are_no_outliers(column):
 
 def test_outliers_stay_where_they_are_in_the_gallery():
     X = np.r_[NORMAL, -999][:, None]
-    with pytest.warns(OutlierWarning):
+    with pytest.warns(OutlierWarning) as caught:
         model = Mahalanobis().fit(X)
+    assert caught[0].filename == __file__
     assert_allclose(model.pairwise_distances([[0]])[0], abs(X[:, 0]) / NORMAL.std())
 
 

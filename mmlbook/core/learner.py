@@ -5,7 +5,6 @@ That returns a `Metric`, which makes the training rows into a `Gallery`. A class
 a `Vote`. These four parts are the fitted model.
 """
 
-import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
@@ -26,6 +25,7 @@ from .rows import sort_rows
 from .scaling import Training, fit_scaling, varying_columns
 from .types import Array, Objective
 from .vote import Vote
+from .warning import warn
 
 
 class Model(BaseEstimator):
@@ -121,10 +121,9 @@ class MetricLearner(Measuring, Model):
         if not isinstance(wanted, int | np.integer):
             wanted = self.n_features_in_ if wanted is None and len(L) == L.shape[1] else len(L)
         if not L.any():
-            warnings.warn(
+            warn(
                 f"{type(self).__name__} learned a zero metric: no direction sets mismatched "
                 "pairs farther apart than matched ones, or the penalty is too strong.",
-                stacklevel=4,
             )
         return LinearMetric(np.pad(L, ((0, max(wanted - len(L), 0)), (0, 0))))
 

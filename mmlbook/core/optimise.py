@@ -1,6 +1,5 @@
 """L-BFGS over arrays of any shape."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
 from .types import Array, Objective
+from .warning import warn
 
 
 def lbfgs(
@@ -59,4 +59,4 @@ def warn_if_cut_short(name: str, history: Array, max_iter: int) -> None:
     """Warn if `max_iter`, and not the tolerance, ended the fit that has this `history`."""
     if len(history) > max_iter:
         message = f"{name} stopped at max_iter={max_iter} before it converged. Raise max_iter."
-        warnings.warn(message, ConvergenceWarning, stacklevel=5)
+        warn(message, ConvergenceWarning)

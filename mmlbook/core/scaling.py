@@ -4,7 +4,6 @@ Arrays named `X` are the user's. Arrays named `Z` are centred, scaled if asked, 
 constant columns. Training rows are also sorted, so no learner can depend on their order.
 """
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +17,7 @@ from .outliers import inlier_ranges
 from .parts import part
 from .rows import sort_rows
 from .types import Array
+from .warning import warn
 
 
 class OutlierWarning(UserWarning):
@@ -99,7 +99,7 @@ def varying_columns(X: Any, weights: Array | None, names: Sequence[Any]) -> Arra
     steps = (high - low) / np.spacing(size)
     for c in np.flatnonzero((size > 2**52) & (size < 2**63) & (steps < 100)).tolist():
         message = f"Column {names[c]!r} is so large that floats lose its differences."
-        warnings.warn(f"{message} Subtract its least value first.", stacklevel=5)
+        warn(f"{message} Subtract its least value first.")
     columns = np.flatnonzero(steps > 4)
     if not len(columns):
         raise ValueError(
@@ -181,10 +181,9 @@ def _warn_of_outliers(names: list[Any], counts: Array, low: Array, high: Array) 
         for c in np.flatnonzero(counts).tolist()
     ]
     more = f"; and {len(found) - 20} more columns" if len(found) > 20 else ""
-    warnings.warn(
+    warn(
         f"Some values are outliers: {'; '.join(found[:20])}{more}. They were left out of the "
         "scaling and clipped for learning. If they stand for missing values, mark them as NaN "
         "and impute them.",
         OutlierWarning,
-        stacklevel=6,
     )

@@ -1,6 +1,5 @@
 """Sparse compositional metric learning, with weights that vary smoothly over the space."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self, cast
@@ -15,6 +14,7 @@ from ..core.optimise import lbfgs, warn_if_cut_short
 from ..core.parts import part
 from ..core.rows import distinct_rows
 from ..core.types import Array, Seed
+from ..core.warning import warn
 from ..kernels.blocks import block_rows, map_blocks, sum_blocks, threads
 from ..kernels.dense import squared_distances
 from ..kernels.triplets import weight_slopes, weighted_lengths
@@ -181,10 +181,9 @@ class LocalSCML(SparseComposition):
         )
         w, _ = descend(*self._global_problem(Z, basis, triplets), non_negative=True)
         if not w.any():
-            warnings.warn(
+            warn(
                 "LocalSCML starts from a zero metric: no direction helps over the whole space, "
                 "or the penalty is too strong.",
-                stacklevel=3,
             )
         metric = ComposedMetric(basis, *_kernel_pca(Z, self.random_state), np.empty(0))
         Y, places = Z @ basis.T, metric.places(Z)

@@ -1,6 +1,5 @@
 """What the closed forms share: they see the data only through two covariances of differences."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -12,6 +11,7 @@ from ..core.linalg import class_covariances, row_space
 from ..core.maps import LinearMap
 from ..core.metrics import Metric
 from ..core.types import Array
+from ..core.warning import warn
 from ..kernels.dense import matmul
 
 #: From rows to the covariances of their matched and mismatched differences.
@@ -62,10 +62,9 @@ class CovarianceLearner(LinearMap, FitsPairs, MetricClassifier):
         drowned = sizes[best] ** 2 < 10 * self._ridge_size(float(np.mean(sizes**2)))
         if drowned and ratios[best] > max(1.2, 0.5 + ratios[~small].max() / 2):
             name = column_names(self)[self._scaling.columns[best]]
-            warnings.warn(
+            warn(
                 f"Column {name!r} tells the classes apart, but is so small that the ridge of "
                 f"{type(self).__name__} drowns it. Set standardize=True.",
-                stacklevel=5,
             )
 
     def _ridge_size(self, variance: float) -> float:

@@ -1,11 +1,11 @@
 """Whitening and Fisher's directions, for features that may be collinear or outnumber the rows."""
 
-import warnings
 
 import numpy as np
 
 from ..core.linalg import discriminant_directions, spectrum
 from ..core.types import Array
+from ..core.warning import warn
 
 
 def whitening_map(covariance: Array) -> Array:
@@ -36,9 +36,8 @@ def warn_if_few_rows(name: str, groups: Array, Z: Array, ridge: float) -> None:
     """Warn if the rows of the `groups` are too few to differ in every direction of `Z`."""
     differences = len(groups) - len(np.unique(groups))
     if ridge < 1e-3 and differences < min(Z.shape[1], len(Z) - 1):
-        warnings.warn(
+        warn(
             f"{name} has {differences} independent differences within groups for {Z.shape[1]} "
             "features, so it will trust directions that it has not seen vary. Raise ridge, to "
             "0.1 or so, or reduce the features with PCA.",
-            stacklevel=4,
         )

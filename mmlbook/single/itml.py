@@ -1,6 +1,5 @@
 """ITML: the metric nearest to the Euclidean one that keeps pairs within their bounds."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
@@ -16,6 +15,7 @@ from ..core.metrics import Metric
 from ..core.parameters import AUTO, COUNT, NONE, POSITIVE, Rule, require_memory
 from ..core.starts import PRIOR, prior_map
 from ..core.types import Array, Seed
+from ..core.warning import warn
 from ..kernels.losses import bregman_sweep
 
 _BOUNDS = Rule(lambda v: np.shape(v) == (2,) and all(map(POSITIVE.allows, v)), "two numbers over 0")
@@ -48,7 +48,7 @@ def itml_solve(
             break
     else:
         message = f"ITML stopped at max_iter={max_iter} before it converged. Raise max_iter."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
     return M, relaxed, duals, np.array(history)
 
 

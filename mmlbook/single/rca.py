@@ -1,6 +1,5 @@
 """RCA: whiten the variation inside groups of rows that are known to match."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -15,6 +14,7 @@ from ..core.maps import LinearMap
 from ..core.metrics import Metric
 from ..core.parameters import POSITIVE
 from ..core.types import Array
+from ..core.warning import warn
 from ..kernels.dense import gram
 from ._whitening import fisher_directions, warn_if_few_rows
 
@@ -80,7 +80,7 @@ class RCA(LinearMap, FitsPairs, MetricClassifier):
         sizes = np.bincount(y)[self._vote.codes]
         if self.classes_[0] == -1 and len(sizes) > 3 and sizes[0] > 2 * sizes[1:].max():
             message = "RCA.fit takes -1 as a class. If it marks rows in no chunk, call fit_chunks."
-            warnings.warn(message, stacklevel=3)
+            warn(message)
         return self._learn_chunks(Z, y)
 
     def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:

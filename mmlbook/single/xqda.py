@@ -1,6 +1,5 @@
 """XQDA: KISSME's metric inside the subspace where mismatched pairs differ more than matched."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
@@ -11,6 +10,7 @@ from ..core.inputs import read_target
 from ..core.linalg import class_covariances, discriminant_directions
 from ..core.parameters import POSITIVE
 from ..core.types import Array
+from ..core.warning import warn
 from ._covariances import CovarianceLearner
 
 
@@ -99,9 +99,9 @@ class XQDA(CovarianceLearner):
         keep = ratios > 1 + 1e-9
         if self.ridge > np.trace(mismatched) / 100:
             message = f"The features are so small that XQDA's ridge={self.ridge} drowns them."
-            warnings.warn(f"{message} Lower it, or set standardize=True.", stacklevel=4)
+            warn(f"{message} Lower it, or set standardize=True.")
         if not keep.any():
             message = "XQDA found no direction that sets mismatched pairs farther than matched ones"
-            warnings.warn(f"{message}, and kept only the best.", stacklevel=4)
+            warn(f"{message}, and kept only the best.")
             return rows[:1]
         return np.sqrt(1 - 1 / ratios[keep])[:, None] * rows[keep]
