@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import api
+from docutils import nodes
 from sphinx.ext.autosummary.generate import generate_autosummary_docs
 
 PAGE = "book/api"
@@ -47,8 +48,9 @@ def read(app, docname, source):
 
 def leave_as_text(app, env, node, text):
     """Inherited docstrings refer to scikit-learn's glossary and guide, which are not here."""
-    if node["refdomain"] == "std" and node["reftype"] in ("term", "ref"):
-        return text if node.get("refdoc", "").startswith(PAGE) else None
+    if node["reftype"] in ("term", "ref") and node.get("refdoc", "").startswith(PAGE):
+        is_bare_label = node["reftype"] == "ref" and not node["refexplicit"]
+        return nodes.inline("", "scikit-learn's guide") if is_bare_label else text
 
 
 def drop_back_links(app, name, template, context, doctree):

@@ -23,16 +23,27 @@ def index_names(app, env):
         for length in range(shortest, len(parts) + 1):
             meanings[".".join(parts[-length:])][entry.node_id] = entry
     app.entries = {name: found.popitem()[1] for name, found in meanings.items() if len(found) == 1}
-    for names in api.groups().values():  # A public name is also known by where it is defined.
-        for name in (name for name in names if name in objects and not api.is_constant(name)):
-            defined = api.full_name(pkgutil.resolve_name(name))
-            app.entries |= dict.fromkeys([defined, defined.removeprefix("mmlbook.")], objects[name])
+    for name in (name for names in api.public().values() for name in names if name in objects):
+        app.entries[name.rpartition(".")[2]] = objects[name]  # A public name wins over a namesake.
+        if not api.is_constant(name):
+            app.entries[api.full_name(pkgutil.resolve_name(name))] = objects[name]
     return []
+
+
+def find(app, name):
+    """Return the entry for ``name``, which may be any path by which a thing can be imported."""
+    if name in app.entries or not re.fullmatch(r"\w+(\.\w+)+", name):
+        return app.entries.get(name)
+    try:
+        thing = pkgutil.resolve_name(f"mmlbook.{name.removeprefix('mmlbook.')}")
+        return app.entries.get(f"{thing.__module__}.{thing.__qualname__}")
+    except (AttributeError, ImportError, ValueError):
+        return None
 
 
 def link_prose(app, doctree, docname):
     for node in list(doctree.findall(nodes.literal)):
-        entry = app.entries.get(re.sub(r"\(.*\)$", "", node.astext()))
+        entry = find(app, re.sub(r"\(.*\)$", "", node.astext()))
         unlinked = isinstance(node.parent, (nodes.paragraph, nodes.strong, nodes.emphasis))
         if entry and unlinked and entry.docname != docname:
             link = make_refnode(app.builder, docname, entry.docname, entry.node_id, node.deepcopy())
@@ -50,7 +61,7 @@ def link_code(app, docname, template, context, doctree):
         if first not in imported or is_keyword:
             return match[0]
         full = imported[first]
-        entry = app.entries.get(".".join([full, *rest])) or app.entries.get(full)
+        entry = find(app, ".".join([full, *rest])) or find(app, full)
         if not entry:
             return match[0]
         address = app.builder.get_relative_uri(docname, entry.docname)
