@@ -3,7 +3,7 @@
   // A query that is one of these terms also finds the others in its row.
   const SYNONYMS = [
     ["missing values", "missing data", "NaN", "imputation"],
-    ["categorical", "categories", "one-hot"],
+    ["categorical", "categorical features", "categories", "one-hot"],
     ["kNN", "k-NN", "nearest neighbour"],
     ["PSD", "positive semi-definite", "positive semidefinite"],
     ["dimensionality reduction", "dimension reduction", "reduces dimension", "n_components"],
@@ -11,6 +11,8 @@
     ["hyperparameter", "hyper-parameter", "tuning", "grid search"],
     ["class imbalance", "imbalanced", "unbalanced", "rare class"],
     ["re-identification", "reidentification", "re-id", "reid"],
+    ["regularisation", "penalty", "shrinkage"],
+    ["gradient descent", "optimiser", "L-BFGS"],
     ["siamese", "contrastive"],
     ["out of memory", "memory limit", "MMLBOOK_MAX_GB"],
   ];
@@ -30,7 +32,7 @@
     const isNamed = phrase(stems(title.split(" › ").pop())) === phrase(terms);
     const mentions = inText.filter((word) => terms.includes(word)).length;
     const isChapter = !/\/(api|bibliography)/.test(address);
-    return 1 + 20 * isNamed + 5 * says(inTitle) + 5 * says(inText) + 2 * isChapter
+    return 1 + 20 * isNamed + 10 * says(inTitle) + 5 * says(inText) + 2 * isChapter
       + (isNamed ? 0 : Math.min(mentions / terms.length, 3));
   }
 

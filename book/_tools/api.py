@@ -64,7 +64,7 @@ def defined_in(module):
 def public():
     """Return {heading: the full names of the public functions, classes and constants}."""
     groups = {heading: [] for heading in (*LEARNERS.values(), TOOLS)}
-    for name in sorted(mmlbook.__all__, key=str.casefold):
+    for name in sorted(set(mmlbook.__all__), key=str.casefold):
         package = getattr(mmlbook, name).__module__.split(".")[1]
         groups[LEARNERS.get(package, TOOLS)].append(f"mmlbook.{name}")
     for package, heading in SUBPACKAGES.items():
