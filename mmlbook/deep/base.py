@@ -32,7 +32,7 @@ class DeepLearner(Embedding, Streams):
     n_components: int = 16
     _: KW_ONLY
     n_hidden: int = 128
-    max_iter: int = 1600
+    max_iter: int = 3200
     standardize: bool = True
     random_state: Seed = 0
     n_jobs: int | None = None

@@ -40,7 +40,7 @@ class DeepNCA(DeepLearner, MetricClassifier):
         The width of the embedding. It may exceed the number of features.
     n_hidden : int, default=128
         Hidden units. With 0, only the linear map is trained.
-    max_iter : int, default=1600
+    max_iter : int, default=3200
         The most batches for any one map. Held-out rows usually stop it sooner.
     standardize : bool, default=True
         Scale each feature to unit variance. If false, all are scaled by one factor.

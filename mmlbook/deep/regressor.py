@@ -23,8 +23,10 @@ from .base import DeepLearner
 from .objectives import squared_score
 
 _LEVELS = np.arange(1, 12) / 12
-#: Makes the thresholds together weigh as much as the standardised outcome, whose variance is 1.
+#: The thresholds together have a variance of about 1. The outcome itself has less, or its long
+#: tail would drown them.
 _THRESHOLD_SCALE = float((_LEVELS @ (1 - _LEVELS)) ** -0.5)
+_MEAN_SCALE = 0.4
 
 
 def completed_outcomes(y: Array, censored: Array, weights: Array) -> Array:
@@ -135,7 +137,7 @@ class DeepNCARegressor(RegressorMixin, DeepLearner):
         values = (completed_outcomes(y, censored, weights) - y.min()) / (np.ptp(y) or 1.0)
         values -= np.average(values, weights=weights)
         deviation = np.sqrt(np.average(values**2, weights=weights)) or 1.0
-        targets[:, -1] = np.clip(values / deviation, -8, 8)
+        targets[:, -1] = _MEAN_SCALE * np.clip(values / deviation, -8, 8)
         return lambda rows: targets[rows]
 
     def _events(self, targets: Array) -> Array:

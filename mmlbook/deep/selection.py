@@ -44,7 +44,7 @@ class Candidate:
         """Say whether it is worth twice as many steps."""
         if steps < (100 if self.kind == "sparse" else 50):  # Dropping columns takes a while.
             return True
-        if self.stalls >= (1 if steps >= 200 else 2):
+        if self.stalls >= (1 if steps >= 400 else 2) and (steps >= 400 or self.best_steps < steps):
             return False
         if self is leader:
             return True
@@ -128,12 +128,16 @@ def choose_map(
         bar.total = steps
     trial = validation.tune(leader.best.metrics, 2**15, leader.best.rate * _RATES, _PRIORS)
     useful = validation.beats(trial.losses, validation.constant, errors=1.5)
+    losses = np.mean([run.losses for run in leader.runs], axis=0)[: leader.best_steps]
+    metrics = trial.metrics
+    if len(metrics) == 1:  # Several folds have seen every row between them, but one has not.
+        metrics = [leader.runs[0].finish(metrics[0], leader.best_steps)]
     Z = table.Z[rng.integers(n, size=min(4096, 256 + 2 * n))]
     Z = Z + 0.1 * rng.normal(size=Z.shape)  # So that a few rows still fix every axis.
     return Choice(
-        metric=_join(trial.metrics, Z, n_components, trial.rate),
+        metric=_join(metrics, Z, n_components, trial.rate),
         kind=leader.kind,
-        losses=np.mean([run.losses for run in leader.runs], axis=0)[: leader.best_steps].tolist(),
+        losses=losses.tolist(),
         prior=float(trial.prior) if useful else np.inf,
         reach=float(trial.rate * trial.reach),
         skill=float(1 - trial.loss / (validation.shares @ validation.constant + 1e-30)),

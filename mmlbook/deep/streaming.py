@@ -59,8 +59,24 @@ def starts_a_state(Z: Any) -> Array:
     return np.concatenate([[True], *map_blocks(block, len(Z) - 1, 4 * block_rows(Z.shape[1]))])
 
 
+def _extreme_rows(X: Array, rows: Array) -> Array:
+    """Return those of `rows` that hold each column's least and largest value."""
+
+    def extremes(some: Array) -> Array:
+        values = X[some]
+        return some[np.concatenate([values.argmin(axis=0), values.argmax(axis=0)])]
+
+    found = rows[:0]
+    for start in range(0, len(rows), 16_384):
+        found = np.unique(extremes(np.concatenate([found, rows[start : start + 16_384]])))
+    return found
+
+
 class Streams(MetricLearner):
-    """A learner that takes `ScaledRows` for `Z`. A large table's scaling comes from a sample."""
+    """A learner that takes `ScaledRows` for `Z`. A large table's scaling comes from a sample.
+
+    The sample includes each column's extremes, so that an outlier anywhere is still named.
+    """
 
     def _fit_scaling(self, X: Array, weights: Array | None = None) -> Training:
         if X.size <= MOST_CELLS:
@@ -68,6 +84,7 @@ class Streams(MetricLearner):
         rows = sort_rows(X, steady=True)[0]
         rows = rows if weights is None else rows[weights[rows] > 0]
         some = rows[:: 1 + len(rows) * X.shape[1] // MOST_CELLS]
+        some = np.union1d(some, _extreme_rows(X, rows))
         super()._fit_scaling(X[some], None if weights is None else weights[some])
         Z = ScaledRows(X, rows, self._scaling)
         return Training(Z, Z, rows, None if weights is None else weights[rows])

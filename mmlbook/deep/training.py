@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,16 @@ class Table:
     weights: Array
     #: int32. Rows of one group never vouch for each other.
     groups: Array
+
+    @cached_property
+    def decay(self) -> float:
+        """The weight decay. Rows of one group say less than independent ones, and get more."""
+        return min(1.0, 0.1 * (len(self.groups) / len(np.unique(self.groups))) ** 0.5)
+
+
+def batch_size(step: int) -> int:
+    """Few candidates find the broad shape cheaply, and many are needed for the detail."""
+    return 512 if step <= 200 else 1024 if step <= 400 else 2048
 
 
 def regression_start(F: Array, targets: Array, k: int) -> Network:
@@ -72,28 +83,37 @@ class Run:
         self, table: Table, rows: Array, start: NetworkMetric, penalty: float, seed: int
     ) -> None:
         self.table, self.rows, self.encoding, self.penalty = table, rows, start.encoding, penalty
-        self.adam = Adam(start.network.flatten(), rate=0.02, decay=0.1)
+        self.adam = Adam(start.network.flatten(), rate=0.02, decay=table.decay)
         self.network = start.network.over(self.adam.values)
         self.rng = np.random.default_rng(seed)
         self.losses: list[float] = []
 
     def advance(self, steps: int) -> NetworkMetric:
         """Train until `steps` steps are done in all; return the averaged map, in float32."""
-        table, network = self.table, self.network
         while self.adam.steps < steps:
-            # Few candidates find the broad shape cheaply, and many are needed for the detail.
-            size = 512 if self.adam.steps < 200 else 1024 if self.adam.steps < 400 else 2048
-            batch = sample(self.rows, size, self.rng)
-            F = self.encoding(table.Z[batch], np.float32)
-            E, hidden = network.forward(F)
-            about = table.targets(batch), table.weights[batch], table.groups[batch]
-            loss, slopes = neighbour_loss(E, *about, table.score, min(_QUERIES, len(batch)))
-            gradient = network.backward(F, hidden, slopes)
-            if self.penalty:
-                self._add_penalty(gradient)
-            self.adam.step(gradient.flatten())
-            self.losses.append(loss)
-        return NetworkMetric(self.encoding, network.over(self.adam.average.copy()))
+            self._step(batch_size(self.adam.steps + 1))
+        return NetworkMetric(self.encoding, self.network.over(self.adam.average.copy()))
+
+    def finish(self, best: NetworkMetric, steps: int) -> NetworkMetric:
+        """Go back to the map `best` of step `steps`, and train it a little on all the rows."""
+        self.rows = np.arange(len(self.table.weights))
+        self.adam.values[:] = self.adam.average[:] = best.network.flatten()
+        self.adam.steps = steps
+        for _ in range(min(steps, 200 + steps // 8)):
+            self._step(batch_size(steps // 2))
+        return self.advance(0)
+
+    def _step(self, size: int) -> None:
+        table, batch = self.table, sample(self.rows, size, self.rng)
+        F = self.encoding(table.Z[batch], np.float32)
+        E, hidden = self.network.forward(F)
+        about = table.targets(batch), table.weights[batch], table.groups[batch]
+        loss, slopes = neighbour_loss(E, *about, table.score, min(_QUERIES, len(batch)))
+        gradient = self.network.backward(F, hidden, slopes)
+        if self.penalty:
+            self._add_penalty(gradient)
+        self.adam.step(gradient.flatten())
+        self.losses.append(loss)
 
     def _add_penalty(self, gradient: Network) -> None:
         """Pull all of a column's weights toward zero: hard while they are small, and then less.

@@ -10,6 +10,7 @@ from mmlbook.evaluation.reidentification import (
     ranking_scores,
     reidentification_splits,
 )
+from mmlbook.evaluation.retrieval import retrieval_scores
 from mmlbook.evaluation.splits import benchmark_split, repeated_splits
 from mmlbook.evaluation.verification import (
     VerificationResult,
@@ -34,6 +35,7 @@ __all__ = [
     "ranking_scores",
     "reidentification_splits",
     "repeated_splits",
+    "retrieval_scores",
     "run_experiment",
     "verification_pairs",
 ]
