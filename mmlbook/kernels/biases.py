@@ -11,17 +11,18 @@ Array = NDArray[Any]
 
 
 @jit_simd
-def lemma1_inverses(alpha: Array, V: Array, signs: Array, groups: Array) -> tuple[Array, Array]:
-    """Invert ``alpha[g] I + sum q v v^T``, summed over the rows of `V` in group g, for every g.
+def lemma1_inverses(alpha: Array, V: Array, signs: Array, groups: Array, K: Array) -> Array:
+    """Invert ``alpha[g] I + sum q v v^T``, summed over the rows of `V` in group g, into ``K[g]``.
 
-    Each row is one Sherman-Morrison step; its denominator is returned too. Positive terms go
+    Each row is one Sherman-Morrison step, whose denominator is returned. Positive terms go
     first, so a matrix is positive definite exactly if all its denominators are positive.
     """
     d = V.shape[1]
-    K, denominators, u = np.zeros((len(alpha), d, d)), np.empty(len(V)), np.empty(d)
+    denominators, u = np.empty(len(V)), np.empty(d)
     for g in range(len(alpha)):
         for a in range(d):
-            K[g, a, a] = 1 / alpha[g]
+            for b in range(d):
+                K[g, a, b] = (a == b) / alpha[g]
     for sign in (1.0, -1.0):
         for t in range(len(V)):
             if signs[t] != sign:
@@ -38,7 +39,7 @@ def lemma1_inverses(alpha: Array, V: Array, signs: Array, groups: Array) -> tupl
                 step = sign * u[a] / denominators[t]
                 for b in range(d):
                     inverse[a, b] -= step * u[b]
-    return K, denominators
+    return denominators
 
 
 @jit_simd

@@ -74,7 +74,7 @@ def lemma1_inverse(alpha: float, V: Array, signs: Array) -> Array:
 
     Positive terms go first, so no step meets a pole if the whole matrix is positive definite.
     """
-    return lemma1_inverses(np.array([float(alpha)]), V, signs, np.zeros(len(V), np.int64))[0][0]
+    return _inverses_by_lemma1(np.array([float(alpha)]), [(V, signs)])[0][0]
 
 
 def _inverses_by_lemma1(
@@ -83,9 +83,10 @@ def _inverses_by_lemma1(
     """Return each group's inverse, whether it is a saddle, and whether a pole was too near."""
     V, signs = (np.concatenate(parts) for parts in zip(*terms, strict=True))
     groups = np.repeat(np.arange(len(terms)), [len(vectors) for vectors, _ in terms])
-    K, denominators = lemma1_inverses(alpha, V, signs, groups)
-    saddles = np.bincount(groups, denominators < 0) > 0
-    lost_digits = np.bincount(groups, abs(denominators) < 1e-4) > 0
+    K = np.empty((len(terms), V.shape[1], V.shape[1]))
+    denominators = lemma1_inverses(alpha, V, signs, groups, K)
+    saddles = np.bincount(groups, denominators < 0, len(terms)) > 0
+    lost_digits = np.bincount(groups, abs(denominators) < 1e-4, len(terms)) > 0
     bounded = np.linalg.norm(K, axis=(1, 2)) < 1 / (POLE_GUARD * alpha)
     return K, saddles, lost_digits | ~bounded
 
