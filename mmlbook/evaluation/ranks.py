@@ -9,7 +9,14 @@ from sklearn.utils import check_array
 
 
 class Ranking(NamedTuple):
-    """What `rank_methods` returns."""
+    """What `rank_methods` returns.
+
+    Examples
+    --------
+    >>> from mmlbook.evaluation import rank_methods
+    >>> rank_methods([[0.9, 0.8, 0.7], [0.6, 0.7, 0.5]]).ranks
+    array([1.5, 1.5, 3. ])
+    """
 
     #: Each method's average rank; 1 is best, and tied methods share their ranks.
     ranks: np.ndarray

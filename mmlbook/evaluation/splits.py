@@ -49,6 +49,7 @@ def benchmark_split(name: str, seed: int = 0) -> Split:
 
     Examples
     --------
+    >>> from mmlbook.evaluation import benchmark_split
     >>> X_train, X_test, y_train, y_test = benchmark_split("letter", 0)
     >>> X_train.shape
     (14000, 16)
