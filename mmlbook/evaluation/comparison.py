@@ -33,6 +33,17 @@ class Comparison:
 
     Printing it gives a table, best method first: the mean score, its standard deviation over the
     splits (``numpy.std``) and the average rank.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from mmlbook import GMML
+    >>> from mmlbook.datasets import load_benchmark
+    >>> from mmlbook.evaluation import compare
+    >>> X, y = load_benchmark("wine")
+    >>> result = compare({"guess": DummyClassifier(), "GMML": GMML()}, X, y, n_splits=3)
+    >>> result.methods, result.scores.shape
+    (('guess', 'GMML'), (3, 2))
     """
 
     #: The methods that ran on every split, in the order given.
@@ -125,7 +136,9 @@ def compare(
 
     Examples
     --------
+    >>> import numpy as np
     >>> from sklearn.linear_model import LinearRegression
+    >>> from mmlbook.evaluation import compare
     >>> X = np.arange(20.0).reshape(-1, 1)
     >>> compare({"line": LinearRegression()}, X, X[:, 0] / 3, groups=X[:, 0] // 2, n_splits=2)
     method      r2  deviation   rank

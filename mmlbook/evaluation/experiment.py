@@ -58,6 +58,7 @@ def run_experiment(
 
     Examples
     --------
+    >>> from mmlbook.evaluation import run_experiment
     >>> run_experiment(lambda x: {"square": x * x}, [{"x": 2}, {"x": 3}], None)
     [{'x': 2, 'square': 4}, {'x': 3, 'square': 9}]
     """
