@@ -76,10 +76,10 @@ class DeepNCARegressor(RegressorMixin, DeepLearner):
     >>> from mmlbook import DeepNCARegressor
     >>> rng = np.random.default_rng(0)
     >>> X = rng.uniform(-2, 2, (100, 2))
-    >>> y = X[:, 0] ** 2 + rng.normal(0, 0.3, 100)
+    >>> y = 1 + X[:, 0] ** 2 + rng.normal(0, 0.3, 100)
     >>> model = DeepNCARegressor().fit(X, y)
     >>> model.predict([[0, 0], [1.7, 0]]).round()
-    array([0., 3.])
+    array([1., 4.])
     >>> model.predict_quantiles([[0, 0]], [0.1, 0.9]).shape
     (1, 2)
     """

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.inputs import read_table, read_target
 from ..core.parameters import COUNT, one_of
-from ..core.ranking import average_precision_at_r
+from ..core.ranking import average_precision_at_r, ranked
 from ..core.types import Array
 from ..kernels.blocks import block_rows, map_blocks, threads
 
@@ -100,9 +100,7 @@ def retrieval_scores(
         if own:
             D[np.arange(len(rows)), rows] = np.inf
         depth = min(max(k, R.max()), len(G) - own)
-        found = np.sort(np.argpartition(D, depth - 1, axis=1)[:, :depth], axis=1)
-        order = np.argsort(np.take_along_axis(D, found, axis=1), axis=1, kind="stable")
-        hits = codes[np.take_along_axis(found, order, axis=1)] == wanted[rows, None]
+        hits = codes[ranked(D, depth)] == wanted[rows, None]
         discounts = 1 / np.log2(np.arange(min(k, depth)) + 2)
         return np.array(
             [

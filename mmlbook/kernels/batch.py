@@ -25,7 +25,10 @@ _TAYLOR = tuple(exp(-0.5) / factorial(power) for power in range(8, -1, -1))
 
 @jit_simd
 def _decay(row: Array, low: float, rate: float, weights: Array, out: Array) -> float:
-    """Set ``out = weights exp(-rate (row - low))``, to six digits; return its sum."""
+    """Set ``out = weights exp(-rate (row - low))``, to six digits; return its sum.
+
+    `out` must not be `row`, or the loop runs one number at a time.
+    """
     real = row.dtype.type
     total, start, slope = real(0), real(low), real(rate / _CUTOFF)
     for j in range(len(row)):
@@ -95,14 +98,15 @@ def contrast_rows(S: Array, labels: Array, rows: Array, temperature: float) -> t
     copies of one another, and are neither matches nor rivals.
     """
     real = S.dtype.type
-    loss, count, allowed = 0.0, 0, np.empty(len(S), S.dtype)
+    loss, count = 0.0, 0
+    allowed, gaps = np.empty(len(S), S.dtype), np.empty(len(S), S.dtype)
     rate = 1 / temperature
     for i in range(len(S)):
         s, label, row, top = S[i], labels[i], rows[i], real(1.0001)
         for j in range(len(s)):
             allowed[j] = real(rows[j] != row)
-            s[j] = top - s[j]
-        total, matched = _decay(s, 0.0, rate, allowed, s), real(0)
+            gaps[j] = top - s[j]
+        total, matched = _decay(gaps, 0.0, rate, allowed, s), real(0)
         for j in range(len(s)):
             matched += s[j] if labels[j] == label else real(0)
         rival, match = real(0), real(0)

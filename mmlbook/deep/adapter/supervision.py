@@ -10,7 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from ...core.linalg import class_runs
-from ...core.ranking import average_precision_at_r
+from ...core.ranking import average_precision_at_r, ranked
 from ...core.types import Array
 from ..objectives import comparison_loss, contrastive_loss
 from ..streaming import sample
@@ -78,10 +78,12 @@ class Classes:
         relevant = np.bincount(labels)[labels[queries]] - 1
 
         def test(U: Array) -> Array:
-            D = U[queries] @ -U.T
+            if not len(queries):
+                return np.empty(0)
+            D = -U[queries] @ U.T
             D[np.arange(len(queries)), queries] = np.inf
-            ranked = np.argsort(D, axis=1)[:, : relevant.max(initial=1)]
-            return average_precision_at_r(labels[ranked] == labels[queries, None], relevant)
+            found = ranked(D, relevant.max())
+            return average_precision_at_r(labels[found] == labels[queries, None], relevant)
 
         return type(self)(self.rows[~held], self.labels[~held]), (self.rows[places], test)
 

@@ -59,7 +59,7 @@ class Run:
             read_unit(self.Z, rows) @ self.basis if self.whitened is None else self.whitened[rows]
         )
 
-    def advance(self, told: Classes | Comparisons, steps: int, bar: tqdm) -> Array:
+    def advance(self, told: Classes | Comparisons, steps: int, bar: tqdm | None = None) -> Array:
         """Take so many more steps; return the averaged map, with a column per dimension."""
         shape = len(self.basis), -1
         for _ in range(steps):
@@ -70,7 +70,8 @@ class Run:
             loss, slopes = objective(U)
             self.adam.step(F.T @ through_unit_rows(slopes, U, factors))
             self.losses.append(loss)
-            bar.update()
+            if bar is not None:
+                bar.update()
         return (self.basis @ self.adam.average.reshape(shape)).astype(float)
 
 
