@@ -90,7 +90,7 @@ def test_products_find_the_neighbours_that_the_index_does(form, same):
     rng = np.random.default_rng(0)
     X, y = (rng.random((600, 150)) < 0.02) * np.float32(0.3), rng.geometric(0.5, 600)
     expected = Index(X).nearest(X, 4, own=True, labels=y, same=same)[1]
-    assert search.is_bulky(form(X))
+    assert search.is_bulky(form(X)) and not search.is_bulky(X + 100)
     assert_array_equal(search.nearest_by_products(form(X), 4, y, same), expected)
 
 

@@ -1,7 +1,9 @@
 """Thread limits, forks, interrupts and the cache of compiled kernels."""
 
+import ast
 import contextvars
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -201,3 +203,16 @@ def test_an_edit_to_one_file_recompiles_the_kernels_of_others(tmp_path):
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
 
     assert [run(1), run(1), run(2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
+
+
+def test_no_kernel_returns_a_tuple_of_arrays():
+    """numba would turn a Ctrl-C during such a kernel into SystemError."""
+    returns = {
+        f"{file.stem}.{node.name}": ast.unparse(node.returns)
+        for file in Path(kernels.__file__).parents[1].rglob("*.py")
+        for node in ast.parse(file.read_text(encoding="utf-8")).body
+        if isinstance(node, ast.FunctionDef)
+        and any(re.fullmatch("(jit|loop)(_simd)?", ast.unparse(d)) for d in node.decorator_list)
+    }
+    assert "walk.walk" in returns
+    assert not [name for name, kind in returns.items() if re.match(r"tuple\[.*rray", kind)]

@@ -56,15 +56,18 @@ def smallest(D: Array, k: int, scale: float = 1.0) -> tuple[Array, Array]:
 
 
 def is_bulky(X: Any) -> bool:
-    """Say whether an `Index` without a map would be several times as large as wide rows `X`."""
-    return X.shape[1] > 128 and (issparse(X) or X.dtype == np.float32)
+    """Say whether rows are so wide that products serve better than an `Index`, which copies them.
+
+    Not so if they lie far from the origin, where the products cancel.
+    """
+    if X.shape[1] <= (1024 if X.dtype == float and not issparse(X) else 128):
+        return False
+    sample = X[:: 1 + X.shape[0] // 64]
+    return issparse(X) or bool((sample.mean(axis=0) ** 2).sum() < 100 * sample.var(axis=0).sum())
 
 
 def nearest_by_products(X: Any, k: int, labels: Array, same: bool) -> Array:
-    """Return the rows that ``Index(X).nearest(X, k, own=True, ...)`` does, with no copy of `X`.
-
-    `X` must be centred or sparse, or the products cancel.
-    """
+    """Return the rows that ``Index(X).nearest(X, k, own=True, ...)`` does, with no copy of `X`."""
     n = X.shape[0]
     if issparse(X):
         norms, columns = X.astype(float).power(2) @ np.ones(X.shape[1]), X.T.tocsr()
