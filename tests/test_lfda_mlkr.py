@@ -13,7 +13,7 @@ from scipy.special import softmax
 from sklearn.datasets import make_friedman1
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from mmlbook import LFDA, MLKR
+from mmlbook import LFDA, MLKR, OutlierWarning
 from mmlbook.single.lfda import local_scatters
 from mmlbook.single.mlkr import mlkr_objective
 
@@ -105,3 +105,8 @@ def test_a_thin_mlkr_finds_a_signal_beside_correlated_noise():
 def test_mlkr_names_a_target_that_is_not_numeric():
     with pytest.raises(ValueError, match="not numeric"):
         MLKR().fit(X, np.array(["a", "b", "c"])[y])
+
+
+def test_mlkr_warns_of_a_code_for_a_missing_target():
+    with pytest.warns(OutlierWarning, match="y has 1 far outside"):
+        MLKR().fit(X, np.r_[-999, X[1:, 0]])

@@ -1,5 +1,6 @@
 """MLKR: the metric under which a Gaussian kernel predicts a number best."""
 
+import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -10,7 +11,9 @@ from sklearn.base import RegressorMixin
 from ..core.inputs import read_target
 from ..core.learner import MetricLearner
 from ..core.maps import LinearMap
+from ..core.outliers import inlier_ranges
 from ..core.parameters import NON_NEGATIVE
+from ..core.scaling import OutlierWarning
 from ..core.starts import INIT, focused_map, given_map, named_map
 from ..core.types import Array
 from ..kernels.blocks import block_rows, map_blocks, threads
@@ -38,7 +41,16 @@ def _read_numbers(y: Any, n: int) -> Array:
     y = read_target(y, n)
     if y.dtype.kind not in "biuf":
         raise ValueError("MLKR is a regressor, and y is not numeric. For classes, use NCA.")
-    return y.astype(float)
+    y = y.astype(float)
+    (low,), (high,) = inlier_ranges(y[:, None])
+    if count := np.count_nonzero((y < low) | (y > high)):
+        warnings.warn(
+            f"y has {count} far outside {low:.4g} to {high:.4g}, which will sway every prediction "
+            "near them. If they stand for missing values, drop those rows.",
+            OutlierWarning,
+            stacklevel=3,
+        )
+    return y
 
 
 def _standardised(y: Array) -> Array:
