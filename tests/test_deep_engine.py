@@ -1,0 +1,126 @@
+"""The losses, the network and the optimiser of mini-batch NCA, against independent truth."""
+
+import numpy as np
+import pytest
+from gradients import assert_gradient
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+
+from mmlbook.deep.descent import Adam
+from mmlbook.deep.network import Encoding, Network, NetworkMetric
+from mmlbook.deep.objectives import (
+    comparison_loss,
+    contrastive_loss,
+    log_score,
+    neighbour_loss,
+    squared_score,
+    through_unit_rows,
+    unit_rows,
+)
+from mmlbook.deep.regressor import completed_outcomes
+from mmlbook.deep.training import random_start
+from mmlbook.deep.validation import assign_folds
+
+
+def batch(n, seed):
+    rng = np.random.default_rng(seed)
+    groups = rng.permutation(n).astype(np.int32) // 2
+    return rng.normal(size=(n, 3)), np.eye(3)[rng.integers(3, size=n)], rng.uniform(1, 3, n), groups
+
+
+@given(st.integers(4, 300), st.sampled_from([np.float32, np.float64]), st.floats(0.1, 30))
+def test_the_neighbour_loss_is_plain_numpys(n, dtype, scale):
+    E, targets, weights, groups = batch(n, n)
+    E, q = scale * E, n - n // 3
+    D = np.sqrt(cdist(E[:q], E, "sqeuclidean") + 1e-4)
+    P = softmax(np.where(groups[:q, None] == groups, -np.inf, np.log(weights) - D), axis=1)
+    expected = np.average(((P @ targets - targets[:q]) ** 2).sum(axis=1), weights=weights[:q])
+    cast = [a.astype(dtype) for a in (E, targets, weights)]
+    loss, gradient = neighbour_loss(*cast, groups, squared_score, q)
+    assert loss == pytest.approx(expected, rel=1e-3 if dtype is np.float32 else 1e-6)
+    assert gradient.dtype == dtype
+
+
+@pytest.mark.parametrize("score", [log_score, squared_score])
+def test_the_gradient_reaches_every_weight_of_the_network(score):
+    Z, targets, weights, groups = batch(140, 0)  # More queries than one block holds.
+    encoding = Encoding.fit(Z, 3)
+    F, shape = encoding(Z), random_start(encoding, 2, 4, np.random.default_rng(0))
+
+    def objective(vector):
+        network = shape.over(vector)
+        E, hidden = network.forward(F)
+        loss, slopes = neighbour_loss(E, targets, weights, groups, score, 135)
+        return loss, network.backward(F, hidden, slopes).flatten()
+
+    assert_gradient(objective, shape.flatten())
+
+
+def test_a_batch_of_one_group_has_no_gradient():
+    E, targets, weights, groups = batch(10, 0)
+    loss, gradient = neighbour_loss(E, targets, weights, 0 * groups, log_score, 10)
+    assert np.isfinite(loss)
+    assert not gradient.any()
+
+
+def test_the_contrastive_loss_ignores_copies_and_rows_without_a_match():
+    U = unit_rows(batch(21, 1)[0])[0]
+    labels, rows = np.int32([9, *np.arange(20) % 4]), np.int32([*range(20), 4])
+    P = softmax(np.where(rows[:, None] == rows, -np.inf, U @ U.T / 0.2), axis=1)
+    expected = -np.log((P * (labels[:, None] == labels)).sum(axis=1)[1:]).mean()
+    assert contrastive_loss(U, labels, rows, 0.2)[0] == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["contrast", "comparison"])
+def test_the_cosine_losses_gradients(kind):
+    rows = np.arange(20, dtype=np.int32)
+
+    def objective(E):
+        U, factors = unit_rows(E)
+        if kind == "contrast":
+            loss, slopes = contrastive_loss(U, rows % 11, rows, 0.3)
+        else:
+            loss, slopes = comparison_loss(U.reshape(4, 5, 3), 0.3)
+        return loss, through_unit_rows(slopes.reshape(U.shape), U, factors)
+
+    assert_gradient(objective, batch(20, 2)[0])
+
+
+def test_local_metrics_are_those_of_finite_differences_in_the_tails_too():
+    rng = np.random.default_rng(0)
+    encoding = Encoding.fit(np.column_stack([rng.normal(size=(99, 2)), np.arange(99) % 2]), 8)
+    assert set(encoding.columns) == {0, 1}
+    metric = NetworkMetric(encoding, random_start(encoding, 4, 9, rng))
+    Z = 4 * rng.normal(size=(30, 3))
+    J = np.stack([metric.place(Z + h) - metric.place(Z - h) for h in 1e-7 * np.eye(3)], 1) / 2e-7
+    assert_allclose(metric.matrices(Z), J @ J.mT, atol=1e-5)
+
+
+def test_networks_side_by_side_average_their_squared_distances():
+    Z, rng = batch(9, 0)[0], np.random.default_rng(0)
+    networks = [random_start(Encoding.fit(Z, 0), 2, size, rng) for size in (0, 3, 5)]
+    *each, joint = (n.forward(Z)[0] for n in [*networks, Network.side_by_side(networks)])
+    assert_allclose(cdist(joint, joint) ** 2, np.mean([cdist(E, E) ** 2 for E in each], axis=0))
+
+
+def test_adam_takes_the_textbook_steps():
+    adam, x, mean, square = Adam(np.ones(4), 0.05, 0.1), np.ones(4), 0, 0
+    for t, g in enumerate(np.random.default_rng(0).normal(size=(30, 4)), 1):
+        adam.step(g.astype(np.float32))
+        mean, square = 0.9 * mean + 0.1 * g, 0.99 * square + 0.01 * g * g
+        x = x - 0.05 * (0.1 * x + mean / (1 - 0.9**t) / np.sqrt(square / (1 - 0.99**t)))
+    assert_allclose(adam.values, x, atol=1e-4)
+
+
+def test_folds_are_stretches_of_whole_groups_from_every_class():
+    days = np.repeat(np.arange(20), 3)
+    assert_array_equal(assign_folds(days, 0 * days, 5), days // 4)
+    assert_array_equal(assign_folds(days, days // 10, 5), days % 10 // 2)
+
+
+def test_a_lower_bound_becomes_the_mean_of_the_outcomes_beyond_it():
+    y, censored = np.array([1.0, 2, 3, 7]), np.array([False, True, False, False])
+    assert_allclose(completed_outcomes(y, censored, np.ones(4)), [1, 5, 3, 7])
