@@ -119,6 +119,7 @@ def test_retrieval_scores_equal_those_of_pytorch_metric_learning():
 
 def test_retrieval_scores_name_bad_input():
     X, y = NEW
+    assert retrieval_scores(X, y, X.copy(), y) == retrieval_scores(X, y)
     for arguments, message in [
         ((X, y, X), "both"),
         ((X, y, X[:, :2], y), "columns"),

@@ -45,6 +45,9 @@ def test_groups_keep_neighbours_in_time_from_vouching_for_each_other():
     assert skill > -0.05
     low, high = np.quantile(y[:3000], [0.1, 0.9])  # So slow a series fixes even these poorly.
     assert coverage == pytest.approx(np.mean((low <= y[3000:]) & (y[3000:] <= high)), abs=0.02)
+    with pytest.warns(UserWarning, match="time series"):
+        model.set_params(n_hidden=16, max_iter=25).fit(X[:3000], y[:3000])
+    assert skill_and_coverage(model, X[3000:], y[3000:], y[:3000].mean())[0] > -0.05
     with pytest.raises(ValueError, match="two groups"):
         model.fit(X, y, groups=["monday"] * len(y))
 
@@ -131,6 +134,8 @@ def test_the_hidden_layer_separates_rings_and_a_class_of_weight_zero_is_gone():
     assert model.kneighbors(X)[1].min() >= 20
     assert model.score(X[200:], y[200:]) > 0.95
     assert DeepNCA(n_hidden=0).fit(X[20:100], y[20:100]).kind_ == "linear"
+    with pytest.raises(ValueError, match="one row"):
+        model.fit(X[:12], np.arange(12))
 
 
 def test_partial_fit_adds_rows_and_learns_again_once_they_have_doubled(tmp_path):

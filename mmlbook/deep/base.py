@@ -76,7 +76,8 @@ class DeepLearner(Embedding, Streams):
     def _fit(self, X: Any, y: Any, weights: Any, groups: Any, censored: Any = None) -> None:
         """Fit a twin from the user's arguments."""
         X = self._read(X)
-        self._learn_map(X, self._observe(X, y, weights, groups, censored))
+        seen = self._observe(X, y, weights, groups, censored)
+        self._learn_map(X, seen if groups is not None else seen.in_stretches_if_serial(X))
 
     def _learn_map(self, X: Array, seen: Observations) -> None:
         self._seen, rng = seen, generator(self.random_state)

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from ..core.gallery import Gallery
 from ..core.inputs import read_labels, read_target, refuse_judgements
 from ..core.learner import MetricClassifier
+from ..core.linalg import require_matches
 from ..core.parameters import require_memory
 from ..core.parts import cached
 from ..core.types import Array
@@ -93,7 +94,8 @@ class DeepNCA(DeepLearner, MetricClassifier):
             How many observations each row stands for.
         groups : array-like of shape (n,), optional
             Rows of one group, such as a day or a patient, never vouch for each other, in the
-            loss or in validation. The groups that sort last are the first to be held out.
+            loss or in validation. The groups that sort last are the first to be held out. Rows
+            that are plainly a time series are grouped for you, with a warning.
         """
         with self._fitting() as model:
             refuse_judgements(model, X, y)
@@ -132,6 +134,8 @@ class DeepNCA(DeepLearner, MetricClassifier):
 
     def _outcomes(self, rows: Array) -> tuple[Array, Array]:
         labels: Any = self._vote_among(rows).labels
+        if self._seen.weights[rows].max() < 2:
+            require_matches(labels)
         count = len(self.classes_)
         what = f"DeepNCA on {len(rows):,} rows in {count:,} classes"
         require_memory(2.0 * count * max(len(rows), 10_000), what, "Use EmbeddingAdapter")

@@ -1,5 +1,7 @@
 """What a deep learner keeps of its training set, and how a query weighs it."""
 
+import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +11,11 @@ from ..core.inputs import read_target, read_weights
 from ..core.parts import part
 from ..core.types import Array
 from ..kernels.softmax import softmin_rows
+from ..stochastic.groups import is_time_series
 
 #: The most numbers of `X` that are kept, so that `partial_fit` can learn the map again.
 _MOST_KEPT = 2**22
+_STRETCHES = 40
 
 
 @part("observations")
@@ -36,6 +40,22 @@ class Observations:
         kept = np.array(X) if X.size <= _MOST_KEPT else None
         weights, censored = read_weights(weights, n), read_censored(censored, n)
         return cls(y.copy(), weights.copy(), numbers, censored, kept)
+
+    def in_stretches_if_serial(self, X: Array) -> Self:
+        """If the rows are plainly a time series, make groups of successive rows, and say so."""
+        used = np.flatnonzero(self.weights)
+        rows = used[: 2**21 // X.shape[1]]
+        levels, level = np.unique(self.y[rows], return_inverse=True)
+        if not is_time_series(X[rows], level * min(8, len(levels)) // len(levels)):
+            return self
+        warnings.warn(
+            "Successive rows are alike in state and outcome, as in a time series, so "
+            f"{_STRETCHES} stretches of rows were kept from vouching for each other. Pass groups "
+            "(days or runs) to choose them yourself.",
+            stacklevel=4,
+        )
+        before = np.searchsorted(used, np.arange(len(X)))
+        return replace(self, groups=before * _STRETCHES // len(used))
 
     def followed_by(self, new: Self) -> Self:
         """Return these rows and then the `new` ones, whose groups are all new too."""

@@ -67,8 +67,8 @@ class DeepNCARegressor(RegressorMixin, DeepLearner):
 
     Notes
     -----
-    No prediction lies outside the range of the training outcomes. Where the outcome has little
-    noise, a forecast rests on few rows and its intervals are too narrow: see `effective_size`.
+    No prediction lies outside the range of the training outcomes. A forecast that rests on few
+    rows tends to have too narrow an interval: see `effective_size`.
 
     Examples
     --------
@@ -100,7 +100,8 @@ class DeepNCARegressor(RegressorMixin, DeepLearner):
             How many observations each row stands for.
         groups : array-like of shape (n,), optional
             Rows of one group, such as a day or a replication, never vouch for each other, in the
-            loss or in validation. The groups that sort last are the first to be held out.
+            loss or in validation. The groups that sort last are the first to be held out. Rows
+            that are plainly a time series are grouped for you, with a warning.
         censored : bool array-like of shape (n,), optional
             True where `y` is only a lower bound. Forecasts are then conditional Kaplan-Meier
             estimates, which assume that censoring is independent of the outcome, given `X`.

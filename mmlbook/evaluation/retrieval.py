@@ -42,7 +42,8 @@ def retrieval_scores(
         Vectors, such as the output of a learner's `transform`.
     labels : array-like of shape (n,)
     gallery : array-like of shape (m, d), optional
-        The vectors to search. By default each query searches the other queries.
+        The vectors to search. By default, or if they are the queries themselves, each query
+        searches the others.
     gallery_labels : array-like of shape (m,), optional
     k : int, default=10
         The depth of recall and of nDCG.
@@ -77,14 +78,15 @@ def retrieval_scores(
     own, cosine = gallery is None, metric == "cosine"
     Q = _vectors(queries, "queries", cosine)
     G = Q if own else _vectors(gallery, "gallery", cosine)
+    own = own or np.array_equal(Q, G)
     if Q.shape[1] != G.shape[1]:
         raise ValueError(f"queries have {Q.shape[1]} columns, and the gallery has {G.shape[1]}.")
     labels = read_target(labels, len(Q), "labels")
-    known = labels if own else read_target(gallery_labels, len(G), "gallery_labels")
+    known = labels if gallery is None else read_target(gallery_labels, len(G), "gallery_labels")
     classes, codes, sizes = np.unique(known, return_inverse=True, return_counts=True)
     numbers = {label: number for number, label in enumerate(classes)}
     wanted = np.array([numbers.get(label, -1) for label in labels])
-    relevant = np.where(wanted < 0, 0, sizes[wanted] - own)
+    relevant = np.where(wanted < 0, 0, sizes[wanted] - (wanted == codes if own else 0))
     scored = np.flatnonzero(relevant)
     if not len(scored):
         raise ValueError("No query has a row of its own label to find. Are the labels spelt alike?")
