@@ -56,6 +56,12 @@ def test_rounding_noise_changes_nothing(learner):
     assert_allclose(found, expected, atol=0.02 * expected.mean())
 
 
+@learners(is_regressor)
+def test_a_sentinel_in_the_target_is_named(learner):
+    with pytest.warns(OutlierWarning, match="target y has 1 "):
+        learner().fit(X, np.r_[-999, X[1:, 0]])
+
+
 @weighted
 def test_one_heavy_row_does_not_drown_the_rest(learner):
     weights = np.r_[1e6, np.ones(len(TRAIN) - 1)]

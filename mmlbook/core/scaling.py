@@ -187,3 +187,14 @@ def _warn_of_outliers(names: list[Any], counts: Array, low: Array, high: Array) 
         "and impute them.",
         OutlierWarning,
     )
+
+
+def warn_of_target_outliers(y: Array) -> None:
+    """Name gross outliers in a numeric target. They may be real, so they are left as they are."""
+    (low,), (high,) = inlier_ranges(y.astype(float)[:, None])
+    if count := np.count_nonzero((y < low) | (y > high)):
+        warn(
+            f"The target y has {count} value(s) far outside {low:.4g} to {high:.4g}, which will "
+            "sway the predicted means. If they stand for missing values, drop those rows.",
+            OutlierWarning,
+        )

@@ -18,6 +18,7 @@ from ..core.forecast import (
 )
 from ..core.parts import cached
 from ..core.rows import distinct_rows
+from ..core.scaling import warn_of_target_outliers
 from ..core.types import Array
 from .base import DeepLearner
 from .objectives import squared_score
@@ -124,7 +125,9 @@ class DeepNCARegressor(RegressorMixin, DeepLearner):
         return self
 
     def _read_y(self, y: Any, n: int) -> Array:
-        return read_outcomes(y, n)
+        outcomes = read_outcomes(y, n)
+        warn_of_target_outliers(outcomes)
+        return outcomes
 
     def _outcomes(self, rows: Array) -> tuple[Array, Array]:
         if self._seen.censored[rows].all():

@@ -1,6 +1,5 @@
 """MLKR: the metric under which a Gaussian kernel predicts a number best."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -11,9 +10,8 @@ from sklearn.base import RegressorMixin
 from ..core.inputs import read_target
 from ..core.learner import MetricLearner
 from ..core.maps import LinearMap
-from ..core.outliers import inlier_ranges
 from ..core.parameters import NON_NEGATIVE
-from ..core.scaling import OutlierWarning
+from ..core.scaling import warn_of_target_outliers
 from ..core.starts import INIT, focused_map, given_map, named_map
 from ..core.types import Array
 from ..kernels.blocks import block_rows, map_blocks, threads
@@ -42,14 +40,7 @@ def _read_numbers(y: Any, n: int) -> Array:
     if y.dtype.kind not in "biuf":
         raise ValueError("MLKR is a regressor, and y is not numeric. For classes, use NCA.")
     y = y.astype(float)
-    (low,), (high,) = inlier_ranges(y[:, None])
-    if count := np.count_nonzero((y < low) | (y > high)):
-        warnings.warn(
-            f"y has {count} far outside {low:.4g} to {high:.4g}, which will sway every prediction "
-            "near them. If they stand for missing values, drop those rows.",
-            OutlierWarning,
-            stacklevel=3,
-        )
+    warn_of_target_outliers(y)
     return y
 
 

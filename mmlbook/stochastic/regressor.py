@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 
 from ..core.forecast import read_levels, read_thresholds, threshold_targets
 from ..core.parameters import require_memory
+from ..core.scaling import warn_of_target_outliers
 from ..core.types import Array
 from .base import StateLearner
 from .log import Log
@@ -118,6 +119,7 @@ class StochasticNCARegressor(RegressorMixin, StateLearner):
             )
         if log.censored.all():
             raise ValueError("Every outcome is censored. Is True marking those that are known?")
+        warn_of_target_outliers(log.levels[log.level])
         weight = np.bincount(log.level, log.weights)
         midrank = (np.cumsum(weight) - weight / 2) / weight.sum()
         bins = np.minimum(np.floor(midrank * self.n_bins), self.n_bins - 1)
