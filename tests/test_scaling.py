@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import StandardScaler
 
-from mmlbook import LMNN, Mahalanobis, OutlierWarning
+from mmlbook import KISSME, LMNN, Mahalanobis, OutlierWarning
 from mmlbook.core import parameters
 from mmlbook.core.outliers import inlier_ranges
 from mmlbook.core.rows import distinct_rows
@@ -75,6 +75,14 @@ def test_outliers_stay_where_they_are_in_the_gallery():
         model = Mahalanobis().fit(X)
     assert caught[0].filename == __file__
     assert_allclose(model.pairwise_distances([[0]])[0], abs(X[:, 0]) / NORMAL.std())
+
+
+@pytest.mark.filterwarnings("error")
+def test_outliers_of_a_negligible_column_matter_only_if_it_is_scaled():
+    X = np.c_[NORMAL, 1e-14 * np.r_[999, NORMAL[:0:-1]]]
+    assert KISSME().fit(X, NORMAL > 0).score(X, NORMAL > 0) > 0.98
+    with pytest.warns(OutlierWarning, match="column 1"):
+        KISSME(standardize=True).fit(X, NORMAL > 0)
 
 
 def test_integers_too_large_for_floats_are_named():

@@ -163,6 +163,9 @@ def fit_scaling(
     else:
         low, high, outliers, centre, deviation = _describe(X, rows, columns, weights, is_first)
     scale = deviation if standardize else np.ones(len(columns))
+    if not standardize:  # A column of rounding noise then stays negligible, outliers and all.
+        for c in np.flatnonzero(outliers):
+            outliers[c] *= abs(X[rows, columns[c]] - centre[c]).max() > 1e-4 * deviation.max()
     if unit_spread and not standardize:
         scale *= deviation.max() * np.sqrt(np.mean((deviation / deviation.max()) ** 2))
     scaling = Scaling(X.shape[1], columns, centre, scale)

@@ -1,6 +1,5 @@
 """What a deep learner keeps of its training set, and how a query weighs it."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -10,6 +9,7 @@ from ..core.forecast import effective_size, read_censored, shrink
 from ..core.inputs import read_target, read_weights
 from ..core.parts import part
 from ..core.types import Array
+from ..core.warning import warn
 from ..kernels.softmax import softmin_rows
 from ..stochastic.groups import is_time_series
 
@@ -48,11 +48,10 @@ class Observations:
         levels, level = np.unique(self.y[rows], return_inverse=True)
         if not is_time_series(X[rows], level * min(8, len(levels)) // len(levels)):
             return self
-        warnings.warn(
+        warn(
             "Successive rows are alike in state and outcome, as in a time series, so "
             f"{_STRETCHES} stretches of rows were kept from vouching for each other. Pass groups "
             "(days or runs) to choose them yourself.",
-            stacklevel=4,
         )
         before = np.searchsorted(used, np.arange(len(X)))
         return replace(self, groups=before * _STRETCHES // len(used))

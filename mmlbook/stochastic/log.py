@@ -1,6 +1,5 @@
 """The observations that a fitted model keeps, with equal ones merged."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -10,6 +9,7 @@ from ..core.forecast import Outcomes, read_censored
 from ..core.inputs import read_target, read_weights
 from ..core.parts import cached, part
 from ..core.types import Array
+from ..core.warning import warn
 from .counts import distinct_states
 from .groups import MOST_GROUPS, is_time_series, merge_groups, read_groups
 
@@ -111,10 +111,9 @@ def read_log(
     coarse = level * 8 // len(levels) if levels.dtype.kind in "iuf" and len(levels) > 8 else level
     if find_stretches and is_time_series(X, coarse):
         numbers = merge_groups(np.arange(len(rows)))
-        warnings.warn(
+        warn(
             "Successive rows are alike in state and outcome, as in a time series, so "
             f"{MOST_GROUPS} stretches of rows were kept from vouching for each other. Pass groups "
             "(days or runs) to choose them yourself.",
-            stacklevel=4,
         )
     return Log(states, levels, state, level, weights[rows], flags, numbers, n).merged(), rows, state
