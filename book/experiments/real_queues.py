@@ -1,4 +1,4 @@
-"""Forecasts of the wait on two real logs, trained on the first half and tested on the second."""
+"""Forecasts of the wait on two real logs, trained on earlier days and tested on later ones."""
 
 import time
 from functools import cache
@@ -45,7 +45,7 @@ def observations(log):
     )
     hours = jobs.arrival + 14  # The log begins on a Monday, at two in the afternoon.
     X = X.assign(hour=hours % 24, weekday=hours // 24 % 7)
-    test = jobs.arrival > jobs.arrival.max() / 2
+    test = jobs.index >= 14_651  # The first six months are for training.
     return X, jobs[["wait"]].assign(hung_up=False, group=hours // 168, test=test)
 
 

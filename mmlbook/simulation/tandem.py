@@ -38,6 +38,13 @@ class TandemQueue:
         The rate of one server, for each station.
     servers, buffer : int
         The servers, and the places in the queue, at each station.
+
+    Examples
+    --------
+    >>> from mmlbook.simulation import TandemQueue
+    >>> queue = TandemQueue(servers=1)
+    >>> queue.exact_mean_wait([[0, 0, 0, 0]]).round(2)
+    array([2.])
     """
 
     arrival_rate: float = 1.6

@@ -27,6 +27,13 @@ class Trajectory:
         What each column of `states` counts.
     arrivals, departures : ndarray of shape (n_customers,)
         When each admitted customer came and left. NaN marks one still inside at the end.
+
+    Examples
+    --------
+    >>> from mmlbook.simulation import TandemQueue
+    >>> run = TandemQueue().simulate(10, random_state=0)
+    >>> run.feature_names, run.states[0].tolist()
+    (('queue_1', 'busy_1', 'queue_2', 'busy_2'), [0, 0, 0, 0])
     """
 
     times: Array
