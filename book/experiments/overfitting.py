@@ -13,7 +13,7 @@ from mmlbook.evaluation import run_experiment
 from mmlbook.simulation import simulate_wafer_fab, wait_on_arrival
 
 AREAS, HOURS, WARM_UP, RUNS = 9, 400, 150, 12
-SEEDS = range(3)
+SEEDS = range(2)
 
 
 def noise(rng):
