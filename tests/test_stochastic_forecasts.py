@@ -209,3 +209,9 @@ def test_dates_as_labels_and_a_class_that_comes_later():
     assert_array_equal(
         model.partial_fit([[10], [11]], days[4:]).predict([[0], [6], [11]]), days[::2]
     )
+
+
+def test_a_code_among_the_outcomes_is_reported():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    with pytest.warns(mmlbook.OutlierWarning, match="y has 1 values far outside"):
+        StochasticNCARegressor(penalty=1.0).fit(X, np.r_[-999, X[1:, 0]])

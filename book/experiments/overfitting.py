@@ -13,7 +13,6 @@ from mmlbook.evaluation import run_experiment
 from mmlbook.simulation import simulate_wafer_fab, wait_on_arrival
 
 AREAS, HOURS, WARM_UP, RUNS = 9, 400, 150, 12
-SEEDS = range(2)
 
 
 def noise(rng):
@@ -91,7 +90,8 @@ def trial(case, seed, method):
         return skill(fit(method, *train), train[1], *test)
 
 
-TASKS = [{"case": c, "seed": s, "method": m} for c in CASES for s in SEEDS for m in METHODS]
+SEEDS = {case: range(3 if case == "large fab" else 1) for case in CASES}
+TASKS = [{"case": c, "seed": s, "method": m} for c in CASES for s in SEEDS[c] for m in METHODS]
 
 if __name__ == "__main__":
     settings = {"areas": AREAS, "hours": HOURS, "runs": RUNS}

@@ -91,7 +91,7 @@ def compare(log, method):
     seconds = time.process_time() - began
     found = scores(model, X[test], rows[test], THRESHOLDS[log])
     found[0]["seconds"] = seconds
-    return found + (importance(model, X[train]) if method in OURS else [])
+    return found + (importance(model, X[train]) if method == "stochastic NCA" else [])
 
 
 def hang_ups(treatment):

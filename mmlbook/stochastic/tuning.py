@@ -141,10 +141,8 @@ class HeldOut:
             if (level and self.beats(best.best, 3)) or max(np.vdot(L, L) for L in maps) < 1e-2:
                 break
             starts = [[L] for L in maps]
-        sample = self.search.sample
-        well_measured = len(sample) < _FEW_STATES and sample.observations > _PLENTY * len(sample)
-        clearly = self.beats(best.best - trials[0].best, 3 if well_measured else 1)
-        return best if clearly or sample.groups is not None else trials[0]
+        trusted = self.search.sample.groups is not None or self.beats(best.best - trials[0].best, 1)
+        return best if trusted else trials[0]
 
     def fit_square(self, cells: Cells, penalty: float, starts: list[Array]) -> Array:
         """Fit a map. Columns that are zero in the first start stay so."""
