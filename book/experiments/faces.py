@@ -1,23 +1,25 @@
 """Figure 6 of Guo et al. (2023): ROC curves on LFW's ten folds, at PCA 50.
 
 Nothing is tuned on LFW. Learners have their defaults, with the paper's single target neighbour;
-GMML has the t that re-identification prefers. To save time, NCA is stopped early and FusedNCA is
-held to one metric.
+GMML has the t that re-identification prefers. To save time, NCA is stopped early, FusedNCA is
+held to one metric, and neither is run on local binary patterns. The pretrained network's features
+need the extra ``mmlbook[network]``. `RECIPE` is not held to 50 components.
 """
 
 import warnings
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import mmlbook
-from mmlbook.datasets import load_lfw, load_lfw_embeddings
+from mmlbook.datasets import load_lfw
 from mmlbook.evaluation import VerificationResult, evaluate_verification, run_experiment
-from mmlbook.features import lbp
+from mmlbook.features import NetworkNormalizer, lbp, network
 
 PATH = Path(__file__).parents[1] / "results" / "faces.csv"
 
@@ -32,24 +34,33 @@ METHODS = {
     "GMML": mmlbook.GMML(t=0.1),
     "ANML": mmlbook.ANML(),
     "SCML": mmlbook.SCML(n_targets=1),
+    "Local SCML": mmlbook.LocalSCML(n_targets=1),
     "CMML": mmlbook.CMML(n_targets=1),
     "LIFT": mmlbook.LIFT(assign="neighbour"),
     "MML-LMF": mmlbook.MMLLMF(),
     "MML-LMF, 1 metric": mmlbook.MMLLMF(1),
-    "MML-LMF, 64 metrics": mmlbook.MMLLMF(64),
     "FusedNCA, 1 metric": mmlbook.FusedNCA(1),
     "KISSME": mmlbook.KISSME(),
 }
+NETWORK_ONLY = ["NCA", "FusedNCA, 1 metric", "Recipe"]
+CELLS = {"shape": (140, 112), "grid": (3, 2), "dtype": "bfloat16"}
+RECIPE = make_pipeline(NetworkNormalizer(CELLS["grid"]), PCA(200, random_state=0), mmlbook.KISSME())
 
 
 @lru_cache(maxsize=1)
 def load(features):
-    """Return LFW's pairs with a row of `X` per image. It never downloads."""
-    if features == "deep":
-        return load_lfw_embeddings(download=False)
-    data = load_lfw(download=False)
-    data.X = lbp(data.pop("images"), cache=True)
+    """Return LFW's pairs with a row of `X` per image. It never downloads the images."""
+    data = load_lfw(colour=features == "network", download=False)
+    describe = partial(network, **CELLS) if features == "network" else lbp
+    data.X = describe(data.pop("images"), cache=True)
     return data
+
+
+def prepare():
+    """Download LFW if need be, and fill the cache once. Return the name of the alignment."""
+    data = load_lfw(colour=True)
+    network(data.images, **CELLS, cache=True, verbose=True)
+    return data.variant
 
 
 @lru_cache(maxsize=1)
@@ -63,10 +74,14 @@ def principal(features, fold):
 
 def run(features, fold, method):
     """Return one method's scores and ROC curve on one fold."""
-    X, data = principal(features, fold), load(features)
+    data = load(features)
+    if method == "Recipe":
+        learner, X = RECIPE, data.X
+    else:
+        learner, X = METHODS[method], principal(features, fold)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         result = evaluate_verification(
-            METHODS[method], X, data.pairs, data.same, data.folds, test_folds=[fold]
+            learner, X, data.pairs, data.same, data.folds, test_folds=[fold]
         )
     curve = [result.true_accept_rate(count / 300)[0] for count in FALSE_ACCEPTS]
     scores = np.r_[result.auc, result.accuracy, result.threshold].round(5)
@@ -87,11 +102,12 @@ def as_results(rows):
 
 TASKS = [
     {"features": features, "fold": fold, "method": method}
-    for features in ("lbp", "deep")
+    for features in ("lbp", "network")
     for fold in range(10)
-    for method in METHODS
+    for method in [*METHODS, "Recipe"]
+    if features == "network" or method not in NETWORK_ONLY
 ]
 
 if __name__ == "__main__":
-    settings = {"images": load_lfw().variant}  # Another alignment gives other scores.
+    settings = {"images": prepare()}  # Another alignment gives other scores.
     run_experiment(run, TASKS, PATH, settings=settings, n_jobs=-1, verbose=True)

@@ -42,11 +42,10 @@ METHODS = {
         "GNSML": (mmlbook.GNSML(), STOP),
         "ANML": (mmlbook.ANML(), STOP),
         "SCML": (mmlbook.SCML(n_targets=1), STOP),
+        "Local SCML": (mmlbook.LocalSCML(n_targets=1), STOP),
         "CMML": (mmlbook.CMML(n_targets=1), STOP),
         "LIFT": (mmlbook.LIFT(), STOP),
         "MML-LMF": (mmlbook.MMLLMF(gamma=4, k1=1), STOP | {"n_metrics": [1, 8, 64]}),
-        "MML-LMF, 1 metric": (mmlbook.MMLLMF(1, gamma=4, k1=1), STOP),
-        "MML-LMF, 64 metrics": (mmlbook.MMLLMF(64, gamma=4, k1=1), STOP),
         "FusedNCA": (mmlbook.FusedNCA(), {}),
         "KISSME": (mmlbook.KISSME(), {}),
         "XQDA": (mmlbook.XQDA(), {}),
@@ -115,7 +114,7 @@ def run(dataset, split, features, method):
         result = evaluate_reidentification(learner, X, people, cameras, splits=[splits[split]])
     scores = np.r_[result.mean_average_precision, result.cmc[0]].round(4)
     chosen = " ".join(f"{name}={value}" for name, value in setting.items())
-    return {"chosen": chosen} | dict(zip(["mAP", *RANKS], scores))
+    return {"chosen": chosen or None} | dict(zip(["mAP", *RANKS], scores))
 
 
 def as_results(rows):

@@ -1,0 +1,53 @@
+"""The stored results of the image chapters: whole, and equal to a slice run again."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mmlbook.book.experiments import (
+    faces,
+    mmllmf_images,
+    reidentification,
+    reidentification_network,
+)
+
+
+def stored(experiment, **task):
+    rows = pd.read_csv(experiment.PATH)
+    return rows[(rows[list(task)] == pd.Series(task)).all(axis=1)]
+
+
+@pytest.mark.parametrize(
+    "experiment", [faces, mmllmf_images, reidentification, reidentification_network]
+)
+def test_every_task_is_stored_and_no_other(experiment):
+    rows = pd.read_csv(experiment.PATH)[list(experiment.TASKS[0])].drop_duplicates()
+    assert sorted(map(tuple, rows.values)) == sorted(tuple(t.values()) for t in experiment.TASKS)
+
+
+@pytest.mark.needs_data
+@pytest.mark.parametrize(
+    ("features", "method"), [("all", "XQDA"), ("pca50", "KISSME"), ("pca50", "Local SCML")]
+)
+def test_figure_5_is_current(features, method):
+    task = {"dataset": "PRID450S", "split": 0, "features": features, "method": method}
+    again = pd.Series(reidentification.run(**task))[reidentification.RANKS]
+    kept = stored(reidentification, **task).iloc[0][reidentification.RANKS]
+    assert (again - kept).abs().max() < 0.02  # Four probes.
+
+
+@pytest.mark.needs_data
+def test_the_study_of_mmllmf_is_current():
+    again = [row["test"] for row in mmllmf_images.run("PRID450S", 0)]
+    kept = stored(mmllmf_images, dataset="PRID450S", split=0)
+    np.testing.assert_allclose(again, kept.test, atol=0.02)
+
+
+@pytest.mark.needs_data
+def test_figure_6_is_current():
+    variant = faces.load("lbp").variant
+    for method in ("Euclidean", "KISSME", "MML-LMF, 1 metric"):
+        kept = stored(faces, features="lbp", fold=0, method=method).iloc[0]
+        if f'"{variant}"' not in kept.settings:
+            pytest.skip(f"The images here are {variant}, which the results are not of.")
+        assert faces.run("lbp", 0, method)["auc"] == pytest.approx(kept.auc, abs=0.002)
