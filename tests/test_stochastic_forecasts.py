@@ -213,5 +213,5 @@ def test_dates_as_labels_and_a_class_that_comes_later():
 
 def test_a_code_among_the_outcomes_is_reported():
     X = np.random.default_rng(0).normal(size=(60, 2))
-    with pytest.warns(mmlbook.OutlierWarning, match="y has 1 values far outside"):
+    with pytest.warns(mmlbook.OutlierWarning, match="y has 1 .*far outside"):
         StochasticNCARegressor(penalty=1.0).fit(X, np.r_[-999, X[1:, 0]])

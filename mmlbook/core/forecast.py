@@ -4,7 +4,6 @@ A point is a training row, or a state that was visited many times. ``P`` has a r
 a column per point, and each row sums to 1. A forecast is ``outcomes.cdf(shrink(P, visits), t)``.
 """
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -14,8 +13,6 @@ from numpy.typing import ArrayLike
 
 from ..kernels.outcomes import summarise_rows
 from .inputs import read_target
-from .outliers import inlier_ranges
-from .scaling import OutlierWarning
 from .types import Array
 
 #: `credibility` adds this many repeated states, whose errors are all put down to chance.
@@ -176,24 +173,7 @@ def read_outcomes(y: Any, n: int | None = None) -> Array:
     values = read_target(y, n)
     if values.dtype.kind not in "biuf":
         raise ValueError("y must hold numbers. Convert durations with .dt.total_seconds().")
-    values = values.astype(np.float64)
-    warn_of_stray_outcomes(values)
-    return values
-
-
-def warn_of_stray_outcomes(values: Array) -> None:
-    """Warn of up to three far values, such as a code of -999. More are taken for a long tail."""
-    if values.min() == values.max():
-        return
-    (low,), (high,) = inlier_ranges(values[:, None])
-    stray = (values < low) | (values > high)
-    if stray.any() and len(np.unique(values[stray])) <= 3:
-        warnings.warn(
-            f"y has {stray.sum()} values far outside {low:.4g} to {high:.4g}, and they will sway "
-            "every mean. If they stand for missing values, drop those rows.",
-            OutlierWarning,
-            stacklevel=3,
-        )
+    return values.astype(np.float64)
 
 
 def read_censored(censored: Any, n: int) -> Array:

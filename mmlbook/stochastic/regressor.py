@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from ..core.forecast import read_levels, read_thresholds, threshold_targets, warn_of_stray_outcomes
+from ..core.forecast import read_levels, read_thresholds, threshold_targets
 from ..core.parameters import require_memory
 from ..core.scaling import warn_of_target_outliers
 from ..core.types import Array
@@ -135,10 +135,6 @@ class StochasticNCARegressor(RegressorMixin, StateLearner):
             chances = np.diff(below[log.censored], prepend=0, append=1)
             np.add.at(counts, owner[log.censored], log.weights[log.censored, None] * chances)
         return counts
-
-    def _count(self, log: Log) -> None:
-        super()._count(log)
-        warn_of_stray_outcomes(log.outcomes.values)
 
     def predict(self, X: Any) -> Array:
         """Return the expected outcome of each row."""
