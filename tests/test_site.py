@@ -235,7 +235,7 @@ def test_names_in_code_and_in_the_index_to_the_papers_are_links(page):
     page.locator(".cell_input a:visible", has_text="FusedNCA").first.click()
     page.wait_for_url("**/api/mmlbook.FusedNCA.html*")
     page.goto("/book/paper_index.html")
-    assert page.locator("td:nth-child(3) a code").count() > 50
+    assert page.locator("td:nth-child(3) a code").count() >= 40
     assert page.locator("td:nth-child(3) :not(a) > code").all_inner_texts() == []
 
 

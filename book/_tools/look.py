@@ -53,7 +53,7 @@ def photograph(file, stem, width, scheme):
         page.evaluate("document.querySelectorAll('.solution').forEach(fold => fold.open = true)")
         page.evaluate("window.MathJax?.startup?.promise.then(() => null)")
         for text in page.evaluate(TOO_WIDE):
-            print(f"scrolls sideways: {text}")
+            print(f"too wide: {text}")
         height = page.evaluate("document.documentElement.scrollHeight")
         for number, top in enumerate(range(0, height, SHEET_HEIGHT), 1):
             path = FOLDER / f"{stem}-{number}.png"
