@@ -49,11 +49,7 @@ def run(**task):
         return pool.submit(measure, **task).result()
 
 
-CASES = [
-    ("DeepNCARegressor", 10**6, 16),
-    ("EmbeddingAdapter", 200_000, 768),
-    ("DeepNCA", 200_000, 768),
-]
+CASES = [("DeepNCARegressor", 10**6, 16), ("EmbeddingAdapter", 200_000, 768)]
 TASKS = [
     {"learner": learner, "rows": rows // part, "columns": columns}
     for learner, rows, columns in CASES
