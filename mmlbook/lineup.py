@@ -3,14 +3,19 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from mmlbook import evaluation
+from mmlbook.core.inputs import read_target
+from mmlbook.deep.classifier import DeepNCA
+from mmlbook.deep.regressor import DeepNCARegressor
 from mmlbook.multi.cmml import CMML
 from mmlbook.multi.fused_nca import FusedNCA
 from mmlbook.multi.gnsml import GNSML
@@ -19,13 +24,17 @@ from mmlbook.multi.local_scml import LocalSCML
 from mmlbook.multi.mmllmf import MMLLMF
 from mmlbook.multi.mmlmnn import MMLMNN
 from mmlbook.single.anml import ANML
+from mmlbook.single.cdml import CDML
 from mmlbook.single.gmml import GMML
+from mmlbook.single.itml import ITML
+from mmlbook.single.kissme import KISSME
 from mmlbook.single.lmnn import LMNN
 from mmlbook.single.mahalanobis import Mahalanobis
+from mmlbook.single.mlkr import MLKR
 from mmlbook.single.nca import NCA
 from mmlbook.single.scml import SCML
-
-_Euclidean = Mahalanobis
+from mmlbook.single.xqda import XQDA
+from mmlbook.stochastic.regressor import StochasticNCARegressor
 
 
 class _Method(NamedTuple):
@@ -58,7 +67,32 @@ _METHODS = {
         make_pipeline(StandardScaler(), SVC()),
         {"svc__C": [1, 10, 100], "svc__gamma": ["scale", 0.01, 0.25]},
     ),
+    "kissme": _Method("KISSME", KISSME(standardize=True), {"ridge": [1e-6, 1.0]}),
+    "xqda": _Method("XQDA", XQDA(standardize=True)),
+    "itml": _Method("ITML", ITML()),
+    "cdml": _Method("CDML", CDML(), {"partners": ["nearest", "random"]}),
+    "mmllmf_ranked": _Method(
+        "MML-LMF (ranked, global)",
+        MMLLMF(1, constraints="ranked", k1=10, k2=10, n_rounds=8, pull=0.01, max_metrics=1),
+    ),
+    "deepnca": _Method("DeepNCA", DeepNCA()),
 }
+_REGRESSORS = {
+    "euclidean": _Method(
+        "Euclidean",
+        make_pipeline(StandardScaler(), KNeighborsRegressor()),
+        {"kneighborsregressor__n_neighbors": [5, 3, 10]},
+    ),
+    "mlkr": _Method("MLKR", MLKR()),
+    "stochasticnca": _Method("Stochastic NCA", StochasticNCARegressor()),
+    "deepnca": _Method("DeepNCA", DeepNCARegressor()),
+    "forest": _Method("Random forest", RandomForestRegressor()),
+}
+
+
+def _is_continuous(y: ArrayLike) -> bool:
+    target = read_target(y)
+    return target.dtype.kind == "f" and bool((target != np.round(target)).any())
 
 
 def compare(
@@ -67,13 +101,14 @@ def compare(
     methods: Iterable[str] | None = None,
     *,
     extra: Mapping[str, BaseEstimator] | None = None,
+    regression: bool | None = None,
     plot: bool = True,
     **options: Any,
 ) -> evaluation.Comparison:
     """Run the comparison of the book's Table 1 on your own data: a table and a plot.
 
     Each method is tuned and fitted on the training part of 20 random 70/30 splits and scored on
-    the rest. That is about a thousand fits, so on large data start with fewer `methods` or a
+    the rest. That is over a thousand fits, so on large data start with fewer `methods` or a
     smaller ``n_splits``.
 
     Parameters
@@ -81,17 +116,23 @@ def compare(
     X : array-like of shape (n, d)
         Numbers in any units, with NaN for missing values.
     y : array-like of shape (n,)
-        Class labels.
+        Class labels, or numbers to predict.
     methods : list of str, optional
         By default all of: euclidean, nca, lmnn, gmml, gnsml, anml, mmlmnn, scml, localscml, cmml,
-        lift, mmllmf, fusednca_3nn, fusednca, forest and svm. Letter case does not matter.
+        lift, mmllmf, fusednca_3nn, fusednca, forest, svm, kissme, xqda, itml, cdml, mmllmf_ranked
+        and deepnca. For regression: euclidean, mlkr, stochasticnca, deepnca and forest. Letter
+        case does not matter.
     extra : dict, optional
-        Classifiers of your own, by name, to run beside these.
+        Estimators of your own, by name, to run beside these.
+    regression : bool, optional
+        Whether to compare regressors, by R². By default they are compared if `y` has a value
+        that is not a whole number, so pass True for counts or whole prices.
     plot : bool, default=True
         Draw `mmlbook.plotting.plot_comparison` on a new figure.
     **options
-        ``n_splits``, ``cv``, ``scoring``, ``random_state``, ``path`` (to resume), ``n_jobs`` and
-        ``verbose`` of `mmlbook.evaluation.compare`, and its ``grids`` for the `extra` classifiers.
+        ``n_splits``, ``cv``, ``groups``, ``scoring``, ``random_state``, ``path`` (to resume),
+        ``n_jobs`` and ``verbose`` of `mmlbook.evaluation.compare`, and its ``grids`` for the
+        `extra` estimators.
 
     Returns
     -------
@@ -100,20 +141,24 @@ def compare(
 
     Examples
     --------
+    >>> from mmlbook import compare
     >>> from mmlbook.datasets import load_benchmark
     >>> X, y = load_benchmark("wine")
     >>> compare(X, y, ["euclidean", "forest"], n_splits=2, plot=False).scores.shape
     (2, 2)
     """
-    names = _METHODS if methods is None else [methods] if isinstance(methods, str) else methods
+    if regression is None:
+        regression = _is_continuous(y)
+    known, kind = (_REGRESSORS, "regressor") if regression else (_METHODS, "classifier")
+    names = known if methods is None else [methods] if isinstance(methods, str) else methods
     chosen = []
     for name in names:
-        if str(name).lower() not in _METHODS:
+        if str(name).lower() not in known:
             raise ValueError(
-                f"There is no method called {name!r}. Choose from {', '.join(_METHODS)}, or pass "
-                "your own classifier in `extra`."
+                f"There is no method called {name!r}. Choose from {', '.join(known)}, or pass "
+                f"your own {kind} in `extra`."
             )
-        chosen.append(_METHODS[name.lower()])
+        chosen.append(known[name.lower()])
     estimators = {method.label: method.estimator for method in chosen}
     if taken := estimators.keys() & (extra or {}):
         raise ValueError(f"The names {sorted(taken)} in `extra` belong to standard methods.")

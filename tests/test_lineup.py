@@ -5,14 +5,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.datasets import load_diabetes
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import mmlbook
-from experiments import table1
+from mmlbook.book.experiments import literal, mmllmf_defaults, paper_protocol, selections, table1
 from mmlbook.datasets import load_benchmark
-from mmlbook.lineup import _METHODS
+from mmlbook.lineup import _METHODS, _REGRESSORS
 
 X, y = load_benchmark("heart")
 
@@ -21,9 +22,9 @@ X, y = load_benchmark("heart")
 def test_the_one_call_comparison_gives_table_1s_row_and_a_plot():
     result = mmlbook.compare(X, y, n_splits=1)
     stored = table1.stored().query("dataset == 'heart' and seed == 0").set_index("method")
-    # Another CPU may round a test row or two the other way, and SCML's fit may end elsewhere.
+    # Another CPU may round a test row or two the other way.
     gaps = abs(stored.accuracy[list(_METHODS)] - result.scores[0])
-    assert (gaps.drop("scml") < 2.5 / 81).all() and gaps["scml"] < 0.1
+    assert (gaps < 2.5 / 81).all(), gaps
     assert {label.get_text() for label in plt.gca().get_yticklabels()} == set(result.methods)
 
 
@@ -42,20 +43,40 @@ def test_bad_names_are_refused():
         mmlbook.compare(X, y, extra={"Euclidean": KNeighborsClassifier()})
 
 
-def test_the_docstring_lists_the_methods():
-    listed = re.search(r"all of: (.*?)\.", mmlbook.compare.__doc__, re.DOTALL)[1]
-    assert re.findall(r"\w+", listed.replace(" and ", " ")) == list(_METHODS)
+def test_a_numeric_target_gets_the_regressors():
+    X, y = load_diabetes(return_X_y=True)
+    options = {"n_splits": 1, "plot": False}
+    result = mmlbook.compare(X[:200], y[:200], regression=True, **options)
+    assert len(result.methods) == len(_REGRESSORS) and result.scoring == "r2"
+    assert (result.scores > 0).all()
+    halves = mmlbook.compare(X[:200], y[:200] / 2, "euclidean", **options)
+    assert halves.scores[0, 0] == pytest.approx(result.scores[0, 0])
+    with pytest.raises(ValueError, match="'lmnn'.*mlkr.*regressor"):
+        mmlbook.compare(X, y / 2, ["lmnn"])
+
+
+@pytest.mark.parametrize(("lead_in", "known"), [("all of", _METHODS), ("regression", _REGRESSORS)])
+def test_the_docstring_lists_the_methods(lead_in, known):
+    listed = re.search(rf"\w {lead_in}: (.*?)\.", mmlbook.compare.__doc__, re.DOTALL)[1]
+    assert re.findall(r"\w+", listed.replace(" and ", " ")) == list(known)
 
 
 @pytest.mark.parametrize("key", table1.RUNS)
 def test_stored_results_are_complete_and_from_todays_settings(key):
     rows = pd.read_csv(table1.RESULTS / f"table1_{key}.csv").query("method == @key")
-    assert rows[["dataset", "seed"]].to_dict("records") == table1.TASKS
-    assert rows.settings.str.contains(table1.fingerprint(key)).all()
+    assert rows[["dataset", "seed"]].to_dict("records") == table1.tasks(key)
+    assert rows.settings.str.contains(table1.fingerprint(key)).all(), f"Run table1 --verify {key}"
+
+
+@pytest.mark.parametrize("experiment", [literal, mmllmf_defaults, paper_protocol, selections])
+def test_so_are_those_of_mml_lmf(experiment):
+    rows = pd.read_csv(experiment.PATH)
+    tasks = {(task["dataset"], task["seed"]) for task in experiment.TASKS}
+    assert set(zip(rows.dataset, rows.seed)) == tasks
+    assert rows.settings.str.contains(experiment.SETUP).all(), "Run it with --verify"
 
 
 def test_the_transcribed_table_gives_the_papers_summaries():
-    means = table1.published().pivot(index="dataset", columns="method", values="mean")
+    means, printed = table1.published().drop("rank"), table1.published().loc["rank"]
     assert means.shape == (15, 11) and means.mmllmf.mean() == pytest.approx(0.851, abs=5e-4)
-    ranks = means.rank(axis=1, ascending=False).mean()
-    assert np.allclose(ranks[["euclidean", "anml", "mmllmf"]], [10.0, 3.53, 1.8], atol=0.2)
+    assert np.allclose(means.rank(axis=1, ascending=False).mean(), printed, atol=0.2)

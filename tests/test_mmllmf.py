@@ -283,3 +283,12 @@ def test_ranked_triplets_stop_at_the_size_of_a_small_class():
     y = np.repeat([0, 1, 2], [36, 3, 1])
     model = MMLLMF(constraints="ranked", k1=10, k2=10, n_rounds=3).fit(X, y)
     assert model.counts_["constraints"] == 36 * 4 + 3 * 2
+
+
+def test_minima_that_amplify_each_other_do_not_overflow():
+    biases, two_rivals = np.zeros((2, 1, 1)), (-np.ones((2, 1, 1)), np.ones(2), 1 - np.eye(2))
+    terms = [(np.ones((1, 1)), -np.ones(1))] * 2
+    for _ in range(600):
+        biases, saddles = eq.update_biases(np.array([[0.5]]), biases, *two_rivals, 0.5, 1, terms)
+    assert not saddles.any()
+    assert_allclose(biases, 0.5 / eq.POLE_GUARD)

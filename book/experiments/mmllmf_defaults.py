@@ -2,23 +2,25 @@
 
 from pathlib import Path
 
-import joblib
-
-from mmlbook import MMLLMF
+from mmlbook import MMLLMF, Mahalanobis
+from mmlbook.book.experiments._fingerprint import fingerprint, quietly, run_stored
 from mmlbook.datasets import DEVELOPMENT_SETS
-from mmlbook.evaluation import benchmark_split, run_experiment
-from mmlbook.lineup import _Euclidean
+from mmlbook.evaluation import benchmark_split
 
-RESULTS = Path(__file__).parents[1] / "results"
+PATH = Path(__file__).parents[1] / "results" / "mmllmf_defaults.csv"
 SPLITS = dict.fromkeys(DEVELOPMENT_SETS, 10) | {"balance": 20, "letter": 1}
+TASKS = [{"dataset": name, "seed": seed} for name, n in SPLITS.items() for seed in range(n)]
+SETUP = fingerprint(MMLLMF())
 
 
 def trial(dataset, seed):
     """Fit on one split; also return how often the closed forms were saddles."""
     X_train, X_test, y_train, y_test = benchmark_split(dataset, seed)
-    model = MMLLMF().fit(X_train, y_train)
+    with quietly():
+        plain = Mahalanobis().fit(X_train, y_train)
+        model = MMLLMF().fit(X_train, y_train)
     return {
-        "euclidean": _Euclidean().fit(X_train, y_train).score(X_test, y_test),
+        "euclidean": plain.score(X_test, y_test),
         "global_metric": model.at_step(-1).score(X_test, y_test),
         "mmllmf": model.score(X_test, y_test),
         "n_metrics": model.n_metrics_,
@@ -27,7 +29,4 @@ def trial(dataset, seed):
 
 
 if __name__ == "__main__":
-    tasks = [{"dataset": name, "seed": seed} for name, n in SPLITS.items() for seed in range(n)]
-    settings = {"setup": joblib.hash(repr(MMLLMF().get_params()))[:12]}
-    path = RESULTS / "mmllmf_defaults.csv"
-    run_experiment(trial, tasks, path, settings=settings, n_jobs=-1, verbose=True)
+    run_stored(trial, TASKS, PATH, SETUP)

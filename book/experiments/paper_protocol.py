@@ -11,11 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from mmlbook import MMLLMF
+from mmlbook.book.experiments._fingerprint import fingerprint, quietly, run_stored
 from mmlbook.book.experiments.table1 import TASKS
-from mmlbook.evaluation import benchmark_split, run_experiment
+from mmlbook.evaluation import benchmark_split
 
-RESULTS = Path(__file__).parents[1] / "results"
+PATH = Path(__file__).parents[1] / "results" / "paper_protocol.csv"
 GRID = list(product([1, 2, 3], [1, 2, 3], [0.001, 0.01, 0.1, 1.0]))
+SETUP = fingerprint(MMLLMF(1), GRID)
 
 
 def trial(dataset, seed, split=benchmark_split, grid=GRID):
@@ -23,7 +25,8 @@ def trial(dataset, seed, split=benchmark_split, grid=GRID):
     X_train, X_test, y_train, y_test = split(dataset, seed)
     rows = []
     for k1, k2, lambda2 in grid:
-        model = MMLLMF(1, k1=k1, k2=k2, lambda2=lambda2).fit(X_train, y_train)
+        with quietly():
+            model = MMLLMF(1, k1=k1, k2=k2, lambda2=lambda2).fit(X_train, y_train)
         steps = map(model.at_step, range(len(model.path_)))
         right = np.array([step.predict(X_test) == y_test for step in steps])[::-1]
         whole, a, b = (part.mean(axis=1) for part in (right, right[:, ::2], right[:, 1::2]))
@@ -44,5 +47,4 @@ def trial(dataset, seed, split=benchmark_split, grid=GRID):
 
 
 if __name__ == "__main__":
-    tasks = sorted(TASKS, key=lambda task: task["seed"])
-    run_experiment(trial, tasks, RESULTS / "paper_protocol.csv", n_jobs=-1, verbose=True)
+    run_stored(trial, sorted(TASKS, key=lambda task: task["seed"]), PATH, SETUP)

@@ -1,27 +1,29 @@
 """Table 1 of Guo et al. (2023), with nothing chosen on test data.
 
-Run ``python -m experiments.table1 [method ...]``. Each method has a file of its own in
+Run ``python -m experiments.table1 [--verify] [method ...]``. Each method has a file of its own in
 ``results/``; delete it to run that method again. The protocol is that of ``mmlbook.compare``.
 """
 
 import sys
-import warnings
 from functools import partial
 from pathlib import Path
 
-import joblib
 import numpy as np
 import pandas as pd
 from scipy.stats import mode
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import StandardScaler
 
+from mmlbook import Mahalanobis
+from mmlbook.book.experiments._fingerprint import fingerprint as _fingerprint
+from mmlbook.book.experiments._fingerprint import quietly, run_stored
 from mmlbook.datasets import PAPER_SETS, load_benchmark
-from mmlbook.evaluation import benchmark_split, repeated_splits, run_experiment
-from mmlbook.evaluation.comparison import _tune_and_fit
-from mmlbook.lineup import _METHODS, _Euclidean
+from mmlbook.evaluation import benchmark_split, repeated_splits
+from mmlbook.evaluation._tuning import tune_and_fit
+from mmlbook.lineup import _METHODS
 
 RESULTS = Path(__file__).parents[1] / "results"
 LABELS = {key: method.label for key, method in _METHODS.items()}
+LABELS["average"] = "FusedNCA + DeepNCA"
 # One fit of FusedNCA serves both of its columns.
 RUNS = [key for key in _METHODS if key != "fusednca_3nn"]
 TASKS = [
@@ -29,22 +31,40 @@ TASKS = [
     for name in PAPER_SETS
     for seed in range(1 if name in ("letter", "wilt") else 20)
 ]
+DEEP_SPLITS = 10
+
+
+def tasks(key):
+    """Return a method's splits. DeepNCA, with the FusedNCA for their average, is the costliest."""
+    return [task for task in TASKS if key != "deepnca" or task["seed"] < DEEP_SPLITS]
+
+
+def fitted(key, dataset, seed):
+    """Return a method tuned and fitted on one split's training part, and the setting it chose."""
+    X_train, _, y_train, _ = benchmark_split(dataset, seed)
+    _, estimator, grid = _METHODS[key]
+    with quietly():
+        model, row = tune_and_fit(estimator, grid, X_train, y_train, seed)
+    return model, row["chosen"]
 
 
 def trial(key, dataset, seed):
     """Tune, fit and score one method on one split."""
-    X_train, X_test, y_train, y_test = benchmark_split(dataset, seed)
-    _, estimator, grid = _METHODS[key]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        model, row = _tune_and_fit(estimator, grid, X_train, y_train, seed)
-    row["n_metrics"] = getattr(model, "n_metrics_", None)
+    _, X_test, _, y_test = benchmark_split(dataset, seed)
+    model, chosen = fitted(key, dataset, seed)
+    row = {"chosen": chosen, "n_metrics": getattr(model, "n_metrics_", None)}
     rows = [{"method": key, "accuracy": model.score(X_test, y_test), **row}]
     if key == "fusednca":
         rows[0]["one_metric_accuracy"] = model.at_step(-1).score(X_test, y_test)
         rows[0]["all_groups_accuracy"] = model.at_step(0).score(X_test, y_test)
         accuracy = model.set_params(n_neighbors=3).score(X_test, y_test)
         rows.append({"method": "fusednca_3nn", "accuracy": accuracy, **row})
+    if key == "deepnca":
+        rows[0]["chosen"] = model.kind_
+        fused = fitted("fusednca", dataset, seed)[0]
+        summed = model.predict_proba(X_test) + fused.predict_proba(X_test)
+        accuracy = np.mean(model.classes_[summed.argmax(axis=1)] == y_test)
+        rows.append({"method": "average", "accuracy": accuracy})
     return rows
 
 
@@ -56,26 +76,28 @@ def coded_split(dataset, seed):
     return next(repeated_splits(np.nan_to_num(X, nan=-99999), y, 1, random_state=seed))
 
 
-def authors_score(model, y_train, X_test, y_test):
-    """Score a 3-NN vote that gives ties to the lowest class, as the authors' code does."""
-    votes = y_train[model.kneighbors(X_test, return_distance=False)]
-    return np.mean(mode(votes, axis=1).mode == y_test)
-
-
 def euclidean_variants(dataset, seed):
-    """Score Euclidean 3-NN with the codes left in, and then with the authors' tie rule too."""
+    """Score Euclidean 3-NN with the authors' scaling, and then with their tie rule too.
+
+    They scale by the plain standard deviation, codes and all, and give a tied vote to the lowest
+    class.
+    """
     X_train, X_test, y_train, y_test = coded_split(dataset, seed)
-    model = _Euclidean().fit(X_train, y_train)
+    scaler = StandardScaler().fit(X_train)
+    X_train, X_test = scaler.transform(X_train), scaler.transform(X_test)
+    with quietly():
+        model = Mahalanobis(standardize=False).fit(X_train, y_train)
+    votes = y_train[model.kneighbors(X_test, return_distance=False)]
     return {
         "codes": model.score(X_test, y_test),
-        "codes_and_ties": authors_score(model, y_train, X_test, y_test),
+        "codes_and_ties": np.mean(mode(votes, axis=1).mode == y_test),
     }
 
 
 def fingerprint(key):
-    """Return a digest of every argument of a method, defaults included, and of its grid."""
-    _, estimator, grid = _METHODS[key]
-    return joblib.hash(repr((sorted(estimator.get_params().items()), grid)))[:12]
+    """Return a digest of a method's arguments, its constants and its grid."""
+    keys = {"variants": ["euclidean"], "deepnca": ["deepnca", "fusednca"]}.get(key, [key])
+    return _fingerprint(*(part for used in keys for part in _METHODS[used][1:]))
 
 
 def grids():
@@ -98,9 +120,19 @@ def stored():
     )
 
 
-def published():
-    """Return the paper's means and deviations, with a row per set and method."""
-    return pd.read_csv(RESULTS / "guo2023_table1.csv", comment="#")
+def means():
+    """Return the mean stored accuracy, with a row per set and a column per method."""
+    return stored().pivot_table("accuracy", "dataset", "method").round(12)
+
+
+def published(values="mean"):
+    """Return the paper's "mean" or "deviation", with a row per set and a column per method.
+
+    The row "rank" of the means holds the average ranks that the paper prints.
+    """
+    rows = pd.read_csv(RESULTS / "guo2023_table1.csv", comment="#")
+    table = rows.pivot(index="dataset", columns="method", values=values)
+    return table.loc[rows.dataset.unique(), rows.method.unique()]
 
 
 def main(keys):
@@ -109,15 +141,9 @@ def main(keys):
     for name in PAPER_SETS:
         load_benchmark(name)  # Download once, or fail, before any work starts.
     for key in keys or [*RUNS, "variants"]:
-        run_experiment(
-            euclidean_variants if key == "variants" else partial(trial, key),
-            TASKS,
-            RESULTS / f"table1_{key}.csv",
-            settings={"setup": fingerprint("euclidean" if key == "variants" else key)},
-            n_jobs=-1,
-            verbose=True,
-        )
+        function = euclidean_variants if key == "variants" else partial(trial, key)
+        run_stored(function, tasks(key), RESULTS / f"table1_{key}.csv", fingerprint(key))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main([word for word in sys.argv[1:] if word != "--verify"])

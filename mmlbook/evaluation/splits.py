@@ -34,10 +34,11 @@ def repeated_splits(
     random_state : int, default=0
         Split ``i`` is scikit-learn's ``train_test_split`` with the seed ``random_state + i``.
     """
-    X = check_array(read_table(X), dtype=np.float64, ensure_all_finite="allow-nan")
-    y = read_target(y, len(X))
+    table = check_array(read_table(X), dtype=np.float64, ensure_all_finite="allow-nan")
+    target = read_target(y, len(table))
     return (
-        _take(X, y, *_random_rows(len(y), test_size, random_state + i)) for i in range(n_splits)
+        _take(table, target, *_random_rows(len(table), test_size, random_state + i))
+        for i in range(n_splits)
     )
 
 

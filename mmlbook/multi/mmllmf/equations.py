@@ -122,7 +122,8 @@ def update_biases(
     saddles[doubtful] = values[:, 0] < 0
     from_later = np.triu(coupling) @ biases.reshape(n, -1)
     known = from_later.reshape(biases.shape) - L0 @ scatters
-    limits = np.where(safe, np.inf, np.linalg.norm(L0) / POLE_GUARD)
+    # True minima can amplify each other too, but only over the literal schedule's many sweeps.
+    limits = np.where(safe & (terms is None), np.inf, np.linalg.norm(L0) / POLE_GUARD)
     return sweep_biases(known, coupling, K, limits), saddles
 
 

@@ -1,0 +1,61 @@
+"""Every score in the README equals the stored result that it comes from."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from mmlbook.book import RESULTS
+from mmlbook.book.experiments import table1
+
+README = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
+#: The README's paragraphs, list items and table rows, each on one line.
+PASSAGES = [" ".join(part.split()) for part in re.split(r"\n(?=\n|- |\| )", README)]
+SCORE = r"(?<![\w.])0?(\.\d{3})\b"
+
+stored = cache(table1.stored)
+
+
+def accuracy(method, column="accuracy"):
+    rows = stored()
+    return rows[rows.method == method].groupby("dataset")[column].mean().mean()
+
+
+def mean(name, column, **where):
+    rows = pd.read_csv(RESULTS / f"{name}.csv")
+    return rows[rows[list(where)].eq(pd.Series(where)).all(axis=1)][column].mean()
+
+
+#: For words that single out a passage: its scores, in order.
+FIGURES = {
+    "| `FusedNCA`, with its own vote": lambda: [accuracy("fusednca")],
+    "| Random forest": lambda: [accuracy("forest")],
+    "| `FusedNCA`, 3-NN": lambda: [accuracy("fusednca_3nn")],
+    "| `NCA`, 3-NN": lambda: [accuracy("nca")],
+    "| Tuned RBF SVM": lambda: [accuracy("svm")],
+    "| `MMLLMF`, 3-NN": lambda: [accuracy("mmllmf")],
+    "| Standardised Euclidean": lambda: [accuracy("euclidean")],
+    "Local metrics did not help": lambda: [accuracy("fusednca", "one_metric_accuracy")],
+    "MML-LMF's published": lambda: [table1.published().drop("rank").mmllmf.mean()],
+    "GOG with `XQDA`": lambda: [
+        mean("reidentification", "rank1", dataset=dataset, features="all", method=method)
+        for method in ("XQDA", "Euclidean")
+        for dataset in ("VIPeR", "PRID450S")
+    ],
+    "local binary patterns": lambda: [
+        mean("faces", "auc", features="lbp", method=method) for method in ("KISSME", "Euclidean")
+    ],
+}
+
+
+@pytest.mark.parametrize("words", FIGURES)
+def test_a_passage_gives_the_stored_scores(words):
+    (passage,) = (passage for passage in PASSAGES if words in passage)
+    assert re.findall(SCORE, passage) == [f"{score:.3f}"[1:] for score in FIGURES[words]()]
+
+
+def test_no_score_goes_unchecked():
+    scored = [passage for passage in PASSAGES if re.search(SCORE, passage)]
+    assert [passage for passage in scored if not any(words in passage for words in FIGURES)] == []
