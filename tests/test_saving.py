@@ -17,20 +17,37 @@ import mmlbook
 from mmlbook import GMML, MMLLMF
 from mmlbook.core.encoding import decode
 
-#: Models as format 1 was released, fitted on `X, y`, and their outputs then. Never regenerate them.
+#: Models as each format wrote them, fitted on `X, y`, and their outputs then. Never regenerate.
 FORMAT_1 = Path(__file__).parent / "saved_models" / "format1"
+FORMAT_2 = FORMAT_1.with_name("format2")
+SAVED = [
+    path
+    for path in sorted(FORMAT_1.parent.glob("*/*.npz"))
+    if path.stem not in ("outputs", "PairVerifier")
+]
 
 
-@learners(lambda model: type(model).__name__ in np.load(FORMAT_1 / "outputs.npz"))
-def test_a_model_of_format_1_still_opens_whole(learner):
-    model = mmlbook.load(FORMAT_1 / f"{learner.__name__}.npz")
-    assert type(model) is learner
-    with np.load(FORMAT_1 / "outputs.npz") as stored:
-        assert_allclose(output(model), stored[learner.__name__], atol=1e-8)
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_saved_model_still_opens_whole(path):
+    model = mmlbook.load(path)
+    assert type(model) is getattr(mmlbook, path.stem)
+    with np.load(path.with_name("outputs.npz")) as stored:
+        assert_allclose(output(model), stored[path.stem], atol=1e-8)
         distances = model.pairwise_distances(X_NEW[:5], X_NEW[5:10])
-        assert_allclose(distances, stored[f"{learner.__name__}_distances"], rtol=1e-6)
+        assert_allclose(distances, stored[f"{path.stem}_distances"], rtol=1e-6)
     if hasattr(model, "path_"):
         assert model.score_path(X, y).shape == model.path_.n_metrics.shape
+
+
+@learners()
+def test_every_learner_has_a_file_of_the_current_format(learner):
+    assert FORMAT_2 / f"{learner.__name__}.npz" in SAVED
+
+
+def test_a_saved_verifier_still_opens_whole():
+    found = mmlbook.load(FORMAT_2 / "PairVerifier.npz").decision_function(X_NEW, [[0, 1], [0, 29]])
+    with np.load(FORMAT_2 / "outputs.npz") as stored:
+        assert_allclose(found, stored["PairVerifier"])
 
 
 def test_a_damaged_file_is_named(tmp_path):
