@@ -32,20 +32,32 @@ def mean(name, column, **where):
 FIGURES = {
     "| `FusedNCA`, with its own vote": lambda: [accuracy("fusednca")],
     "| Random forest": lambda: [accuracy("forest")],
-    "| `FusedNCA`, 3-NN": lambda: [accuracy("fusednca_3nn")],
+    "| `DeepNCA` and": lambda: [accuracy("average")],
+    "| `DeepNCA` alone": lambda: [accuracy("deepnca")],
+    "| `MMLLMF`, with ranked": lambda: [accuracy("mmllmf_ranked")],
     "| `NCA`, 3-NN": lambda: [accuracy("nca")],
     "| Tuned RBF SVM": lambda: [accuracy("svm")],
     "| `MMLLMF`, 3-NN": lambda: [accuracy("mmllmf")],
     "| Standardised Euclidean": lambda: [accuracy("euclidean")],
     "Local metrics did not help": lambda: [accuracy("fusednca", "one_metric_accuracy")],
     "MML-LMF's published": lambda: [table1.published().drop("rank").mmllmf.mean()],
-    "GOG with `XQDA`": lambda: [
-        mean("reidentification", "rank1", dataset=dataset, features="all", method=method)
-        for method in ("XQDA", "Euclidean")
+    "Banking77": lambda: [
+        mean("banking77", "map_at_r", study="width", size=384, method=method)
+        for method in ("adapter", "cosine")
+    ],
+    "California housing": lambda: [
+        mean("deep_tables", method, dataset="housing") for method in ("deep", "boosting")
+    ],
+    "GOG and a pretrained": lambda: [
+        mean(file, "rank1", dataset=dataset, **where)
+        for file, where in [
+            ("reidentification_network", {"method": "GOG and whitened network, XQDA"}),
+            ("reidentification", {"method": "XQDA", "features": "all"}),
+        ]
         for dataset in ("VIPeR", "PRID450S")
     ],
-    "local binary patterns": lambda: [
-        mean("faces", "auc", features="lbp", method=method) for method in ("KISSME", "Euclidean")
+    "LFW with that network": lambda: [
+        mean("faces", "auc", features="network", method=name) for name in ("Recipe", "Euclidean")
     ],
 }
 
