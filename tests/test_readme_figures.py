@@ -18,8 +18,8 @@ SCORE = r"(?<![\w.])0?(\.\d{3})\b"
 stored = cache(table1.stored)
 
 
-def accuracy(method, column="accuracy"):
-    rows = stored()
+def accuracy(method, column="accuracy", splits=20):
+    rows = stored().query(f"seed < {splits}")
     return rows[rows.method == method].groupby("dataset")[column].mean().mean()
 
 
@@ -32,8 +32,9 @@ def mean(name, column, **where):
 FIGURES = {
     "| `FusedNCA`, with its own vote": lambda: [accuracy("fusednca")],
     "| Random forest": lambda: [accuracy("forest")],
-    "| `DeepNCA` and": lambda: [accuracy("average")],
-    "| `DeepNCA` alone": lambda: [accuracy("deepnca")],
+    "On the first ten splits": lambda: [
+        accuracy(method, splits=10) for method in ("deepnca", "fusednca", "average", "forest")
+    ],
     "| `MMLLMF`, with ranked": lambda: [accuracy("mmllmf_ranked")],
     "| `NCA`, 3-NN": lambda: [accuracy("nca")],
     "| Tuned RBF SVM": lambda: [accuracy("svm")],
