@@ -1,6 +1,6 @@
 """Embed Banking77's questions, and put the vectors where `load_banking77_embeddings` looks.
 
-    pip install "mmlbook[network]"
+    pip install '.[network]'
     python -m mmlbook.book.experiments.embed_banking77
 
 It downloads the model from huggingface.co, and takes a few minutes on one core.

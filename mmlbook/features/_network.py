@@ -32,7 +32,7 @@ def network(
     trained without labels, so it has not been taught to tell people apart. Follow it with
     `NetworkNormalizer`.
 
-    This needs PyTorch and transformers: ``pip install "mmlbook[network]"``.
+    This needs PyTorch and transformers: ``pip install '.[network]'`` in a clone.
 
     Parameters
     ----------
@@ -121,7 +121,7 @@ def _open(
         from transformers import MODEL_FOR_BACKBONE_MAPPING, AutoConfig, ImageProcessingMixin
     except ImportError as error:
         raise ImportError(
-            'network needs PyTorch and transformers: pip install "mmlbook[network]".'
+            "network needs the extra mmlbook[network]: pip install torch transformers."
         ) from error
     config = AutoConfig.from_pretrained(source)
     if type(config) not in MODEL_FOR_BACKBONE_MAPPING:
