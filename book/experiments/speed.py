@@ -10,87 +10,99 @@ import os
 import subprocess
 import sys
 import tempfile
-from functools import cache
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import issparse, save_npz
 
 import mmlbook
-from mmlbook.book.experiments import speed_stochastic
-from mmlbook.evaluation import benchmark_split, run_experiment
+from mmlbook.book.experiments import speed_data
+from mmlbook.book.experiments.peer import peer_python
+from mmlbook.evaluation import run_experiment
 
 BOOK = Path(__file__).parents[1]
-PEER = ["metric-learn==0.7.0", "scikit-learn==1.7.2"]
 SKLEARN_NCA = "NeighborhoodComponentsAnalysis"
 FUSING = ["MMLLMF", "FusedNCA"]
-LEARNERS = [n for n in mmlbook.__all__ if hasattr(getattr(mmlbook, n), "predict_proba")]
+LINEAR = ["NCA", "LMNN"]
+REGRESSORS = ["MLKR", "StochasticNCARegressor"]
+CLASSIFIERS = sorted(
+    name
+    for name in mmlbook.__all__
+    if all(hasattr(getattr(mmlbook, name), method) for method in ("predict_proba", "kneighbors"))
+)
 
 
-def job(library, method, data, rows, features=16, threads=1, cold=False):
+def job(library, method, data, rows, features=16, rank=0, threads=1, cold=False):
+    """Describe one fit. A `rank` is passed as ``n_components``; all else is left at its default."""
     return dict(locals())
 
 
-TASKS = [
-    *(job("mmlbook", m, "letter", 500, cold=True) for m in [*FUSING, "NCA", "LMNN"]),
-    job("sklearn", "KNeighborsClassifier", "letter", 14_000),
-    *(job("mmlbook", m, "letter", 14_000) for m in LEARNERS),
-    *(job("mmlbook", m, "letter", n) for m in ["NCA", *FUSING] for n in (1000, 4000)),
-    *(job("sklearn", SKLEARN_NCA, "letter", n) for n in (1000, 2000, 4000, 14_000)),
-    *(job("metric_learn", "NCA", "letter", n) for n in (1000, 14_000)),
-    job("numpy", "products", "letter", 4000),
+def ours(*arguments, **settings):
+    return job("mmlbook", *arguments, **settings)
+
+
+#: The jobs that other work on the machine disturbs most. Those of one ratio stand together.
+HEADLINES = [
+    ours("NCA", "letter", 4000),
+    job("sklearn", SKLEARN_NCA, "letter", 4000),
     *(job(library, "LMNN", "segment", 1617, 19) for library in ("mmlbook", "metric_learn")),
-    job("numpy", "products", "segment", 1617, 19),
-    job("mmlbook", "StochasticNCA", "million_observations", 1_000_000, 8),
-    job("mmlbook", "StochasticNCA", "many_states", 50_000, 8),
+    ours("MMLLMF", "jittered", 14_000),
+    *(ours("MMLLMF", "jittered", 140_000, threads=t) for t in (1, 2)),
+    *(ours("FusedNCA", "jittered", 14_000, threads=t) for t in (1, 2)),
+    ours("FusedNCA", "jittered", 140_000),
+    *(ours("NCA", "jittered", 14_000, threads=t) for t in (1, 2)),
+    *(ours("LFDA", "normal", 10_000, 384, threads=t) for t in (1, 2)),
+    ours("Mahalanobis", "normal", 10_000, 384),
+    *(ours(m, "letter", 1000, cold=True) for m in [*LINEAR, *FUSING]),
+]
+TASKS = [
+    *HEADLINES,
+    *(ours(m, "letter", 14_000) for m in CLASSIFIERS),
+    *(ours(m, "letter", 2000) for m in REGRESSORS),
+    *(ours(m, "letter", 4000) for m in FUSING),
+    *(ours(m, "letter", 1000, d) for m in ["NCA", *FUSING] for d in (16, 32, 64)),
+    *(job("sklearn", SKLEARN_NCA, "letter", 1000, d) for d in (16, 32, 64)),
+    *(job("sklearn", SKLEARN_NCA, "letter", n) for n in (2000, 14_000)),
+    *(job("metric_learn", "NCA", "letter", n) for n in (1000, 14_000)),
+    *(ours(m, "normal", 300, 20_000, rank=10) for m in LINEAR),
+    *(ours(m, d, 1000, 20_000, rank=10) for m in LINEAR for d in ("normal", "normal32", "sparse")),
+    *(
+        ours(m, d, 40_000, 3)
+        for m in ("Mahalanobis", "GMML")
+        for d in ("binary", "binary_jittered")
+    ),
+    ours("StochasticNCA", "million_observations", 1_000_000, 8),
+    ours("StochasticNCA", "many_states", 50_000, 8),
     *(job(library, "GOG", "images", 30, 27_622) for library in ("mmlbook", "numpy")),
-    *(job("mmlbook", m, "letter", 1000, d) for m in ["NCA", *FUSING] for d in (32, 64)),
-    *(job("sklearn", SKLEARN_NCA, "letter", 1000, d) for d in (32, 64)),
-    *(job("mmlbook", m, "gaussians", 14_000) for m in FUSING),
-    *(job("mmlbook", m, "gaussians", 140_000, threads=t) for m in FUSING for t in (1, 2)),
-    *(job("mmlbook", "NCA", "gaussians", 8000, threads=t) for t in (1, 2)),
 ]
 
 
-def dataset(name, rows, features):
-    """Return training and test data. Features past a real set's own are noise."""
-    rng = np.random.default_rng(0)
-    if hasattr(speed_stochastic, name):
-        X, y = getattr(speed_stochastic, name)()
-        return X, X[:1000], y, y[:1000]  # Only the fit's time and memory are of interest.
-    X, X_test, y, y_test = benchmark_split("segment" if name == "segment" else "letter", 0)
-    if name == "gaussians":  # Synthetic: a Gaussian for each class, fitted to Letter.
-        labels = rng.integers(0, 26, rows + 6000)
-        points = np.empty((len(labels), 16))
-        for c in range(26):
-            law = X[y == c].mean(axis=0), np.cov(X[y == c].T)
-            points[labels == c] = rng.multivariate_normal(*law, (labels == c).sum())
-        return points[:rows], points[rows:], labels[:rows], labels[rows:]
-    extra = features - X.shape[1] if name == "letter" else 0
-    X, X_test = (np.hstack([A, rng.normal(size=(len(A), extra))]) for A in (X[:rows], X_test))
-    return X, X_test, y[:rows], y_test
+def write_data(folder, name, rows, features):
+    arrays = getattr(speed_data, name)(rows, features, np.random.default_rng(0))
+    for part, array in zip(("X", "X_test", "y", "y_test"), arrays, strict=True):
+        (save_npz if issparse(array) else np.save)(folder / part, array)
 
 
-@cache
-def peer_python():
-    python = BOOK.parent / "_build/metric-learn/bin/python"
-    subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER], check=True)
-    return python
+def peer_accuracy(folder):
+    """Score the rows that a peer has embedded, with the vote that our own learners use."""
+    Z, Z_test, y, y_test = (np.load(folder / f"{n}.npy") for n in ("Z", "Z_test", "y", "y_test"))
+    return mmlbook.Mahalanobis(standardize=False).fit(Z, y).score(Z_test, y_test)
 
 
-def measure(library, method, data, rows, features, threads, cold):
+def measure(library, method, data, rows, features, rank, threads, cold):
     """Run one job in a new process. A `cold` one has no compiled kernels to load."""
     python = peer_python() if library == "metric_learn" else sys.executable
     limits = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads))
     with tempfile.TemporaryDirectory() as folder:
-        path = f"{folder}/data.npz"
         if method != "GOG":
-            X, X_test, y, y_test = dataset(data, rows, features)
-            np.savez(path, X=X, X_test=X_test, y=y, y_test=y_test)
+            write_data(Path(folder), data, rows, features)
         environment = os.environ | limits | ({"NUMBA_CACHE_DIR": folder} if cold else {})
-        arguments = json.dumps([library, method, path, not cold])
+        arguments = json.dumps([library, method, folder, rank, cold])
         command = [python, "-m", "experiments.speed_worker", arguments]
-        return json.loads(subprocess.check_output(command, cwd=BOOK, env=environment))
+        row = json.loads(subprocess.check_output(command, cwd=BOOK, env=environment))
+        if Path(folder, "Z.npy").exists():
+            row["accuracy"] = peer_accuracy(Path(folder))
+    return {name: round(value, 4) if type(value) is float else value for name, value in row.items()}
 
 
 if __name__ == "__main__":
