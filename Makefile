@@ -52,7 +52,8 @@ site: $(READY)
 	$(PYTEST) -m site tests/test_site.py tests/test_jupyterlab.py
 
 network: $(READY)
-	"$(BIN)/pip" install --quiet --disable-pip-version-check torch==2.13.0 transformers==5.27.1
+	"$(BIN)/pip" install --quiet --disable-pip-version-check torch==2.13.0 transformers==5.27.1 \
+		pytorch-metric-learning==2.9.0
 	$(MODELS) "$(BIN)/python" -c "import mmlbook as m; m.features.network(m.datasets.load_orl().images[:1])"
 
 lab: $(READY)

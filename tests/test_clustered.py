@@ -100,7 +100,9 @@ def test_lift_biases_balance_their_clusters_gradients():
 
 
 def test_a_lift_cluster_of_one_point_keeps_the_global_map():
-    model = LIFT(n_metrics=2, standardize=False).fit(np.vstack([X, [18, 18, 18, 18]]), np.r_[y, 0])
+    # So few rows that the far one is not clipped as an outlier.
+    rows, labels = np.vstack([X[:18], [40, 0, 0, 0]]), np.r_[y[:18], 0]
+    model = LIFT(n_metrics=2, standardize=False).fit(rows, labels)
     *crowd, alone = model.assign_metrics()
     assert alone not in crowd
     assert_array_equal(model.local_components_[alone], model.global_components_)

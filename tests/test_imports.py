@@ -73,7 +73,12 @@ assert not [kernel for kernel in kernels if kernel.signatures]
 def test_packaging_leaves_no_file_behind():
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))
     patterns = project["tool"]["setuptools"]["package-data"]["*"]
-    shipped = {path for pattern in patterns for path in PACKAGE.glob(pattern)}
-    shipped |= {path for init in PACKAGE.rglob("__init__.py") for path in init.parent.glob("*.py")}
+    packages = [init.parent for init in PACKAGE.rglob("__init__.py")]
+    shipped = {
+        path
+        for pattern in [*patterns, "*.py"]
+        for folder in packages
+        for path in folder.glob(pattern)
+    }
     files = {path for path in PACKAGE.rglob("[!.]*") if path.is_file()}
     assert {path for path in files - shipped if "__pycache__" not in path.parts} == set()

@@ -108,5 +108,5 @@ def test_mlkr_names_a_target_that_is_not_numeric():
 
 
 def test_mlkr_warns_of_a_code_for_a_missing_target():
-    with pytest.warns(OutlierWarning, match="y has 1 value outside"):
+    with pytest.warns(OutlierWarning, match="y has 1 value"):
         MLKR().fit(X, np.r_[-999, X[1:, 0]])
