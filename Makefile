@@ -1,6 +1,6 @@
 # make book                       run the chapters and build the HTML
 # make test                       lint, types, tests, chapters, and the built pages in Chromium
-# make network                    add PyTorch and a pretrained model, whose tests otherwise skip
+# make network                    add PyTorch, its peers and a model, whose tests otherwise skip
 # make lab                        open the book in JupyterLab
 # make refresh [NAME=chapter]     run chapters and store their outputs
 # make tidy                       update numbers, links, the API page and the bibliography
@@ -53,7 +53,7 @@ site: $(READY)
 
 network: $(READY)
 	"$(BIN)/pip" install --quiet --disable-pip-version-check torch==2.13.0 transformers==5.27.1 \
-		pytorch-metric-learning==2.9.0
+		pytorch-metric-learning==2.9.0 faiss-cpu==1.16.1
 	$(MODELS) "$(BIN)/python" -c "import mmlbook as m; m.features.network(m.datasets.load_orl().images[:1])"
 
 lab: $(READY)
