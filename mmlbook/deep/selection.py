@@ -7,7 +7,7 @@ the overall distribution.
 from dataclasses import dataclass
 
 import numpy as np
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from ..core.types import Array
 from .network import Encoding, Network, NetworkMetric

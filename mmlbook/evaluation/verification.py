@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from sklearn.metrics import auc, roc_curve
 from sklearn.utils import check_random_state
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from mmlbook.core.inputs import read_rows, read_same, read_target
 from mmlbook.core.parameters import COUNT, FRACTION

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pooch
 from PIL import Image
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from mmlbook.kernels.blocks import map_blocks
 
