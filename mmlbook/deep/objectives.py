@@ -13,6 +13,7 @@ from ..kernels.batch import (
     pick_probabilities,
     products_to_distances,
 )
+from ..kernels.blocks import block_rows
 
 #: From forecasts and true targets, a row each, to each row's loss and its gradient.
 Score = Callable[[Array, Array], tuple[Array, Array]]
@@ -71,8 +72,9 @@ def neighbour_loss(
     """
     loss, gradient, columns = 0.0, np.zeros_like(E), np.zeros_like(weights)
     shares = weights[:n_queries] / weights[:n_queries].sum()
-    for start in range(0, n_queries, 128):  # Three blocks of this height stay in the cache.
-        block = slice(start, min(start + 128, n_queries))
+    height = min(128, block_rows(len(E)))
+    for start in range(0, n_queries, height):
+        block = slice(start, min(start + height, n_queries))
         D = batch_distances(E[block], E, groups[block], groups)
         P = softmin(D, weights)
         losses, slopes = score(P @ targets, targets[block])

@@ -10,10 +10,13 @@ import numpy as np
 from ..core.types import Array
 from .descent import Adam
 from .network import Encoding, Network, NetworkMetric
-from .objectives import Score, neighbour_loss
+from .objectives import Score, batch_distances, neighbour_loss, softmin
 from .streaming import sample
 
 _QUERIES = 256
+#: Few candidates find the broad shape cheaply, and many are needed for the detail. So a batch
+#: doubles at these steps, if its forecasts typically rest on fewer than `_AMPLE` rows.
+_FIRST_BATCH, _LARGEST_BATCH, _DOUBLINGS, _AMPLE = 512, 2048, (200, 400, 800, 1600), 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +37,6 @@ class Table:
     def decay(self) -> float:
         """The weight decay. Rows of one group say less than independent ones, and get more."""
         return min(1.0, 0.1 * (len(self.groups) / len(np.unique(self.groups))) ** 0.5)
-
-
-def batch_size(step: int) -> int:
-    """Few candidates find the broad shape cheaply, and many are needed for the detail."""
-    return 512 if step <= 200 else 1024 if step <= 400 else 2048
 
 
 def regression_start(F: Array, targets: Array, k: int) -> Network:
@@ -87,11 +85,17 @@ class Run:
         self.network = start.network.over(self.adam.values)
         self.rng = np.random.default_rng(seed)
         self.losses: list[float] = []
+        #: The size of the batch at each step.
+        self.sizes = [_FIRST_BATCH]
 
     def advance(self, steps: int) -> NetworkMetric:
         """Train until `steps` steps are done in all; return the averaged map, in float32."""
         while self.adam.steps < steps:
-            self._step(batch_size(self.adam.steps + 1))
+            size = self.sizes[-1]
+            if self.adam.steps in _DOUBLINGS and self._is_too_small(size):
+                size *= 2
+            self._step(size)
+            self.sizes.append(size)
         return NetworkMetric(self.encoding, self.network.over(self.adam.average.copy()))
 
     def finish(self, best: NetworkMetric, steps: int) -> NetworkMetric:
@@ -100,8 +104,18 @@ class Run:
         self.adam.values[:] = self.adam.average[:] = best.network.flatten()
         self.adam.steps = steps
         for _ in range(min(steps, 200 + steps // 8)):
-            self._step(batch_size(steps // 2))
+            self._step(self.sizes[steps // 2])
         return self.advance(0)
+
+    def _is_too_small(self, size: int) -> bool:
+        """Say whether a larger batch is allowed, and the forecasts in this one rest on few rows."""
+        if size >= min(_LARGEST_BATCH, len(self.table.weights)):
+            return False
+        table, batch = self.table, self.rows[:size]
+        E = self.network.forward(self.encoding(table.Z[batch], np.float32))[0]
+        groups = table.groups[batch]
+        P = softmin(batch_distances(E, E, groups, groups), table.weights[batch])
+        return bool(np.median(np.einsum("ij,ij->i", P, P)) > 1 / _AMPLE)
 
     def _step(self, size: int) -> None:
         table, batch = self.table, sample(self.rows, size, self.rng)
