@@ -24,11 +24,15 @@ _WIDTHS = 2 ** np.array([3, 2, 1.5, 1, 0.5, 0, -0.5, -1, -1.5, -2, -3, -4])
 _AS_FITTED = 5
 #: The width that stands for "every state is as near as any other".
 _FLAT = 1e7
-#: Columns are screened if there are fewer observations than this for each entry of the map.
+#: Observations for each entry of the map. With fewer, the columns are screened.
 _PLENTY = 30
 
 #: Fits a map to some cells, with a penalty, from the best of some starts.
 Fit = Callable[[Cells, float, list[Array]], Array]
+
+
+def _is_plentiful(cells: Cells) -> bool:
+    return cells.observations >= _PLENTY * cells.Z.shape[1] ** 2
 
 
 @dataclass
@@ -141,8 +145,12 @@ class HeldOut:
             if (level and self.beats(best.best, 3)) or max(np.vdot(L, L) for L in maps) < 1e-2:
                 break
             starts = [[L] for L in maps]
-        trusted = self.search.sample.groups is not None or self.beats(best.best - trials[0].best, 1)
-        return best if trusted else trials[0]
+        sample = self.search.sample
+        if sample.groups is not None:
+            return best
+        # Few states make a noisy test, and if each was often visited, a map can hardly overfit.
+        errors = 3 if len(sample) < _FEW_STATES and _is_plentiful(sample) else 1
+        return best if self.beats(best.best - trials[0].best, errors) else trials[0]
 
     def fit_square(self, cells: Cells, penalty: float, starts: list[Array]) -> Array:
         """Fit a map. Columns that are zero in the first start stay so."""
@@ -221,7 +229,7 @@ def _choose_penalty_and_columns(held: HeldOut, rank: int | None) -> tuple[Trial,
         thin = held.climb(held.fit_square, rows, rank)
         if held.beats(thin.best - trial.best, 3):
             trial = replace(thin, maps=[np.pad(L, ((0, d - 1), (0, 0))) for L in thin.maps])
-    if d > 4 and sample.observations < _PLENTY * d**2:
+    if d > 4 and not _is_plentiful(sample):
         screen = held.climb(held.fit_diagonal, [[plain_start(d)]] * n_folds, None)
         if held.beats(screen.best, 1.5):
             some = held.climb(held.fit_square, [[_selected(L)] for L in screen.maps], rank)
