@@ -35,6 +35,17 @@ def test_search_is_exact_and_breaks_ties_by_index(seed, n, d, n_maps, k):
     assert_array_equal(smallest(D / 7, k)[1], expected)
 
 
+@pytest.mark.parametrize("d", [128, 129, 400])
+@pytest.mark.parametrize("n_queries", [1, 2, 67])
+def test_wide_rows_in_clusters_have_exact_neighbours(d, n_queries):
+    rng = np.random.default_rng(d)
+    rows = 5 * rng.integers(0, 3, (6, d))[rng.integers(0, 6, 700)] + rng.integers(0, 2, (700, d))
+    Q, X = np.split(rows.astype(float), [n_queries])
+    D = ((Q[:, None] - X) ** 2).sum(axis=2)
+    found = Index(X).nearest(Q, 5)[1]
+    assert np.array_equal(found, np.argsort(D, axis=1, kind="stable")[:, :5])
+
+
 def test_search_of_a_large_set_by_class():
     rng = np.random.default_rng(0)
     X, y = rng.integers(0, 6, (2500, 5)).astype(float), rng.integers(0, 3, 2500)

@@ -4,6 +4,7 @@ LLVM cuts each operation into whatever instructions the processor has. Loops wri
 compile several times faster than loops that it must vectorise by itself.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -12,7 +13,8 @@ from numba.extending import intrinsic, models, register_model
 
 LANES = 64
 
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_HALF = LANES // 2
+_VECTOR, _HALF_VECTOR = (ir.VectorType(ir.FloatType(), size) for size in (LANES, _HALF))
 
 
 class _Lanes(types.Type):
@@ -31,16 +33,61 @@ def _widen(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
+def _pick(builder: Any, a: Any, b: Any, places: Iterable[int]) -> Any:
+    """Return the numbers at these places of `a` and `b`, laid end to end."""
+    places = list(places)
+    return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), len(places))(places))
+
+
+def _address(context: Any, builder: Any, kind: Any, values: Any, vector: Any) -> Any:
+    """Return the place of vector number ``values[1]`` in the array ``values[0]``."""
+    data = context.make_array(kind)(context, builder, values[0]).data
+    return builder.gep(builder.bitcast(data, vector.as_pointer()), [values[1]])
+
+
 @intrinsic
 def load(_: Any, array: Any, row: Any) -> Any:
     """Return the lanes that start at number ``64 * row`` of a contiguous float32 array."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(array)(context, builder, values[0]).data
-        rows = builder.bitcast(data, _VECTOR.as_pointer())
-        return builder.load(builder.gep(rows, [values[1]]), align=4)
+        return builder.load(_address(context, builder, array, values, _VECTOR), align=4)
 
     return _lanes(array, types.intp), build
+
+
+@intrinsic
+def load_twice(_: Any, array: Any, row: Any) -> Any:
+    """Return the 32 numbers that start at number ``32 * row``, in both halves of the lanes."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        half = builder.load(_address(context, builder, array, values, _HALF_VECTOR), align=4)
+        return _pick(builder, half, half, range(LANES))
+
+    return _lanes(array, types.intp), build
+
+
+@intrinsic
+def store_halves(_: Any, array: Any, row: Any, lanes: Any) -> Any:
+    """Write the two halves of `lanes` at numbers ``32 * row`` and ``32 * row + 64``."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = _address(context, builder, array, values, _HALF_VECTOR)
+        for start in 0, _HALF:
+            half = _pick(builder, values[2], values[2], range(start, start + _HALF))
+            builder.store(half, builder.gep(first, [ir.IntType(32)(2 * start // _HALF)]), align=4)
+
+    return types.void(array, types.intp, lanes), build
+
+
+@intrinsic
+def halves(_: Any, a: Any, b: Any) -> Any:
+    """Return the number `a` in the first half of the lanes, and `b` in the second."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        a, b = (_widen(builder, value) for value in values)
+        return _pick(builder, a, b, range(_HALF, _HALF + LANES))
+
+    return _lanes(a, b), build
 
 
 @intrinsic

@@ -31,6 +31,13 @@ def _empty(n: int, k: int) -> tuple[Array, Array]:
     return np.full((n, k), np.inf), np.full((n, k), -1, np.int64)
 
 
+def _scratch(r: int) -> tuple[Array, ...]:
+    """Return the working arrays of `walk`, for points of `r` features."""
+    floats = aligned(2 * r + 4, LANES)
+    packet, queries, sums = floats[:r], floats[r : 2 * r].reshape(LANES, r), floats[-4:-2]
+    return packet, queries, sums, floats[-2], floats[-1], np.empty((_STACK, 3), np.int64)
+
+
 def _in_order(best: Array, found: Array, tiny: float) -> tuple[Array, Array]:
     """Turn heaps into lists of distances and rows, nearest first."""
     order = np.arange(len(best))[:, None], np.lexsort((found, best))
@@ -180,10 +187,9 @@ class Index:
 
         def search(start: int, stop: int) -> None:
             rows = order[start:stop]
-            Z, heaps, floats = self._embed(Q[rows]), _empty(len(rows), k), aligned(r + 2, LANES)
+            Z, heaps = self._embed(Q[rows]), _empty(len(rows), k)
             rules = next_copy, rows if own else np.full(len(rows), -1), codes, relation
-            scratch = floats[:r], floats[r], floats[r + 1], np.empty((_STACK, 3), np.int64)
-            walk(Z, self._forest, rules, self._scale, self._tiny, *heaps, scratch)
+            walk(Z, self._forest, rules, self._scale, self._tiny, *heaps, _scratch(r))
             best[rows], found[rows] = _in_order(*heaps, self._tiny)
 
         if k:

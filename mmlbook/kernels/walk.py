@@ -11,12 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .jit import loop
-from .lanes import LANES, add_square, below, clip, first_lane, load
+from .lanes import (
+    LANES,
+    add_square,
+    below,
+    clip,
+    first_lane,
+    halves,
+    load,
+    load_twice,
+    store_halves,
+)
 
 Array = NDArray[Any]
 
 LARGEST = 1e15  # The screen clips coordinates here, so that their squares fit in float32.
 _ZERO = np.float32(0)
+_NARROW = 128
 
 
 @loop
@@ -64,11 +75,12 @@ def walk(
 
     The stack holds a node, a bit for each query that visits it, and whether they are still on the
     way to their home leaves. Those part at a fork, so that each meets near points first. Others
-    stay together, so that a tile is fetched once for them all.
+    stay together, so that a tile is fetched once for them all. Queries wider than `_NARROW` never
+    part: their boxes skip little, and each party would test them all again.
     """
     points, tiles, members, nodes, cuts, boxes, roots = forest
     next_copy, own_rows, labels, relation = rules
-    packet, reach, slack, stack = scratch
+    packet, queries, sums, reach, slack, stack = scratch
     width, n_trees = Z.shape[2], Z.shape[1]
     stretch = scale * (1 + 1e-7 * (width + 8))  # Covers the rounding of the screen's sums.
     for task in range((Z.shape[0] + LANES - 1) // LANES * n_trees):
@@ -80,13 +92,13 @@ def walk(
             for f in range(width):
                 x = Z[q, tree, f] * scale
                 x = LARGEST if x > LARGEST else -LARGEST if x < -LARGEST else x
-                packet[f, lane] = x
+                packet[f, lane] = queries[lane, f] = x
                 norm += x * x
             slack[lane] = 2e-7 * sqrt(norm)  # Covers the rounding of its coordinates.
             radius = sqrt(best[q, 0]) * stretch + slack[lane]
             reach[lane] = radius * radius
             visitors |= 1 << lane
-        stack[0, 0], stack[0, 1], stack[0, 2], top = roots[tree], visitors, 1, 1
+        stack[0, 0], stack[0, 1], stack[0, 2], top = roots[tree], visitors, width <= _NARROW, 1
         while top:
             top -= 1
             node, visitors, homeward = stack[top, 0], stack[top, 1], stack[top, 2]
@@ -106,19 +118,21 @@ def walk(
                     stack[top, 1], stack[top, 2] = going, homeward & (turn >> 1)
                     top += going != 0
                 continue
-            ready, spare = False, gaps
+            side = 1
             while visitors:
                 lane = first_lane(visitors)
                 visitors &= visitors - 1
-                q, sums, ready = start + lane, spare, not ready
-                if ready:  # Two queries share each load of the tile.
+                q, side = start + lane, 1 - side
+                if side == 0:  # Two queries share each load of the tile.
                     partner = first_lane(visitors) % LANES
-                    sums = spare = add_square(_ZERO, _ZERO, _ZERO)
-                    for f in range(width):
-                        xs = load(tiles, leaf * width + f)
-                        sums = add_square(sums, xs, packet[f, lane])
-                        spare = add_square(spare, xs, packet[f, partner])
-                hits = below(sums, reach[lane])
+                    for half in range(2):  # All the sums at once would overflow AVX2's registers.
+                        total = add_square(_ZERO, _ZERO, _ZERO)
+                        for f in range(width):
+                            xs = load_twice(tiles, 2 * (leaf * width + f) + half)
+                            both = halves(queries[lane, f], queries[partner, f])
+                            total = add_square(total, xs, both)
+                        store_halves(sums, half, total)
+                hits = below(load(sums, side), reach[lane])
                 while hits:
                     index, distance = members[leaf, first_lane(hits)], -1.0
                     hits &= hits - 1
@@ -136,5 +150,5 @@ def walk(
                                 break
                             radius = sqrt(best[q, 0]) * stretch + slack[lane]
                             reach[lane] = radius * radius
-                            hits &= below(sums, reach[lane])
+                            hits &= below(load(sums, side), reach[lane])
                         index = next_copy[index]
