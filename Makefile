@@ -19,6 +19,7 @@ export JUPYTER_PREFER_ENV_PATH := 1
 export PYTHONSTARTUP := $(CURDIR)/book/_tools/isolate.py
 unexport MPLBACKEND
 
+INSTALL := "$(BIN)/pip" install --quiet --disable-pip-version-check --no-compile
 PYTEST := "$(BIN)/pytest" -q -n auto --maxprocesses 4
 MODELS := HF_HOME="$(CURDIR)/_build/huggingface"
 BUILD := rm -rf _build/html _build/.doctrees && "$(BIN)/jupyter-book" build . -q -W --keep-going
@@ -42,7 +43,7 @@ unit: $(READY)
 # Each chapter runs as a download does: alone in a folder, with an installed copy of the package.
 chapters: $(READY)
 	rm -rf build _build/installed _build/downloads
-	"$(BIN)/pip" install --quiet --disable-pip-version-check --no-deps --target _build/installed .
+	$(INSTALL) --no-deps --target _build/installed .
 	"$(BIN)/python" book/_tools/downloads.py _build/downloads $(NAME)
 	PYTHONPATH="$(CURDIR)/_build/installed" $(PYTEST) --dist loadfile --nbval --nbval-current-env \
 		--nbval-sanitize-with tests/nbval.cfg _build/downloads
@@ -52,8 +53,7 @@ site: $(READY)
 	$(PYTEST) -m site tests/test_site.py tests/test_jupyterlab.py
 
 network: $(READY)
-	"$(BIN)/pip" install --quiet --disable-pip-version-check torch==2.13.0 transformers==5.27.1 \
-		pytorch-metric-learning==2.9.0 faiss-cpu==1.16.1
+	$(INSTALL) torch==2.13.0 transformers==5.27.1 pytorch-metric-learning==2.9.0 faiss-cpu==1.16.1
 	$(MODELS) "$(BIN)/python" -c "import mmlbook as m; m.features.network(m.datasets.load_orl().images[:1])"
 
 lab: $(READY)
@@ -72,5 +72,5 @@ results: $(READY)
 
 $(READY): requirements.txt pyproject.toml setup.py
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --disable-pip-version-check -r requirements.txt
+	$(INSTALL) -r requirements.txt
 	touch $@

@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import issparse, save_npz
 
 import mmlbook
@@ -21,6 +22,7 @@ from mmlbook.book.experiments.peer import peer_python
 from mmlbook.evaluation import run_experiment
 
 BOOK = Path(__file__).parents[1]
+PATH = BOOK / "results/speed.csv"
 SKLEARN_NCA = "NeighborhoodComponentsAnalysis"
 FUSING = ["MMLLMF", "FusedNCA"]
 LINEAR = ["NCA", "LMNN"]
@@ -32,7 +34,7 @@ CLASSIFIERS = sorted(
 )
 
 
-def job(library, method, data, rows, features=16, rank=0, threads=1, cold=False):
+def job(library, method, data, rows, features=16, rank=0, threads=1, cold=False, turn=0):
     """Describe one fit. A `rank` is passed as ``n_components``; all else is left at its default."""
     return dict(locals())
 
@@ -41,7 +43,8 @@ def ours(*arguments, **settings):
     return job("mmlbook", *arguments, **settings)
 
 
-#: The jobs that other work on the machine disturbs most. Those of one ratio stand together.
+#: These jobs have three turns, since a shared machine has slow spells. Those of one ratio stand
+#: together.
 HEADLINES = [
     ours("NCA", "letter", 4000),
     job("sklearn", SKLEARN_NCA, "letter", 4000),
@@ -74,6 +77,7 @@ TASKS = [
     ours("StochasticNCA", "million_observations", 1_000_000, 8),
     ours("StochasticNCA", "many_states", 50_000, 8),
     *(job(library, "GOG", "images", 30, 27_622) for library in ("mmlbook", "numpy")),
+    *(task | {"turn": turn} for turn in (1, 2) for task in HEADLINES),
 ]
 
 
@@ -89,7 +93,7 @@ def peer_accuracy(folder):
     return mmlbook.Mahalanobis(standardize=False).fit(Z, y).score(Z_test, y_test)
 
 
-def measure(library, method, data, rows, features, rank, threads, cold):
+def measure(library, method, data, rows, features, rank, threads, cold, turn):
     """Run one job in a new process. A `cold` one has no compiled kernels to load."""
     python = peer_python() if library == "metric_learn" else sys.executable
     limits = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads))
@@ -105,5 +109,12 @@ def measure(library, method, data, rows, features, rank, threads, cold):
     return {name: round(value, 4) if type(value) is float else value for name, value in row.items()}
 
 
+def stored():
+    """Return a row for each job: of those with several turns, the one of median time."""
+    turns = pd.read_csv(PATH).sort_values("cpu_seconds")
+    jobs = turns.groupby([name for name in TASKS[0] if name != "turn"]).turn
+    return turns[jobs.cumcount() == jobs.transform("size") // 2].sort_index()
+
+
 if __name__ == "__main__":
-    run_experiment(measure, TASKS, BOOK / "results/speed.csv", verbose=True)
+    run_experiment(measure, TASKS, PATH, verbose=True)
