@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from mmlbook.book import RESULTS
-from mmlbook.book.experiments import table1
+from mmlbook.book.experiments import speed, table1
 
 README = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
 #: The README's paragraphs, list items and table rows, each on one line.
@@ -67,6 +67,17 @@ FIGURES = {
 def test_a_passage_gives_the_stored_scores(words):
     (passage,) = (passage for passage in PASSAGES if words in passage)
     assert re.findall(SCORE, passage) == [f"{score:.3f}"[1:] for score in FIGURES[words]()]
+
+
+def test_the_speed_ratios_are_the_stored_ones():
+    jobs = speed.stored().set_index(["method", "library", "rows"]).sort_index()
+    races = [
+        ((speed.SKLEARN_NCA, "sklearn", 4000), ("NCA", "mmlbook", 4000)),
+        (("LMNN", "metric_learn", 1617), ("LMNN", "mmlbook", 1617)),
+    ]
+    seconds = jobs.cpu_seconds
+    ratios = [f"{seconds[peer].item() / seconds[ours].item():.0f}" for peer, ours in races]
+    assert re.findall(r"(\d+) times faster", " ".join(PASSAGES)) == ratios
 
 
 def test_no_score_goes_unchecked():
