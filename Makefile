@@ -19,6 +19,8 @@ export JUPYTER_PREFER_ENV_PATH := 1
 export PYTHONSTARTUP := $(CURDIR)/book/_tools/isolate.py
 unexport MPLBACKEND
 
+# Python compiles and keeps only the modules that are imported, which is quicker than all of them.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := "$(BIN)/pip" install --quiet --disable-pip-version-check --no-compile
 PYTEST := "$(BIN)/pytest" -q -n auto --maxprocesses 4
 MODELS := HF_HOME="$(CURDIR)/_build/huggingface"
