@@ -2,12 +2,10 @@
 
 import importlib as _importlib
 
-from . import _moved as _moved
-from .core.saving import load, save
-from .core.scaling import OutlierWarning
 from .deep.adapter.learner import EmbeddingAdapter
 from .deep.classifier import DeepNCA
 from .deep.regressor import DeepNCARegressor
+from .inputs.scaling import OutlierWarning
 from .lineup import compare
 from .multi.cmml import CMML
 from .multi.fused_nca import FusedNCA
@@ -16,6 +14,7 @@ from .multi.lift import LIFT
 from .multi.local_scml import LocalSCML
 from .multi.mmllmf import MMLLMF
 from .multi.mmlmnn import MMLMNN
+from .saving.files import load, save
 from .single.anml import ANML
 from .single.cdml import CDML
 from .single.covariance import Covariance

@@ -13,9 +13,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from mmlbook import evaluation
-from mmlbook.core.inputs import read_target
 from mmlbook.deep.classifier import DeepNCA
 from mmlbook.deep.regressor import DeepNCARegressor
+from mmlbook.inputs.reading import read_target
 from mmlbook.multi.cmml import CMML
 from mmlbook.multi.fused_nca import FusedNCA
 from mmlbook.multi.gnsml import GNSML

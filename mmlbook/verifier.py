@@ -10,10 +10,10 @@ from sklearn.metrics import accuracy_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .core.inputs import read_rows, read_same
 from .core.learner import Model, Unsupervised
-from .core.parameters import FRACTION, POSITIVE, one_of
-from .core.types import Array
+from .inputs.parameters import FRACTION, POSITIVE, one_of
+from .inputs.reading import read_rows, read_same
+from .kernels.types import Array
 from .single.mahalanobis import Mahalanobis
 
 CRITERIA = one_of("accuracy", "f_score", "false_accept_rate", "false_reject_rate")

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from mmlbook.core import forecast
-from mmlbook.core.forecast import Outcomes
+from mmlbook.forecast import distributions as forecast
+from mmlbook.forecast.distributions import Outcomes
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)

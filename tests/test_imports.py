@@ -12,14 +12,17 @@ import pytest
 import mmlbook
 
 PACKAGE = Path(mmlbook.__file__).parent
-FOUNDATION = {"kernels", "core"}
+FOUNDATION = {"kernels", "inputs", "core", "forecast"}
 MAY_IMPORT = {
     "kernels": set(),
-    "core": {"kernels"},
+    "inputs": {"kernels"},
+    "core": {"kernels", "inputs"},
+    "forecast": {"kernels", "inputs", "core"},
     "single": FOUNDATION,
     "stochastic": FOUNDATION,
     "multi": FOUNDATION | {"single", "stochastic"},
     "deep": FOUNDATION | {"single", "stochastic"},
+    "saving": FOUNDATION,
     "book": set(),
     "features": FOUNDATION,
     "datasets": FOUNDATION | {"features"},

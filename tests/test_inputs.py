@@ -11,7 +11,7 @@ from learners import X_NEW, X, y
 from numpy.testing import assert_array_equal
 
 from mmlbook import GMML, MMLLMF, NCA, FusedNCA
-from mmlbook.core.inputs import read_table
+from mmlbook.inputs.reading import read_table
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,6 @@ from sklearn.pipeline import make_pipeline
 
 import mmlbook
 from mmlbook import GMML, MMLLMF
-from mmlbook.core.encoding import decode
 
 #: Models as each format wrote them, fitted on `X, y`, and their outputs then. Never regenerate.
 FORMAT_1 = Path(__file__).parent / "saved_models" / "format1"
@@ -104,14 +103,6 @@ def test_generators_output_settings_and_pair_models_survive(tmp_path):
     model = GMML().set_output(transform="pandas").fit_pairs(X, [[0, 1], [0, 40]], [1, 0])
     mmlbook.save(model, path)
     assert mmlbook.load(path).transform(X).equals(model.transform(X))
-
-
-def test_a_pickle_of_format_1_migrates():
-    with np.load(FORMAT_1 / "MMLLMF.npz") as arrays:
-        _, arguments, state = decode(json.loads(str(arrays["model"])), arrays, 1)
-    model = object.__new__(MMLLMF)
-    model.__setstate__(arguments | state | {"_index": None})  # As pickle does.
-    assert_array_equal(output(model), output(mmlbook.load(FORMAT_1 / "MMLLMF.npz")))
 
 
 @learners()

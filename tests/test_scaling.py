@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import StandardScaler
 
 from mmlbook import KISSME, LMNN, Mahalanobis, OutlierWarning
-from mmlbook.core import parameters
-from mmlbook.core.outliers import inlier_ranges
-from mmlbook.core.rows import distinct_rows
 from mmlbook.datasets import EMBEDDED_SETS, load_benchmark
+from mmlbook.inputs import parameters
+from mmlbook.inputs.outliers import inlier_ranges
+from mmlbook.inputs.rows import distinct_rows
 
 rng = np.random.default_rng(0)
 NORMAL = rng.normal(size=500)

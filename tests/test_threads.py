@@ -19,7 +19,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from mmlbook import CDML, NCA, kernels
-from mmlbook.kernels import blocks, limits
+from mmlbook.kernels import blas_threads, blocks
 from mmlbook.kernels.blocks import map_blocks, threads
 from mmlbook.kernels.jit import jit
 
@@ -70,7 +70,7 @@ def test_racing_callers_leave_the_limit_as_it_was(two_blas_threads):
     with ThreadPoolExecutor(4) as pool:
         for _ in range(100):
             list(pool.map(calls, range(4)))
-            assert {lib.num_threads for lib in limits._libraries() if lib.user_api == "blas"} == {2}
+            assert {lib.num_threads for lib in blas_threads._libraries() if lib.user_api == "blas"} == {2}
 
 
 def in_a_fork(function):
@@ -159,8 +159,8 @@ def test_nested_blocks_run_serially_where_threads_inherit_context_variables(monk
 @pytest.mark.parametrize("name", ["OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"])
 @pytest.mark.parametrize("told, count", [("1", 1), ("3,2", 3), ("", 8), ("0", 8), ("99", 8)])
 def test_a_limit_is_kept_when_no_blas_is_visible(monkeypatch, name, told, count):
-    monkeypatch.setattr(limits, "_libraries", list)
-    monkeypatch.setattr(limits, "cores", lambda: 8)
+    monkeypatch.setattr(blas_threads, "_libraries", list)
+    monkeypatch.setattr(blas_threads, "cores", lambda: 8)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.delenv("VECLIB_MAXIMUM_THREADS", raising=False)
     monkeypatch.setenv(name, told)

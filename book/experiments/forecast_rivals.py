@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, QuantileR
 from sklearn.metrics import mean_pinball_loss
 from sklearn.preprocessing import StandardScaler
 
-from mmlbook.core.forecast import Outcomes
+from mmlbook.forecast.distributions import Outcomes
 
 LEVELS = 0.1, 0.9
 

@@ -10,9 +10,9 @@ import pandas as pd
 import mmlbook
 from mmlbook.book.experiments._fingerprint import quietly
 from mmlbook.book.experiments.forecast_rivals import LEVELS, Binned, SeparateModels
-from mmlbook.core.forecast import overall
 from mmlbook.datasets import load_bank_calls, load_swf
 from mmlbook.evaluation import forecast_scores, run_experiment
+from mmlbook.forecast.distributions import overall
 from mmlbook.simulation import states_on_arrival
 
 THRESHOLDS = {"bank": 120.0, "KTH": 1.0}

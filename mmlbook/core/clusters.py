@@ -2,9 +2,9 @@
 
 from sklearn.cluster import KMeans
 
+from ..inputs.rows import distinct_rows
 from ..kernels.search import Index
-from .rows import distinct_rows
-from .types import Array, Seed
+from ..kernels.types import Array, Seed
 
 
 def k_means(Z: Array, k: int, random_state: Seed) -> Array:

@@ -9,16 +9,16 @@ from typing import Self
 import numpy as np
 from sklearn.utils import check_random_state
 
+from ..inputs.parts import cached
+from ..inputs.rows import distinct_rows
+from ..inputs.scaling import Training
 from ..kernels.blocks import map_blocks
 from ..kernels.dense import centred_image, distance_factors
 from ..kernels.pairs import PairList
 from ..kernels.search import Index, group_rows, is_bulky, nearest_by_products
 from ..kernels.triplets import triplet_hinge
+from ..kernels.types import Array, Seed
 from .linalg import class_runs, require_matches
-from .parts import cached
-from .rows import distinct_rows
-from .scaling import Training
-from .types import Array, Seed
 
 _SLACK = 1.3  # Rows this many times farther than the margin are listed too, for later.
 MOST_IMPOSTORS = 2**21  # That one scan lists.

@@ -9,13 +9,13 @@ from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 from sklearn.utils.validation import check_is_fitted
 
+from ..inputs.parts import part
+from ..inputs.reading import read_target
 from ..kernels.blocks import threads
-from .inputs import read_target
+from ..kernels.types import Array
 from .learner import MetricClassifier
 from .maps import LocalMaps
 from .metrics import NEEDS_ROWS, ReferenceMetric
-from .parts import part
-from .types import Array
 
 
 @part("path")

@@ -4,9 +4,9 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from ..inputs.parts import cached, part
 from ..kernels.search import Index
-from .parts import cached, part
-from .types import Array
+from ..kernels.types import Array
 
 
 @part("gallery")

@@ -14,18 +14,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
+from ..inputs import reading
+from ..inputs.parameters import COMMON, COUNT, Rule, require_memory
+from ..inputs.rows import sort_rows
+from ..inputs.scaling import Training, fit_scaling, varying_columns
+from ..inputs.warning import warn
 from ..kernels.blocks import threads
-from . import format1, inputs
+from ..kernels.types import Array, Objective
 from .constraints import sorted_comparisons, sorted_pairs
 from .measuring import Measuring
 from .metrics import LinearMetric, Metric
 from .optimise import lbfgs, warn_if_cut_short
-from .parameters import COMMON, COUNT, Rule, require_memory
-from .rows import sort_rows
-from .scaling import Training, fit_scaling, varying_columns
-from .types import Array, Objective
 from .vote import Vote
-from .warning import warn
 
 
 class Model(BaseEstimator):
@@ -60,9 +60,6 @@ class Model(BaseEstimator):
         del twin._earlier
         self.__dict__ = vars(twin)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(format1.migrate(type(self), state) if "_learned" in state else state)
-
 
 class MetricLearner(Measuring, Model):
     """A model that learns a metric."""
@@ -95,11 +92,11 @@ class MetricLearner(Measuring, Model):
 
     def _read(self, X: Any) -> Array:
         """Check the training features, and record their width and names."""
-        return inputs.read_features(self, X, reset=True, accept_sparse=self._accepts_sparse)
+        return reading.read_features(self, X, reset=True, accept_sparse=self._accepts_sparse)
 
     def _fit_scaling(self, X: Array, weights: Array | None = None) -> Training:
         """Set `_scaling` from checked features; return the rows of positive weight, scaled."""
-        names = inputs.column_names(self)
+        names = reading.column_names(self)
         columns = varying_columns(X, weights, names)
         n, d = X.shape[0], len(columns)
         what = f"{type(self).__name__} on {n:,} rows of {d:,} features"
@@ -205,16 +202,16 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
 
     def _fit_labelled(self, X: Any, y: Any, weights: Any = None) -> tuple[Training, Array]:
         """Fit the scaling and the vote; return the training rows, and their classes' numbers."""
-        inputs.refuse_judgements(self, X, y)
+        reading.refuse_judgements(self, X, y)
         X = self._read(X)
-        self.classes_, classes = inputs.read_labels(y, X.shape[0], weights)
+        self.classes_, classes = reading.read_labels(y, X.shape[0], weights)
         training = self._fit_scaling(X, weights)
         self._vote = Vote.among(classes[training.rows], len(self.classes_))
         assert self._vote.labels is not None
         return training, self._vote.labels
 
     def _label_gallery(self, y: Any) -> None:
-        self.classes_, classes = inputs.read_labels(y, len(self._gallery.rows))
+        self.classes_, classes = reading.read_labels(y, len(self._gallery.rows))
         self._vote = Vote.among(classes[self._gallery.rows], len(self.classes_))
 
     def _probabilities(self, Z: Array) -> Array:
@@ -253,7 +250,7 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of `predict` on `X`, given the true labels `y`."""
         predicted = self.predict(X)
-        y = inputs.read_target(y, len(predicted))
+        y = reading.read_target(y, len(predicted))
         if y.dtype.kind in "OMmS" and not isinstance(y[0], str):  # Unknown to scikit-learn.
             y, predicted = np.unique([y, predicted], return_inverse=True)[1].reshape(2, -1)
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
@@ -297,8 +294,8 @@ class FitsPairs(MetricLearner):
         """
         with self._fitting() as model:
             X = model._read(X)
-            pairs = inputs.read_rows(pairs, X.shape[0], 2, "pairs")
-            same = inputs.read_same(same, len(pairs))
+            pairs = reading.read_rows(pairs, X.shape[0], 2, "pairs")
+            same = reading.read_same(same, len(pairs))
             training = model._fit_scaling(X)
             pairs, same = sorted_pairs(training, pairs, same)
             model._keep(model._learn_pairs(training.Z, pairs, same), training)
@@ -315,7 +312,7 @@ class FitsTriplets(MetricLearner):
     def _fit_comparisons(self, X: Any, rows: Any, width: int, name: str) -> Self:
         with self._fitting() as model:
             X = model._read(X)
-            rows = inputs.read_rows(rows, X.shape[0], width, name)
+            rows = reading.read_rows(rows, X.shape[0], width, name)
             training = model._fit_scaling(X)
             quadruplets = sorted_comparisons(training, rows)[0]
             model._keep(model._learn_comparisons(training.Z, quadruplets), training)

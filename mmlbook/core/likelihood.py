@@ -16,7 +16,7 @@ from ..kernels.dense import all_pairs_objective
 from ..kernels.pairs import PairList
 from ..kernels.search import Index
 from ..kernels.softmax import likelihood_rows, softmin_rows
-from .types import Array
+from ..kernels.types import Array
 
 
 class Likelihood:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..kernels.dense import gram
-from .types import Array
+from ..kernels.types import Array
 
 
 def group_scatter(X: Array, groups: Array) -> tuple[Array, int]:

@@ -5,13 +5,13 @@ from typing import Any
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ..inputs.parameters import require_memory
+from ..inputs.reading import read_features
 from ..kernels.blocks import threads
 from ..kernels.dense import matmul
-from .inputs import read_features
+from ..kernels.types import Array
 from .measuring import Measuring
 from .metrics import LinearMetric, LocalMetric
-from .parameters import require_memory
-from .types import Array
 
 
 class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Measuring):

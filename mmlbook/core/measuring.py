@@ -8,13 +8,13 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from sklearn.utils.validation import check_is_fitted
 
+from ..inputs.parameters import COUNT, one_of, require_memory
+from ..inputs.reading import read_features, read_rows
+from ..inputs.scaling import Scaling
 from ..kernels.blocks import threads
+from ..kernels.types import Array
 from .gallery import Gallery
-from .inputs import read_features, read_rows
 from .metrics import Metric
-from .parameters import COUNT, one_of, require_memory
-from .scaling import Scaling
-from .types import Array
 
 
 def _distance(scaling: Scaling, metric: Metric, u: Any, v: Any, squared: bool = False) -> float:

@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
+from ..inputs.parts import cached, part
 from ..kernels.blocks import block_rows, map_blocks, run_blocks
 from ..kernels.dense import matmul, squared_distances
 from ..kernels.search import Index, group_rows, smallest
+from ..kernels.types import Array
 from .gallery import Gallery
-from .parts import cached, part
-from .types import Array
 
 NEEDS_ROWS = "This metric is defined by its training rows, so it cannot do without them."
 

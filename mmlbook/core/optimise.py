@@ -7,8 +7,8 @@ from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
-from .types import Array, Objective
-from .warning import warn
+from ..inputs.warning import warn
+from ..kernels.types import Array, Objective
 
 
 def lbfgs(

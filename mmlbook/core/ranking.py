@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .types import Array
+from ..kernels.types import Array
 
 
 def ranked(D: Array, depth: int) -> Array:

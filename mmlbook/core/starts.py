@@ -8,12 +8,12 @@ from scipy.sparse import csr_array, issparse
 from sklearn.utils import check_array
 from sklearn.utils.extmath import randomized_svd
 
+from ..inputs.parameters import Rule, one_of
+from ..inputs.rows import distinct_rows
 from ..kernels.dense import centred_image, gram, matmul
 from ..kernels.search import Index
+from ..kernels.types import Array
 from .linalg import class_covariances, discriminant_directions, matrix_power, spectrum, starting_map
-from .parameters import Rule, one_of
-from .rows import distinct_rows
-from .types import Array
 
 ARRAY = Rule(lambda v: not isinstance(v, str) and np.ndim(v) == 2, "a two-dimensional array")
 INIT = one_of("auto", "identity", "pca", "lda") | ARRAY

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .types import Array, Seed
+from ..kernels.types import Array, Seed
 
 
 def holdouts(y: Array, n_folds: int, random_state: Seed) -> list[tuple[Array, Array]]:

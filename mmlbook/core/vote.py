@@ -4,8 +4,8 @@ from typing import Self
 
 import numpy as np
 
-from .parts import part
-from .types import Array
+from ..inputs.parts import part
+from ..kernels.types import Array
 
 
 def tally(labels: Array, n_classes: int, weights: Array | None = None) -> Array:

@@ -8,15 +8,15 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..core.forecast import credibility
 from ..core.gallery import Gallery
-from ..core.inputs import read_features
 from ..core.maps import Embedding
-from ..core.parameters import COUNT, number
-from ..core.parts import cached
-from ..core.rows import distinct_rows, sort_rows
-from ..core.types import Array, Seed
+from ..forecast.distributions import credibility
+from ..inputs.parameters import COUNT, number
+from ..inputs.parts import cached
+from ..inputs.reading import read_features
+from ..inputs.rows import distinct_rows, sort_rows
 from ..kernels.blocks import block_rows, map_blocks, threads
+from ..kernels.types import Array, Seed
 from .objectives import Score
 from .observations import Kernel, Observations, as_counts
 from .selection import choose_map

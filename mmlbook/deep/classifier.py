@@ -8,13 +8,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..core.gallery import Gallery
-from ..core.inputs import read_labels, read_target, refuse_judgements
 from ..core.learner import MetricClassifier
 from ..core.linalg import require_matches
-from ..core.parameters import require_memory
-from ..core.parts import cached
-from ..core.types import Array
 from ..core.vote import Vote
+from ..inputs.parameters import require_memory
+from ..inputs.parts import cached
+from ..inputs.reading import read_labels, read_target, refuse_judgements
+from ..kernels.types import Array
 from .base import DeepLearner
 from .objectives import log_score
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..core.types import Array
 from ..kernels.batch import adam_step
+from ..kernels.types import Array
 
 
 class Adam:

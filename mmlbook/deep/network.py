@@ -7,10 +7,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ..core.metrics import EmbeddedMetric
-from ..core.parts import part
-from ..core.types import Array
+from ..inputs.parts import part
 from ..kernels.batch import RAMP, TAIL, encode_rows
 from ..kernels.blocks import map_blocks
+from ..kernels.types import Array
 
 
 @part("encoding")

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit
 
-from ..core.types import Array
 from ..kernels.batch import (
     add_transpose,
     contrast_rows,
@@ -14,6 +13,7 @@ from ..kernels.batch import (
     products_to_distances,
 )
 from ..kernels.blocks import block_rows
+from ..kernels.types import Array
 
 #: From forecasts and true targets, a row each, to each row's loss and its gradient.
 Score = Callable[[Array, Array], tuple[Array, Array]]

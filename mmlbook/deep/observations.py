@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..core.forecast import effective_size, read_censored, shrink
-from ..core.inputs import read_target, read_weights
-from ..core.parts import part
-from ..core.types import Array
-from ..core.warning import warn
+from ..forecast.distributions import effective_size, read_censored, shrink
+from ..inputs.parts import part
+from ..inputs.reading import read_target, read_weights
+from ..inputs.warning import warn
 from ..kernels.softmax import softmin_rows
+from ..kernels.types import Array
 from ..stochastic.groups import is_time_series
 
 #: The most numbers of `X` that are kept, so that `partial_fit` can learn the map again.

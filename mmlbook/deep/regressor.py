@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from ..core.forecast import (
+from ..forecast.distributions import (
     Outcomes,
     overall,
     read_levels,
@@ -16,10 +16,10 @@ from ..core.forecast import (
     read_thresholds,
     threshold_targets,
 )
-from ..core.parts import cached
-from ..core.rows import distinct_rows
-from ..core.scaling import warn_of_target_outliers
-from ..core.types import Array
+from ..inputs.parts import cached
+from ..inputs.rows import distinct_rows
+from ..inputs.scaling import warn_of_target_outliers
+from ..kernels.types import Array
 from .base import DeepLearner
 from .objectives import squared_score
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from tqdm import tqdm
 
-from ..core.types import Array
+from ..kernels.types import Array
 from .network import Encoding, Network, NetworkMetric
 from .streaming import sample
 from .training import Run, Table, random_start, regression_start

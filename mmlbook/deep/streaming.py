@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from ..core.learner import MetricLearner
-from ..core.rows import sort_rows
-from ..core.scaling import Scaling, Training
-from ..core.types import Array, Seed
+from ..inputs.rows import sort_rows
+from ..inputs.scaling import Scaling, Training
 from ..kernels.blocks import block_rows, map_blocks
+from ..kernels.types import Array, Seed
 
 #: The most numbers of a table that are scaled at once.
 MOST_CELLS = 2**23

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.types import Array
+from ..kernels.types import Array
 from .descent import Adam
 from .network import Encoding, Network, NetworkMetric
 from .objectives import Score, batch_distances, neighbour_loss, softmin

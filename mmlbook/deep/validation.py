@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.types import Array
 from ..kernels.blocks import block_rows, run_blocks
+from ..kernels.types import Array
 from .network import NetworkMetric
 from .objectives import batch_distances, softmin
 from .streaming import sample, subset

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
-from mmlbook.core.inputs import read_target
+from mmlbook.inputs.reading import read_target
 
 
 def take(X: Any, rows: Any) -> Any:

@@ -18,13 +18,13 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_scalar
 
-from mmlbook.core.inputs import read_labels, read_table, read_target
 from mmlbook.evaluation._digest import digest
 from mmlbook.evaluation._tuning import Grid, group_folds
 from mmlbook.evaluation._tuning import tune_and_fit as _tune_and_fit
 from mmlbook.evaluation.experiment import Row, run_experiment
 from mmlbook.evaluation.ranks import _ranks
 from mmlbook.evaluation.splits import _random_rows, _take
+from mmlbook.inputs.reading import read_labels, read_table, read_target
 
 
 @dataclass(frozen=True, repr=False, eq=False)

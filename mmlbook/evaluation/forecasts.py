@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import brier_score_loss, mean_pinball_loss, root_mean_squared_error
 
-from ..core.forecast import read_censored, read_levels, read_outcomes, read_thresholds
-from ..core.types import Array
+from ..forecast.distributions import read_censored, read_levels, read_outcomes, read_thresholds
+from ..kernels.types import Array
 
 
 def censoring_weights(y: ArrayLike, censored: ArrayLike | None, horizon: float = np.inf) -> Array:

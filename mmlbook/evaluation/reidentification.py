@@ -12,9 +12,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 from tqdm import tqdm
 
-from mmlbook.core.inputs import read_target
-from mmlbook.core.parameters import COUNT, FRACTION
 from mmlbook.evaluation._identities import embed, finite, fit_front, numbered, take
+from mmlbook.inputs.parameters import COUNT, FRACTION
+from mmlbook.inputs.reading import read_target
 
 Split = tuple[np.ndarray, np.ndarray, np.ndarray]
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.inputs import read_table, read_target
-from ..core.parameters import COUNT, one_of
 from ..core.ranking import average_precision_at_r, ranked
-from ..core.types import Array
+from ..inputs.parameters import COUNT, one_of
+from ..inputs.reading import read_table, read_target
 from ..kernels.blocks import block_rows, map_blocks, threads
+from ..kernels.types import Array
 
 
 def _vectors(X: Any, name: str, cosine: bool) -> Array:

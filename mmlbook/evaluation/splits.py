@@ -8,8 +8,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_array
 
-from mmlbook.core.inputs import read_table, read_target
 from mmlbook.datasets.benchmarks import load_benchmark
+from mmlbook.inputs.reading import read_table, read_target
 
 Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 

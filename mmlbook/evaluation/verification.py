@@ -13,9 +13,9 @@ from sklearn.metrics import auc, roc_curve
 from sklearn.utils import check_random_state
 from tqdm import tqdm
 
-from mmlbook.core.inputs import read_rows, read_same, read_target
-from mmlbook.core.parameters import COUNT, FRACTION
 from mmlbook.evaluation._identities import embed, finite, fit_front, numbered, take
+from mmlbook.inputs.parameters import COUNT, FRACTION
+from mmlbook.inputs.reading import read_rows, read_same, read_target
 
 
 @dataclass(frozen=True, eq=False)

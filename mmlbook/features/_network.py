@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mmlbook.core.parameters import one_of
 from mmlbook.features._describe import Cache, describe, read_sides
+from mmlbook.inputs.parameters import one_of
 
 
 def network(

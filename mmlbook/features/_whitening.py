@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from mmlbook.core.inputs import read_target
 from mmlbook.core.linalg import matrix_power
-from mmlbook.core.parameters import COUNT, POSITIVE
 from mmlbook.features._describe import read_sides
+from mmlbook.inputs.parameters import COUNT, POSITIVE
+from mmlbook.inputs.reading import read_target
 
 
 class NetworkNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):

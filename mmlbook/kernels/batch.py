@@ -1,14 +1,11 @@
 """The loops of a mini-batch step. Each works in the precision of its arrays, float32 or float64."""
 
 from math import exp, factorial, log
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .jit import jit_simd
-
-Array = NDArray[Any]
+from .types import Array
 
 #: The distance of a candidate that may not be picked.
 BARRED = 1e18

@@ -1,13 +1,9 @@
 """The loops of MML-LMF's update: Lemma 1, and one sweep over the groups."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from .jit import jit_simd
-
-Array = NDArray[Any]
+from .types import Array
 
 
 @jit_simd

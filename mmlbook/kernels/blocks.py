@@ -12,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from .limits import cores, serial_libraries, serialise_worker
+from .blas_threads import cores, serial_libraries, serialise_worker
 
 T = TypeVar("T")
 

@@ -1,13 +1,9 @@
 """Each point's choice among the metrics of its own constraints."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from .jit import loop_simd
-
-Array = NDArray[Any]
+from .types import Array
 
 
 def best_maps(

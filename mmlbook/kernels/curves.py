@@ -1,13 +1,9 @@
 """Nearest points and arc lengths on polynomial curves."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from .jit import jit, jit_simd
-
-Array = NDArray[Any]
+from .types import Array
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
 

@@ -5,12 +5,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from .blocks import block_rows, run_blocks, sum_blocks
-
-Array = NDArray[Any]
+from .types import Array
 
 _SMALL = 2**20  # Cells of a result of which each block may hold a copy.
 

@@ -1,13 +1,10 @@
 """The smoothed hinge that every margin loss uses."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from .jit import loop_simd
-
-Array = NDArray[Any]
+from .types import Array
 
 
 @loop_simd

@@ -1,16 +1,13 @@
 """The inner loops of ANML, LMNN and ITML."""
 
 from math import log
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .hinge import hinge
 from .jit import jit_simd, loop_simd
 from .softmax import exponentiate
-
-Array = NDArray[Any]
+from .types import Array
 
 _WIDTH = 0.1  # Of the rounded corner of a hinge.
 

@@ -3,15 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .blocks import block_rows, sum_blocks
 from .dense import all_pairs_objective, centred_image, distance_factors, matmul
 from .jit import loop_simd
 from .lanes import LANES, below, first_lane, load
 from .softmax import exponentiate
-
-Array = NDArray[Any]
+from .types import Array
 
 _REACH = 25.0  # A pair this much farther than its row's nearest has 1e-11 of that one's weight.
 _SPARSE_FROM = 500  # Rows from which it pays to look for the pairs within reach,

@@ -1,13 +1,9 @@
 """Weighted distributions of sorted outcomes, some of which may be only lower bounds."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from .jit import jit
-
-Array = NDArray[Any]
+from .types import Array
 
 
 @jit

@@ -8,14 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from .blocks import map_blocks, run_blocks
 from .dense import centred_image, low_rank, matmul
 from .jit import loop, loop_simd
-
-Array = NDArray[Any]
+from .types import Array
 
 _PAIRS_PER_BLOCK = 2**16
 

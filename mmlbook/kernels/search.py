@@ -12,16 +12,14 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from .blocks import block_rows, map_blocks, run_blocks
 from .dense import matmul, middle
 from .lanes import LANES
 from .tree import aligned, build_forest, first_copies, next_copies
+from .types import Array
 from .walk import select, walk
-
-Array = NDArray[Any]
 
 _ROTATE_FROM = 2048  # Rows from which boxes along the principal axes repay the rotation.
 _STACK = 128  # Three entries for each level of a tree.

@@ -1,14 +1,11 @@
 """Softmax rows over negative distances, and the likelihood's weights on neighbour lists."""
 
 from math import exp, factorial, log
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .jit import loop, loop_simd
-
-Array = NDArray[Any]
+from .types import Array
 
 _CUTOFF = 48.0  # exp(-48) is 1e-21. Smaller terms count as 0, so none is ever subnormal.
 _MIDDLE = _CUTOFF / 256

@@ -4,13 +4,11 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .blocks import run_blocks
 from .lanes import LANES
+from .types import Array
 from .walk import LARGEST
-
-Array = NDArray[Any]
 
 
 def aligned(*shape: int) -> Array:

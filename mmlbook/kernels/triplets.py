@@ -1,14 +1,10 @@
 """Loops over each anchor's short list of neighbours."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from .hinge import hinge
 from .jit import jit_simd, loop_simd
-
-Array = NDArray[Any]
+from .types import Array
 
 
 def triplet_hinge(

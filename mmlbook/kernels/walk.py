@@ -5,10 +5,8 @@ its own rounding, and whatever passes is measured again in float64. So the resul
 """
 
 from math import sqrt
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .jit import loop
 from .lanes import (
@@ -22,8 +20,7 @@ from .lanes import (
     load_twice,
     store_halves,
 )
-
-Array = NDArray[Any]
+from .types import Array
 
 LARGEST = 1e15  # The screen clips coordinates here, so that their squares fit in float32.
 _ZERO = np.float32(0)

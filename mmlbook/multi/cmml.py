@@ -9,10 +9,10 @@ from ..core.constraints import Triplets
 from ..core.learner import FitsQuadruplets, MetricClassifier
 from ..core.maps import LocalMaps
 from ..core.metrics import ClusterMetric, Metric
-from ..core.parameters import COUNT, NON_NEGATIVE, POSITIVE
 from ..core.starts import thin_start
-from ..core.types import Array, Objective, Seed
+from ..inputs.parameters import COUNT, NON_NEGATIVE, POSITIVE
 from ..kernels.pairs import PairList
+from ..kernels.types import Array, Objective, Seed
 
 
 def shared_metric(metrics: Array, shrinkage: float) -> Array:

@@ -10,12 +10,12 @@ from ..core.constraints import Triplets
 from ..core.gallery import Gallery
 from ..core.learner import FitsQuadruplets, MetricClassifier
 from ..core.metrics import Metric
-from ..core.parameters import COUNT, FRACTION, NON_NEGATIVE, POSITIVE
-from ..core.parts import part
 from ..core.starts import thin_start
-from ..core.types import Array, Objective, Seed
+from ..inputs.parameters import COUNT, FRACTION, NON_NEGATIVE, POSITIVE
+from ..inputs.parts import part
 from ..kernels.dense import squared_distances
 from ..kernels.pairs import PairList
+from ..kernels.types import Array, Objective, Seed
 
 
 def whitening_map(points: Array) -> Array:

@@ -10,11 +10,11 @@ from ..core.constraints import class_pairs, pair_covariances
 from ..core.learner import FitsPairs, MetricClassifier
 from ..core.maps import LocalMaps
 from ..core.metrics import ClusterMetric, Metric
-from ..core.parameters import COUNT, NON_NEGATIVE, POSITIVE, one_of
 from ..core.starts import thin_start
-from ..core.types import Array, Objective, Seed
+from ..inputs.parameters import COUNT, NON_NEGATIVE, POSITIVE, one_of
 from ..kernels.hinge import smooth_hinge
 from ..kernels.pairs import PairList
+from ..kernels.types import Array, Objective, Seed
 
 
 def lift_objective(

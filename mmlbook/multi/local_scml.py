@@ -11,13 +11,13 @@ from ..core.constraints import Triplets
 from ..core.gallery import Gallery
 from ..core.metrics import NEEDS_ROWS, Metric
 from ..core.optimise import lbfgs, warn_if_cut_short
-from ..core.parts import part
-from ..core.rows import distinct_rows
-from ..core.types import Array, Seed
-from ..core.warning import warn
+from ..inputs.parts import part
+from ..inputs.rows import distinct_rows
+from ..inputs.warning import warn
 from ..kernels.blocks import block_rows, map_blocks, sum_blocks, threads
 from ..kernels.dense import squared_distances
 from ..kernels.triplets import weight_slopes, weighted_lengths
+from ..kernels.types import Array, Seed
 from ..single.scml import SparseComposition
 
 _LANDMARKS = 200

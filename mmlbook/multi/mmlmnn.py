@@ -7,8 +7,8 @@ import numpy as np
 from ..core.learner import MetricClassifier
 from ..core.maps import LocalMaps
 from ..core.metrics import Metric, ReferenceMetric
-from ..core.parameters import NON_NEGATIVE
-from ..core.types import Array
+from ..inputs.parameters import NON_NEGATIVE
+from ..kernels.types import Array
 from ..single.lmnn import MARGIN_RULES, fit_margins, impostor_floats
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from ..core.forecast import overall, read_censored, read_outcomes, read_thresholds
-from ..core.parameters import COUNT
+from ..forecast.distributions import overall, read_censored, read_outcomes, read_thresholds
+from ..inputs.parameters import COUNT
 from ._style import get_axes, label_axes, legend, line_style, point_style
 
 

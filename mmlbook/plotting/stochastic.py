@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from sklearn.metrics import auc, roc_curve
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.parameters import COUNT, one_of
-from ..core.types import Array
+from ..inputs.parameters import COUNT, one_of
 from ..kernels.blocks import block_rows
 from ..kernels.dense import squared_distances
+from ..kernels.types import Array
 from ..stochastic.counts import StateCounts, distinct_states
 from ..stochastic.smoothing import nearest_weights
 from ._style import get_axes, label_axes, label_ticks, legend, line_style

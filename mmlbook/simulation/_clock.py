@@ -9,7 +9,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from ..core.types import Array
+from ..kernels.types import Array
 
 _NUMBERS, _DURATIONS, _DATES, _ZONED = "numbers", "durations", "dates", "dates with a time zone"
 _LARGEST = np.iinfo(np.int64).max

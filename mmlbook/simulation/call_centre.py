@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betainc
 
-from ..core.parameters import COUNT, POSITIVE
-from ..core.types import Array
+from ..inputs.parameters import COUNT, POSITIVE
+from ..kernels.types import Array
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from ..core.inputs import read_table
-from ..core.parameters import require_memory
-from ..core.types import Array
+from ..inputs.parameters import require_memory
+from ..inputs.reading import read_table
+from ..kernels.types import Array
 from ._clock import Clock, read_times
 
 _MAX_CLASSES = 500

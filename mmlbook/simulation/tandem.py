@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.linalg import expm_multiply, spsolve
 
-from ..core.rows import distinct_rows
-from ..core.types import Array
+from ..inputs.rows import distinct_rows
 from ..kernels.jit import jit
+from ..kernels.types import Array
 from .trajectory import Trajectory
 
 _MAX_EXACT_STATES = 5000

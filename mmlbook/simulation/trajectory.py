@@ -9,7 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.types import Array
+from ..kernels.types import Array
 from ._clock import read_duration, read_times
 
 

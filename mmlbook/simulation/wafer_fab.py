@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.parameters import COUNT
+from ..inputs.parameters import COUNT
 from .trajectory import Trajectory
 
 #: Each step's machine group and mean hours. Every lot visits every group twice.

@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from ..core.constraints import pair_covariances
-from ..core.inputs import column_names
 from ..core.learner import FitsPairs, MetricClassifier
 from ..core.linalg import class_covariances, row_space
 from ..core.maps import LinearMap
 from ..core.metrics import Metric
-from ..core.types import Array
-from ..core.warning import warn
+from ..inputs.reading import column_names
+from ..inputs.warning import warn
 from ..kernels.dense import matmul
+from ..kernels.types import Array
 
 #: From rows to the covariances of their matched and mismatched differences.
 Covariances = Callable[[Array], tuple[Array, Array]]

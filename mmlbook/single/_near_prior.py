@@ -8,8 +8,8 @@ from ..core.learner import MetricClassifier
 from ..core.linalg import matrix_power
 from ..core.maps import LinearMap
 from ..core.starts import given_map, named_map
-from ..core.types import Array
 from ..kernels.pairs import PairList
+from ..kernels.types import Array
 
 
 def logdet_divergence(L: Array) -> tuple[float, Array]:

@@ -1,11 +1,10 @@
 """Whitening and Fisher's directions, for features that may be collinear or outnumber the rows."""
 
-
 import numpy as np
 
 from ..core.linalg import discriminant_directions, spectrum
-from ..core.types import Array
-from ..core.warning import warn
+from ..inputs.warning import warn
+from ..kernels.types import Array
 
 
 def whitening_map(covariance: Array) -> Array:

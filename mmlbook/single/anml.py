@@ -7,11 +7,11 @@ from ..core.learner import MetricClassifier
 from ..core.linalg import class_runs, require_matches
 from ..core.maps import LinearMap
 from ..core.metrics import Metric
-from ..core.parameters import NON_NEGATIVE, POSITIVE, REAL
 from ..core.starts import INIT, initial_map
-from ..core.types import Array, Objective
+from ..inputs.parameters import NON_NEGATIVE, POSITIVE, REAL
 from ..kernels.dense import all_pairs_objective
 from ..kernels.losses import anml_rows
+from ..kernels.types import Array, Objective
 
 _TARGETS = 10
 

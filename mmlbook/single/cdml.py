@@ -12,12 +12,12 @@ from ..core.constraints import class_pairs, pair_covariances
 from ..core.learner import FitsPairs, MetricClassifier
 from ..core.maps import Embedding
 from ..core.metrics import EmbeddedMetric, Metric
-from ..core.parameters import COUNT, NON_NEGATIVE, POSITIVE, number, one_of
-from ..core.parts import part
 from ..core.starts import thin_start
-from ..core.types import Array, Objective, Seed
+from ..inputs.parameters import COUNT, NON_NEGATIVE, POSITIVE, number, one_of
+from ..inputs.parts import part
 from ..kernels.blocks import map_blocks
 from ..kernels.curves import nearest_on_curve, speed_moments
+from ..kernels.types import Array, Objective, Seed
 
 _NEAR, _FAR = 2.0, 8.0
 

@@ -7,8 +7,8 @@ import numpy as np
 from ..core.learner import Unsupervised
 from ..core.maps import LinearMap
 from ..core.metrics import Metric
-from ..core.types import Array
 from ..kernels.dense import gram
+from ..kernels.types import Array
 from ._whitening import whitening_map
 
 

@@ -3,8 +3,8 @@
 from dataclasses import KW_ONLY, dataclass
 
 from ..core.linalg import matrix_power
-from ..core.parameters import FRACTION, POSITIVE
-from ..core.types import Array
+from ..inputs.parameters import FRACTION, POSITIVE
+from ..kernels.types import Array
 from ._covariances import CovarianceLearner, with_ridge
 
 

@@ -12,11 +12,11 @@ from ..core.learner import FitsPairs, MetricClassifier
 from ..core.linalg import matrix_power, spread
 from ..core.maps import LinearMap
 from ..core.metrics import Metric
-from ..core.parameters import AUTO, COUNT, NONE, POSITIVE, Rule, require_memory
 from ..core.starts import PRIOR, prior_map
-from ..core.types import Array, Seed
-from ..core.warning import warn
+from ..inputs.parameters import AUTO, COUNT, NONE, POSITIVE, Rule, require_memory
+from ..inputs.warning import warn
 from ..kernels.losses import bregman_sweep
+from ..kernels.types import Array, Seed
 
 _BOUNDS = Rule(lambda v: np.shape(v) == (2,) and all(map(POSITIVE.allows, v)), "two numbers over 0")
 

@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from ..core.linalg import matrix_power, spectrum
-from ..core.parameters import POSITIVE
-from ..core.types import Array
+from ..inputs.parameters import POSITIVE
+from ..kernels.types import Array
 from ._covariances import CovarianceLearner, with_ridge
 
 

@@ -8,10 +8,10 @@ from ..core.learner import MetricClassifier
 from ..core.linalg import require_matches
 from ..core.maps import LinearMap
 from ..core.metrics import Metric
-from ..core.parameters import COUNT, POSITIVE, one_of
-from ..core.types import Array
+from ..inputs.parameters import COUNT, POSITIVE, one_of
 from ..kernels.blocks import block_rows, map_blocks
 from ..kernels.dense import gram, matmul, squared_distances
+from ..kernels.types import Array
 from ._whitening import fisher_directions, warn_if_few_rows
 
 

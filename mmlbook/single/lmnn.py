@@ -12,12 +12,12 @@ from ..core.linalg import require_matches
 from ..core.maps import LinearMap
 from ..core.metrics import Metric
 from ..core.optimise import lbfgs, warn_if_cut_short
-from ..core.parameters import COUNT, number
 from ..core.starts import INIT, initial_map
-from ..core.types import Array
+from ..inputs.parameters import COUNT, number
 from ..kernels.dense import centred_image
 from ..kernels.losses import margin_hinges
 from ..kernels.pairs import PairList
+from ..kernels.types import Array
 
 _FIRST_ROUND = 4  # Iterations before the second scan; each round doubles them.
 

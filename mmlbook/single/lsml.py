@@ -7,14 +7,14 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from ..core.constraints import random_pairs, sorted_comparisons
-from ..core.inputs import read_rows, read_weights
 from ..core.learner import FitsQuadruplets
 from ..core.metrics import Metric
-from ..core.parameters import COUNT, POSITIVE, require_memory
 from ..core.starts import INIT, PRIOR, prior_map
-from ..core.types import Array, Objective, Seed
+from ..inputs.parameters import COUNT, POSITIVE, require_memory
+from ..inputs.reading import read_rows, read_weights
 from ..kernels.dense import matmul
 from ..kernels.pairs import PairList
+from ..kernels.types import Array, Objective, Seed
 from ._near_prior import NearPrior, logdet_divergence, pair_lengths
 
 

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.inputs import read_features
 from ..core.learner import Unsupervised
 from ..core.maps import LinearMap
 from ..core.metrics import EmbeddedMetric, LinearMetric, Metric
-from ..core.parameters import NONE, require_memory
-from ..core.rows import sort_rows
-from ..core.scaling import Scaling, Training
 from ..core.starts import ARRAY, root_of
-from ..core.types import Array
+from ..inputs.parameters import NONE, require_memory
+from ..inputs.reading import read_features
+from ..inputs.rows import sort_rows
+from ..inputs.scaling import Scaling, Training
+from ..kernels.types import Array
 
 
 @dataclass(eq=False, repr=False)

@@ -7,16 +7,16 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import RegressorMixin
 
-from ..core.inputs import read_target
 from ..core.learner import MetricLearner
 from ..core.maps import LinearMap
-from ..core.parameters import NON_NEGATIVE
-from ..core.scaling import warn_of_target_outliers
 from ..core.starts import INIT, focused_map, given_map, named_map
-from ..core.types import Array
+from ..inputs.parameters import NON_NEGATIVE
+from ..inputs.reading import read_target
+from ..inputs.scaling import warn_of_target_outliers
 from ..kernels.blocks import block_rows, map_blocks, threads
 from ..kernels.dense import all_pairs_objective, distance_factors
 from ..kernels.softmax import softmin_rows
+from ..kernels.types import Array
 
 
 def mlkr_objective(L: Array, X: Array, y: Array, penalty: float = 0.0) -> tuple[float, Array]:

@@ -9,11 +9,11 @@ from ..core.constraints import pair_covariances, random_pairs
 from ..core.learner import FitsPairs
 from ..core.linalg import class_covariances
 from ..core.metrics import Metric
-from ..core.parameters import COUNT, FLAG, NON_NEGATIVE, require_memory
 from ..core.starts import INIT, PRIOR, prior_map
-from ..core.types import Array, Objective, Seed
+from ..inputs.parameters import COUNT, FLAG, NON_NEGATIVE, require_memory
 from ..kernels.dense import matmul
 from ..kernels.pairs import PairList
+from ..kernels.types import Array, Objective, Seed
 from ._near_prior import NearPrior, logdet_divergence, pair_lengths
 
 

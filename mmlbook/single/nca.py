@@ -8,10 +8,10 @@ from ..core.learner import MetricClassifier
 from ..core.linalg import class_runs, require_matches
 from ..core.maps import LinearMap
 from ..core.metrics import Metric
-from ..core.parameters import NON_NEGATIVE
 from ..core.starts import INIT, focused_map, given_map, named_map
-from ..core.types import Array
+from ..inputs.parameters import NON_NEGATIVE
 from ..kernels.nca import nca_errors
+from ..kernels.types import Array
 
 
 def nca_objective(L: Array, X: Array, y: Array, penalty: float = 0.0) -> tuple[float, Array]:

@@ -7,15 +7,15 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from ..core.inputs import read_target
 from ..core.learner import FitsPairs, MetricClassifier
 from ..core.linalg import require_matches
 from ..core.maps import LinearMap
 from ..core.metrics import Metric
-from ..core.parameters import POSITIVE
-from ..core.types import Array
-from ..core.warning import warn
+from ..inputs.parameters import POSITIVE
+from ..inputs.reading import read_target
+from ..inputs.warning import warn
 from ..kernels.dense import gram
+from ..kernels.types import Array
 from ._whitening import fisher_directions, warn_if_few_rows
 
 

@@ -11,13 +11,13 @@ from ..core.learner import FitsQuadruplets, FitsTriplets, MetricClassifier
 from ..core.linalg import discriminant_directions, spectrum
 from ..core.maps import LinearMap
 from ..core.metrics import Metric
-from ..core.parameters import COUNT, NON_NEGATIVE
-from ..core.rows import distinct_rows
-from ..core.types import Array, Objective, Seed
+from ..inputs.parameters import COUNT, NON_NEGATIVE
+from ..inputs.rows import distinct_rows
 from ..kernels.blocks import map_blocks
 from ..kernels.dense import gram, squared_distances
 from ..kernels.pairs import PairList
 from ..kernels.search import group_rows, smallest
+from ..kernels.types import Array, Objective, Seed
 
 
 def _fisher_directions(X: Array, sizes: Array, count: int) -> Array:

@@ -11,9 +11,9 @@ from ..core.learner import FitsPairs, MetricClassifier
 from ..core.linalg import class_covariances, matrix_power
 from ..core.maps import LinearMap
 from ..core.metrics import Metric
-from ..core.parameters import NON_NEGATIVE, number
 from ..core.starts import PRIOR, prior_map
-from ..core.types import Array
+from ..inputs.parameters import NON_NEGATIVE, number
+from ..kernels.types import Array
 
 
 def sdml_target(matched: Array, mismatched: Array, balance: float, root: Array) -> Array:

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..core.inputs import read_target
 from ..core.linalg import class_covariances, discriminant_directions
-from ..core.parameters import POSITIVE
-from ..core.types import Array
-from ..core.warning import warn
+from ..inputs.parameters import POSITIVE
+from ..inputs.reading import read_target
+from ..inputs.warning import warn
+from ..kernels.types import Array
 from ._covariances import CovarianceLearner
 
 

@@ -10,14 +10,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.gallery import Gallery
-from ..core.inputs import read_features
 from ..core.learner import MetricLearner
 from ..core.maps import LinearMap
 from ..core.optimise import warn_if_cut_short
-from ..core.parameters import AUTO, COUNT, NON_NEGATIVE, NONE, number
-from ..core.parts import cached
-from ..core.types import Array, Seed
+from ..inputs.parameters import AUTO, COUNT, NON_NEGATIVE, NONE, number
+from ..inputs.parts import cached
+from ..inputs.reading import read_features
 from ..kernels.blocks import block_rows, map_blocks, threads
+from ..kernels.types import Array, Seed
 from .cells import Cells
 from .counts import StateCounts, distinct_states
 from .groups import MOST_GROUPS, merge_groups

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ..core.types import Array
 from ..kernels.dense import distance_factors
+from ..kernels.types import Array
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..core.inputs import read_labels
 from ..core.learner import MetricClassifier
-from ..core.parameters import require_memory
-from ..core.parts import cached
-from ..core.types import Array
 from ..core.vote import Vote
+from ..inputs.parameters import require_memory
+from ..inputs.parts import cached
+from ..inputs.reading import read_labels
+from ..kernels.types import Array
 from .base import StateLearner
 from .log import Log
 

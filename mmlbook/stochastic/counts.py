@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from ..core.inputs import read_features, read_target, read_weights
-from ..core.parameters import NONE, POSITIVE
-from ..core.types import Array
+from ..inputs.parameters import NONE, POSITIVE
+from ..inputs.reading import read_features, read_target, read_weights
+from ..kernels.types import Array
 
 
 def distinct_states(X: Array) -> tuple[Array, Array]:

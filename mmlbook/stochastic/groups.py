@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..core.inputs import read_target
-from ..core.types import Array
+from ..inputs.reading import read_target
+from ..kernels.types import Array
 
 #: Groups are merged with those next to them, into at most this many.
 MOST_GROUPS = 12

@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..core.forecast import Outcomes, read_censored
-from ..core.inputs import read_target, read_weights
-from ..core.parts import cached, part
-from ..core.types import Array
-from ..core.warning import warn
+from ..forecast.distributions import Outcomes, read_censored
+from ..inputs.parts import cached, part
+from ..inputs.reading import read_target, read_weights
+from ..inputs.warning import warn
+from ..kernels.types import Array
 from .counts import distinct_states
 from .groups import MOST_GROUPS, is_time_series, merge_groups, read_groups
 

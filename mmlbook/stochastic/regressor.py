@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from ..core.forecast import read_levels, read_thresholds, threshold_targets
-from ..core.parameters import require_memory
-from ..core.scaling import warn_of_target_outliers
-from ..core.types import Array
+from ..forecast.distributions import read_levels, read_thresholds, threshold_targets
+from ..inputs.parameters import require_memory
+from ..inputs.scaling import warn_of_target_outliers
+from ..kernels.types import Array
 from .base import StateLearner
 from .log import Log
 

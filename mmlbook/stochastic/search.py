@@ -7,8 +7,8 @@ from scipy.optimize import minimize_scalar
 
 from ..core.likelihood import Likelihood
 from ..core.optimise import lbfgs
-from ..core.types import Array, Objective
 from ..kernels.softmax import softmin_rows
+from ..kernels.types import Array, Objective
 from .cells import Cells
 from .smoothing import predict_cells
 

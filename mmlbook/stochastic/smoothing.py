@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..core.forecast import credibility, effective_size, shrink
-from ..core.parts import cached, part
-from ..core.types import Array
+from ..forecast.distributions import credibility, effective_size, shrink
+from ..inputs.parts import cached, part
 from ..kernels.blocks import block_rows, map_blocks
 from ..kernels.dense import distance_factors, squared_distances
 from ..kernels.softmax import softmin_rows
+from ..kernels.types import Array
 from .cells import Cells
 
 #: A state counts for at most this many times the geometric mean of the states' visits.

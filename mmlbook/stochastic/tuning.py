@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from tqdm import tqdm
 
-from ..core.types import Array
 from ..kernels.softmax import softmin_rows
+from ..kernels.types import Array
 from .cells import Cells
 from .search import SHARE, MapSearch, Run, penalised, plain_start
 from .smoothing import best_shrinkage, predict_cells

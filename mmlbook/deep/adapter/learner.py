@@ -7,17 +7,17 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ...core.gallery import Gallery
-from ...core.inputs import read_features, read_rows, read_same
 from ...core.learner import MetricClassifier
 from ...core.linalg import require_matches
 from ...core.maps import Embedding
 from ...core.metrics import EmbeddedMetric
-from ...core.parameters import FLAG, number, require_memory
-from ...core.parts import part
-from ...core.rows import distinct_rows, sort_rows
-from ...core.scaling import Scaling, Training, varying_columns
-from ...core.types import Array, Seed
+from ...inputs.parameters import FLAG, number, require_memory
+from ...inputs.parts import part
+from ...inputs.reading import read_features, read_rows, read_same
+from ...inputs.rows import distinct_rows, sort_rows
+from ...inputs.scaling import Scaling, Training, varying_columns
 from ...kernels.blocks import run_blocks, threads
+from ...kernels.types import Array, Seed
 from ..objectives import unit_rows
 from ..streaming import MOST_CELLS, ScaledRows, Streams, generator
 from .supervision import Classes, Comparisons

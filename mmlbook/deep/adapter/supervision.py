@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ...core.linalg import class_runs
 from ...core.ranking import average_precision_at_r, ranked
-from ...core.types import Array
+from ...kernels.types import Array
 from ..objectives import comparison_loss, contrastive_loss
 from ..streaming import sample
 

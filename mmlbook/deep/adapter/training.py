@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from ...core.types import Array
 from ...core.validation import simplest_good
+from ...kernels.types import Array
 from ..descent import Adam
 from ..objectives import through_unit_rows, unit_rows
 from ..streaming import MOST_CELLS, sample

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ...core.types import Array
+from ...kernels.types import Array
 
 
 @dataclass(frozen=True, eq=False)

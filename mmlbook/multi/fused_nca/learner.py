@@ -8,13 +8,13 @@ import numpy as np
 from tqdm import tqdm
 
 from ...core.fusion import FusionClassifier, FusionPath
-from ...core.inputs import read_labels, read_target, read_weights
 from ...core.metrics import ReferenceMetric
-from ...core.parameters import AUTO, COUNT, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of
-from ...core.types import Array, Seed
 from ...core.validation import simplest_good
 from ...core.vote import Vote
+from ...inputs.parameters import AUTO, COUNT, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of
+from ...inputs.reading import read_labels, read_target, read_weights
 from ...kernels.blocks import threads
+from ...kernels.types import Array, Seed
 from .explanation import Explanation
 from .path import Descent, commonest, maps_of
 from .search import Search

@@ -10,9 +10,9 @@ from sklearn.utils.extmath import randomized_svd
 from ...core.fusion import fuse, nearest_groups
 from ...core.likelihood import Likelihood
 from ...core.optimise import lbfgs
-from ...core.types import Array
 from ...kernels.dense import squared_distances
 from ...kernels.search import Index
+from ...kernels.types import Array
 
 FLOOR = 0.01  # Inside the logarithm: no observation, however mislabelled, costs more than 4.6.
 DIAGONAL_PENALTY = 1.0  # At most this much on the global diagonal, so that features can drop out.

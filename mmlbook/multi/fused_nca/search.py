@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.utils import check_random_state
 
-from ...core.types import Array, Seed
 from ...core.validation import holdouts
+from ...kernels.types import Array, Seed
 from .path import Descent, commonest
 from .vote import Fold, Verdict, judge
 

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ...core.gallery import Gallery
-from ...core.parts import cached, part
-from ...core.rows import distinct_rows
-from ...core.types import Array
+from ...inputs.parts import cached, part
+from ...inputs.rows import distinct_rows
 from ...kernels.search import Index
 from ...kernels.softmax import softmin_rows
+from ...kernels.types import Array
 from .path import Descent
 
 _SMOOTHINGS = 10.0 ** np.arange(-5, -0.9, 0.5)

@@ -7,11 +7,11 @@ are transposed. A constraint is given by its vectors `V`, of shape (1 or 2, d), 
 import numpy as np
 
 from ...core.constraints import Constraints
-from ...core.types import Array
 from ...kernels.biases import lemma1_inverses, sweep_biases
 from ...kernels.blocks import run_blocks
 from ...kernels.choice import best_maps
 from ...kernels.hinge import smooth_hinge
+from ...kernels.types import Array
 
 #: An eigenvalue of ``alpha I + S`` is kept at least this share of alpha away from zero. Saddles
 #: can also amplify each other without end, so (8) cuts a bias to ``|L0| / POLE_GUARD``.

@@ -14,12 +14,12 @@ from ...core.fusion import FusionClassifier, FusionPath
 from ...core.learner import FitsPairs, FitsQuadruplets
 from ...core.metrics import Metric
 from ...core.optimise import lbfgs
-from ...core.parameters import AUTO, COUNT, NON_NEGATIVE, POSITIVE, one_of
-from ...core.types import Array, Objective, Seed
 from ...core.validation import holdouts, simplest_good
 from ...core.vote import vote
+from ...inputs.parameters import AUTO, COUNT, NON_NEGATIVE, POSITIVE, one_of
 from ...kernels.pairs import PairList
 from ...kernels.search import Index
+from ...kernels.types import Array, Objective, Seed
 from .path import fusion_steps, global_problem
 from .selection import neighbour_constraints
 

@@ -8,12 +8,12 @@ from scipy.optimize import minimize_scalar
 
 from ...core.constraints import Constraints
 from ...core.fusion import fuse, merge, nearest_groups
-from ...core.parameters import require_memory
-from ...core.types import Array, Objective
+from ...inputs.parameters import require_memory
 from ...kernels.blocks import map_blocks, sum_blocks
 from ...kernels.dense import squared_distances
 from ...kernels.hinge import smooth_hinge
 from ...kernels.search import group_rows
+from ...kernels.types import Array, Objective
 from . import equations
 
 _LANDMARKS = 1024  # Up to this many violated constraints, the summed weights are exact.

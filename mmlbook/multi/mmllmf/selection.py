@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...core.constraints import Constraints, class_neighbours
-from ...core.types import Array
+from ...kernels.types import Array
 
 
 def ranked_triplets(Z: Array, y: Array, k: int, gamma: float = 2.0) -> Constraints:

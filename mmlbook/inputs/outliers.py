@@ -7,7 +7,7 @@ column that is mostly zero still has a spread.
 
 import numpy as np
 
-from .types import Array
+from ..kernels.types import Array
 
 _FEWEST_ROWS = 20
 

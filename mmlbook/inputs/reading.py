@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import validate_data
 
-from .types import Array
+from ..kernels.types import Array
 
 _DATES = date, time, timedelta, np.datetime64, np.timedelta64
 

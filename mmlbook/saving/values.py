@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from scipy import sparse
 
-from .learner import Model
-from .parts import PARTS, contents
-from .types import Array
+from ..core.learner import Model
+from ..inputs.parts import PARTS, contents
+from ..kernels.types import Array
 
 
 def _pandas(name: str) -> Callable[..., Any]:

@@ -13,10 +13,10 @@ from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from ..kernels.blocks import block_rows, map_blocks
+from ..kernels.types import Array
 from .outliers import inlier_ranges
 from .parts import part
 from .rows import sort_rows
-from .types import Array
 from .warning import warn
 
 
@@ -30,7 +30,7 @@ class OutlierWarning(UserWarning):
     >>> with warnings.catch_warnings(action="error", category=OutlierWarning):
     ...     Mahalanobis().fit([[age] for age in (*range(20, 60), -999)])
     Traceback (most recent call last):
-    mmlbook.core.scaling.OutlierWarning: Some values are outliers: column 0 has 1 far outside ...
+    mmlbook.inputs.scaling.OutlierWarning: Some values are outliers: column 0 has 1 far outside ...
     """
 
 

@@ -11,9 +11,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..inputs.reading import read_target
 from ..kernels.outcomes import summarise_rows
-from .inputs import read_target
-from .types import Array
+from ..kernels.types import Array
 
 #: `credibility` adds this many repeated states, whose errors are all put down to chance.
 _UNSEEN_STATES = 10

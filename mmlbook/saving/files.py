@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from ..core.learner import Model
+from ..kernels.types import Array
 from . import format1
-from .encoding import decode, encode, models
-from .learner import Model
-from .types import Array
+from .values import decode, encode, models
 
 FORMAT_VERSION = 2
 

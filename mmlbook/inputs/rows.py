@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from .types import Array
+from ..kernels.types import Array
 
 
 def _keys(X: Array) -> Array:

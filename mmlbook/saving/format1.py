@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .parts import PARTS
+from ..inputs.parts import PARTS
 
 _DROPPED = "_learned", "_index", "_state_index", "_n_features_out", "_smoothing"
 

@@ -1,0 +1,1 @@
+"""From neighbours to a forecast: observations, held-out rows, weights and distributions."""

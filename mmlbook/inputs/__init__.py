@@ -1,0 +1,1 @@
+"""From what the user gives to clean arrays: frames, labels, encoding and scaling."""
