@@ -70,7 +70,9 @@ def test_racing_callers_leave_the_limit_as_it_was(two_blas_threads):
     with ThreadPoolExecutor(4) as pool:
         for _ in range(100):
             list(pool.map(calls, range(4)))
-            assert {lib.num_threads for lib in blas_threads._libraries() if lib.user_api == "blas"} == {2}
+            assert {
+                lib.num_threads for lib in blas_threads._libraries() if lib.user_api == "blas"
+            } == {2}
 
 
 def in_a_fork(function):
