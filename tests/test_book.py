@@ -53,6 +53,21 @@ def test_the_contents_list_every_page_once():
     assert sorted(listed) == sorted(present)
 
 
+@pytest.mark.parametrize("name", [n for n in pages.reading_order() if pages.chapter_number(n)])
+def test_a_chapter_says_what_it_needs_and_rests_on_no_later_one(name):
+    needed = pages.prerequisites(name)
+    assert needed is not None, 'its opening has no sentence that starts "You need"'
+    links = markup.LINK.findall(pages.prose(name))
+    cited = [Path(file).stem for _, file, label in links if file and markup.is_label(label)]
+    order = pages.reading_order()
+    assert [page for page in needed + cited if order.index(page) > order.index(name)] == []
+
+
+def test_every_part_of_the_course_ends_with_what_to_take_away():
+    ends = [names[-1] for _, is_numbered, names in pages.parts() if is_numbered]
+    assert ends and all(name.startswith(pages.TAKEAWAYS) for name in ends)
+
+
 @every_chapter
 def test_every_cell_was_run_in_order_without_complaint(path):
     # nbval passes a notebook whose outputs were cleared, having compared nothing.

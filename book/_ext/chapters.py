@@ -90,8 +90,20 @@ def number_equations(app, env):
     return []
 
 
+def number_chapters(app, env):
+    """Number the chapters as their notebooks do, passing over the page that ends each part."""
+    for name in pages.reading_order():
+        docname, number = f"book/{name}", pages.chapter_number(name)
+        if docname in env.toc_secnumbers:
+            numbers = (number,) if number else ()
+            env.toc_secnumbers[docname][""] = env.titles[docname]["secnumber"] = numbers
+            next(env.tocs[docname].findall(nodes.reference))["secnumber"] = numbers
+    return []
+
+
 def setup(app):
     app.connect("source-read", read)
     app.connect("env-get-updated", number_equations, priority=900)
+    app.connect("env-get-updated", number_chapters, priority=900)
     app.add_transform(FoldSolutions)
     return {"parallel_read_safe": True}

@@ -5,7 +5,7 @@
 ``Figure (fig-name): caption``        an anchor, and the caption after "Figure 1.2."
 ``[](#eq-name)``, ``[](#fig-name)``   a link that shows the number
 ``[](#guo2023)``                      a link to the bibliography that shows author and year
-``[](fusion.ipynb)``                  a link that shows the page's title
+``[](fusion.ipynb)``                  a link that shows "Chapter 10 (Fusion)", or a title
 ====================================  =========================================================
 """
 
@@ -21,6 +21,7 @@ EQUATION = re.compile(
 )
 SHORT_CAPTION = re.compile(r"^Figure \((fig-[\w-]+)\):\s*", re.M)
 CAPTION = re.compile(r'<a id="(fig-[\w-]+)"></a>\*\*Figure [^*]*\*\* ')
+PAGE_NAME = re.compile(r"Chapter \d+( \(.+\))?|“.+”")
 LINK = re.compile(r"\[([^\[\]]*)\]\((\w+\.(?:ipynb|md))?(?:#([^\s)]+))?\)")
 
 
@@ -35,11 +36,27 @@ def is_label(fragment):
     return bool(fragment) and fragment.startswith(("eq-", "fig-"))
 
 
+def page_name(name, in_brackets=False):
+    """Return words for a link to a page that fit into a sentence, as its bare title would not."""
+    number, title = pages.chapter_number(name), pages.title(name).partition(":")[0]
+    if not number:
+        return f"“{title}”"
+    return f"Chapter {number}" if in_brackets else f"Chapter {number} ({title})"
+
+
+def names_its_page(words, file):
+    """Are the words of this link a page's name, and so ours to keep current?"""
+    is_title = " " in words and " ".join(words.split()) == pages.title(file.partition(".")[0])
+    return is_title or bool(PAGE_NAME.fullmatch(words))
+
+
 def shorten(text):
     """Return ``text`` in shorthand, with no numbers in it."""
 
     def link(match):
-        _, file, fragment = match.groups()
+        words, file, fragment = match.groups()
+        if file and not fragment and (pages.BOOK / file).exists() and names_its_page(words, file):
+            return f"[]({file})"
         is_citation = file == "bibliography.md" and fragment
         return f"[](#{fragment})" if is_label(fragment) or is_citation else match[0]
 
@@ -64,12 +81,12 @@ def expand(name, texts):
             page, number = known[fragment]
             words = f"({number})" if fragment.startswith("eq-") else f"Figure {number}"
             return f"[{words}]({'' if page == name else pages.path_of(page).name}#{fragment})"
+        before, after = match.string[: match.start()].rstrip(), match.string[match.end() :]
+        in_brackets = before.endswith(("(", ";")) and after.startswith((")", ";"))
         if not words and fragment in references.entries():
-            before, after = match.string[: match.start()].rstrip(), match.string[match.end() :]
-            in_brackets = before.endswith(("(", ";")) and after.startswith((")", ";"))
             return f"[{references.citation(fragment, in_brackets)}](bibliography.md#{fragment})"
         if not words and file and not fragment and (pages.BOOK / file).exists():
-            return f"[{pages.title(file.partition('.')[0])}]({file})"
+            return f"[{page_name(file.partition('.')[0], in_brackets)}]({file})"
         return match[0]
 
     return [outside_code(_number(t, here), lambda piece: LINK.sub(link, piece)) for t in texts]

@@ -12,6 +12,7 @@ BOOK = Path(__file__).resolve().parents[1]
 ROOT = BOOK.parent
 ANCHOR = re.compile(r'<a id="((eq|fig)-[\w-]+)"></a>')
 FENCE = re.compile(r"(^```.*?^```$)", re.M | re.S)
+TAKEAWAYS = "takeaways_"  # The page that ends a part is no chapter.
 
 
 def path_of(name):
@@ -39,6 +40,7 @@ def reading_order():
 def chapter_number(name):
     """Return the number of a chapter, or None for a page that has none."""
     numbered = [name for _, is_numbered, names in parts() if is_numbered for name in names]
+    numbered = [name for name in numbered if not name.startswith(TAKEAWAYS)]
     return numbered.index(name) + 1 if name in numbered else None
 
 
@@ -59,6 +61,13 @@ def headings(text):
 
 def title(name):
     return headings(prose(name))[0]
+
+
+def prerequisites(name):
+    """Return the pages that a chapter's "You need" links to, or None if it does not say."""
+    opening = prose(name).partition("\n## ")[0]
+    stated = re.search(r"\bYou\s+need\b(?:.+\n?)+", opening)
+    return stated and re.findall(r"\]\((\w+)\.ipynb", stated[0])
 
 
 def number_labels(name, text):
