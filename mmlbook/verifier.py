@@ -2,15 +2,16 @@
 
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.metrics import accuracy_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .core.learner import Model, Unsupervised
+from .core.classifier import Unsupervised
+from .core.fitting import fitting
 from .inputs.parameters import FRACTION, POSITIVE, one_of
 from .inputs.reading import read_rows, read_same
 from .kernels.types import Array
@@ -67,7 +68,7 @@ def _steps(learner: Any) -> list[Any]:
 
 
 @dataclass(eq=False, repr=False)
-class PairVerifier(ClassifierMixin, Model):
+class PairVerifier(ClassifierMixin, BaseEstimator):
     """Decide whether two rows match, by a learned metric and a learned threshold.
 
     Every method takes pairs in either of two forms: `X` and `pairs` of its row numbers, or in
@@ -119,6 +120,7 @@ class PairVerifier(ClassifierMixin, Model):
     """
 
     _rules = {"criterion": CRITERIA, "beta": POSITIVE, "rate": FRACTION}
+    _saved: ClassVar[dict[str, str]] = {}
 
     learner: Any = None
     _: KW_ONLY
@@ -131,7 +133,7 @@ class PairVerifier(ClassifierMixin, Model):
 
         `same` says whether each pair is matched: booleans, 0/1 or -1/+1.
         """
-        with self._fitting() as model:
+        with fitting(self) as model:
             X, pairs, matched, labels = _judged(X, pairs, same)
             model.learner_ = Mahalanobis() if self.learner is None else clone(self.learner)
             rows, (*front, last) = X, _steps(model.learner_)
@@ -154,7 +156,7 @@ class PairVerifier(ClassifierMixin, Model):
 
         Before any `fit`, the metric is that of `learner`, which must then be fitted already.
         """
-        with self._fitting(afresh=False) as model:
+        with fitting(self, afresh=False) as model:
             if not hasattr(model, "learner_"):
                 check_is_fitted(self if self.learner is None else self.learner)
                 model.learner_ = deepcopy(self.learner)

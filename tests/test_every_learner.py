@@ -15,9 +15,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
 import mmlbook
+from mmlbook.core.metrics import EmbeddedMetric, LocalMetric
 from mmlbook.kernels import blocks
 
 every = learners()
@@ -280,3 +282,20 @@ def test_saving_and_pickling_keep_the_whole_model(learner, tmp_path):
         assert_array_equal(copy.predict(frame), model.predict(frame))
         assert_allclose(output(copy, frame), output(model, frame), atol=1e-12)
         assert_allclose(copy.pairwise_distances(frame), model.pairwise_distances(frame), atol=1e-12)
+
+
+@learners()
+def test_at_most_four_classes_of_ours_stand_above_a_learner(learner):
+    assert sum(cls.__module__.startswith("mmlbook.") for cls in learner.__mro__[1:]) <= 4
+
+
+@learners()
+def test_a_learner_has_just_the_members_that_its_metric_supports(learner):
+    model = fitted(learner)
+    assert isinstance(model._metric, model._metric_kind) or learner is mmlbook.Mahalanobis
+    embeds = isinstance(model._metric, EmbeddedMetric)
+    for name in ("transform", "fit_transform", "set_output", "get_feature_names_out"):
+        assert hasattr(model, name) == hasattr(learner, name) == embeds
+    assert (get_tags(model).transformer_tags is not None) == embeds
+    assert hasattr(learner, "components_") == hasattr(model, "get_mahalanobis_matrix")
+    assert hasattr(learner, "assign_metrics") == isinstance(model._metric, LocalMetric)

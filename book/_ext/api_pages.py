@@ -1,6 +1,5 @@
 """Have autosummary write a page for each name that ``_tools/api.py`` lists."""
 
-import inspect
 import pkgutil
 import re
 import shutil
@@ -24,8 +23,9 @@ def _tables(names):
 
 
 def _properties(name):
-    members = inspect.getmembers(pkgutil.resolve_name(name), lambda m: isinstance(m, property))
-    return [name for name, member in members if member.__doc__ and not name.startswith("_")]
+    cls = pkgutil.resolve_name(name)
+    members = {name: getattr(cls, name, None) for name in dir(cls) if not name.startswith("_")}
+    return [name for name, m in members.items() if isinstance(m, property) and m.__doc__]
 
 
 def write_stubs(app):

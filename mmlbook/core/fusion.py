@@ -10,11 +10,9 @@ from scipy.spatial.distance import squareform
 from sklearn.utils.validation import check_is_fitted
 
 from ..inputs.parts import part
-from ..inputs.reading import read_target
 from ..kernels.blocks import threads
 from ..kernels.types import Array
-from .learner import MetricClassifier
-from .maps import LocalMaps
+from .learner import MetricLearner
 from .metrics import NEEDS_ROWS, ReferenceMetric
 
 
@@ -84,8 +82,10 @@ def nearest_groups(distances: Array, fewest: int, most: int, slack: float = 1.05
     return np.argsort(np.argsort(first))[groups]
 
 
-class FusionClassifier(LocalMaps, MetricClassifier):
-    """A classifier that keeps its whole fusion path, and stands at one step of it."""
+class KeepsPath(MetricLearner):
+    """For a classifier that keeps its whole fusion path, and uses one step of it."""
+
+    _metric_kind = ReferenceMetric
 
     n_metrics: int | str
     path_: FusionPath
@@ -96,7 +96,7 @@ class FusionClassifier(LocalMaps, MetricClassifier):
         """The number of metrics asked for, or 0 for a choice on held-out rows."""
         return 0 if isinstance(self.n_metrics, str) else self.n_metrics
 
-    def _stand_at(self, step: int, anchors: Array) -> ReferenceMetric:
+    def _use_step(self, step: int, anchors: Array) -> ReferenceMetric:
         """Record `step` as the one in use; return its metric, given the training rows."""
         self.path_.step = step
         self.n_metrics_ = len(self.path_._maps[step])
@@ -114,7 +114,7 @@ class FusionClassifier(LocalMaps, MetricClassifier):
             raise ValueError(f"There is no step {step}: the path has {len(self.path_)} steps.")
         twin = self._without(())
         twin.path_ = copy.copy(self.path_)
-        metric = twin._metric = twin._stand_at(int(step) % len(self.path_), self._metric.anchors)
+        metric = twin._metric = twin._use_step(int(step) % len(self.path_), self._metric.anchors)
         if gallery := getattr(self, "_gallery", None):
             is_training_set = gallery.owner is self._metric.owner
             build = metric.training_gallery if is_training_set else metric.gallery
@@ -127,8 +127,5 @@ class FusionClassifier(LocalMaps, MetricClassifier):
 
         Look, but do not choose: the best of these on test data is an optimistic score.
         """
-        Z = self._to_classify(X)
-        truth = read_target(y, len(Z))
-        with threads(self.n_jobs):
-            models = map(self.at_step, range(len(self.path_)))
-            return np.array([np.mean(model._classify(Z) == truth) for model in models])
+        check_is_fitted(self)
+        return np.array([self.at_step(step).score(X, y) for step in range(len(self.path_))])

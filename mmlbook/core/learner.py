@@ -1,76 +1,78 @@
-"""What every `fit` does around the learner's own algorithm.
+"""The base of every learner.
 
-It reads the input, fits a `Scaling`, and calls the learner's `_learn` on scaled, sorted rows.
-That returns a `Metric`, which makes the training rows into a `Gallery`. A classifier also holds
-a `Vote`. These four parts are the fitted model.
+A `fit` reads the input, fits a `Scaling`, and learns a `Metric` from scaled, sorted rows. That
+makes the training rows into a `Gallery`. These three parts are the fitted model, and every public
+method here asks one of them.
 """
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import accuracy_score
+from scipy.sparse import csr_matrix
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..inputs import reading
-from ..inputs.parameters import COMMON, COUNT, Rule, require_memory
+from ..inputs.parameters import COUNT, Rule, one_of, require_memory
 from ..inputs.rows import sort_rows
-from ..inputs.scaling import Training, fit_scaling, varying_columns
+from ..inputs.scaling import Scaling, Training, fit_scaling, varying_columns
 from ..inputs.warning import warn
 from ..kernels.blocks import threads
+from ..kernels.dense import matmul
 from ..kernels.types import Array, Objective
-from .constraints import sorted_comparisons, sorted_pairs
-from .measuring import Measuring
-from .metrics import LinearMetric, Metric
+from . import measuring
+from .fitting import fitting, without
+from .gallery import Gallery
+from .metrics import EmbeddedMetric, LinearMetric, LocalMetric, Metric
 from .optimise import lbfgs, warn_if_cut_short
-from .vote import Vote
+from .optional import only_if
 
 
-class Model(BaseEstimator):
-    """An estimator whose fit is all or nothing, and which `save` can write."""
-
-    #: Rules for the model's own arguments, beside `parameters.COMMON`.
-    _rules: ClassVar[dict[str, Rule]] = {}
-    #: What is saved beside the public attributes: the name in the file, and the attribute.
-    _saved: ClassVar[dict[str, str]] = {"column_names": "_column_names"}
-
-    def _without(self, names: Collection[str]) -> Self:
-        """Return a shallow copy that lacks these attributes."""
-        twin = object.__new__(type(self))
-        twin.__dict__ = {name: value for name, value in vars(self).items() if name not in names}
-        return twin
-
-    @contextmanager
-    def _fitting(self, afresh: bool = True) -> Iterator[Self]:
-        """Yield a twin to fit, and take on its state only if all goes well.
-
-        The twin is unfitted if `afresh`. If not, it shares our parts: replace, never change them.
-        """
-        rules = COMMON | self._rules
-        for name, value in self.get_params(deep=False).items():
-            if name in rules:
-                rules[name].check(f"{type(self).__name__}'s {name}", value)
-        learned = [*self._saved.values(), *(name for name in vars(self) if name.endswith("_"))]
-        twin: Any = self._without(learned if afresh else ())
-        twin._earlier = self
-        with threads(getattr(self, "n_jobs", None)):
-            yield twin
-        del twin._earlier
-        self.__dict__ = vars(twin)
+def _learns(kind: type[Metric]) -> Callable[[Any], bool]:
+    return lambda learner: issubclass(learner._metric_kind, kind)
 
 
-class MetricLearner(Measuring, Model):
-    """A model that learns a metric."""
+@only_if(_learns(EmbeddedMetric), "transform", "fit_transform")
+@only_if(_learns(EmbeddedMetric), "set_output", "get_feature_names_out")
+@only_if(_learns(LinearMetric), "components_", "get_mahalanobis_matrix")
+@only_if(_learns(LocalMetric), "local_components_", "assign_metrics")
+class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """An estimator that learns a metric, whose fit is all or nothing, and that `save` can write."""
 
     standardize: bool
+    n_jobs: int | None
+    _scaling: Scaling
+    _metric: Any
+    _gallery: Gallery
 
-    _saved = Model._saved | {"scaling": "_scaling", "metric": "_metric", "gallery": "_gallery"}
+    #: The kind of `_metric`, which decides which of the members named above the learner has.
+    _metric_kind: ClassVar[type[Metric]] = Metric
+    #: Rules for the learner's own arguments, beside `parameters.COMMON`.
+    _rules: ClassVar[dict[str, Rule]] = {}
+    #: What is saved beside the public attributes: the name in the file, and the attribute.
+    _saved: ClassVar[dict[str, str]] = {
+        "column_names": "_column_names",
+        "scaling": "_scaling",
+        "metric": "_metric",
+        "gallery": "_gallery",
+    }
     #: The attributes that describe the gallery's rows, and go when those do.
     _of_gallery: ClassVar[tuple[str, ...]] = ("_gallery",)
     #: Whether margins and penalties assume a mean variance of 1, even when not standardising.
     _unit_spread: ClassVar[bool] = False
+
+    def _without(self, names: Collection[str]) -> Self:
+        return without(self, names)
+
+    def _fitting(self, afresh: bool = True) -> AbstractContextManager[Self]:
+        return fitting(self, afresh)
+
+    @property
+    def _accepts_sparse(self) -> bool:
+        return False
 
     @property
     def _keeps_float32(self) -> bool:
@@ -144,6 +146,152 @@ class MetricLearner(Measuring, Model):
         warn_if_cut_short(name, self.loss_history_, self.max_iter)
         return result
 
+    def _read_query(self, X: Any) -> Array:
+        """Check new rows against the training set; return what `_read` would have."""
+        return reading.read_features(self, X, reset=False, accept_sparse=self._accepts_sparse)
+
+    def _scaled(self, X: Any) -> Array:
+        """Read new rows, and scale them as the training set was."""
+        check_is_fitted(self)
+        return self._scaling.apply(self._read_query(X))
+
+    def _searched(self) -> Gallery:
+        """Return the gallery, or say that there is none."""
+        check_is_fitted(self)
+        if not hasattr(self, "_gallery"):
+            raise ValueError("This model has no rows to search. Give it some with with_gallery.")
+        return self._gallery
+
+    def _nearest(self, points: Array, k: int) -> tuple[Array, Array]:
+        return measuring.nearest(self._metric, self._searched(), points, k)
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> tuple[Array, Array] | Array:
+        """Find the nearest training rows of each row of `X`.
+
+        Without `X`, find those of each training row, leaving the row itself out.
+
+        Returns
+        -------
+        distances : array of shape (n_queries, n_neighbors)
+            Unsquared, nearest first. Left out if `return_distance` is false.
+        rows : int array of shape (n_queries, n_neighbors)
+        """
+        Z = None if X is None else self._scaled(X)
+        rows = self._searched().rows
+        n = len(rows) - (Z is None)
+        if n_neighbors is None:
+            n_neighbors = min(getattr(self, "n_neighbors", None) or 3, n)
+        COUNT.check("n_neighbors", n_neighbors)
+        if n_neighbors > n:
+            raise ValueError(f"n_neighbors={n_neighbors} exceeds the {n} training rows.")
+        with threads(self.n_jobs):
+            if Z is None:
+                D, found = measuring.nearest_others(self._metric, self._gallery, n_neighbors)
+            else:
+                D, found = self._nearest(self._metric.place(Z), n_neighbors)
+        return (np.sqrt(D), rows[found]) if return_distance else rows[found]
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "distance"
+    ) -> csr_matrix:
+        """Return `kneighbors` as a sparse matrix, with the columns of `pairwise_distances`.
+
+        DBSCAN, t-SNE and UMAP take it with ``metric="precomputed"``. Each row is stored nearest
+        first, and distances of zero are stored too. ``mode="connectivity"`` gives ones instead.
+        """
+        one_of("distance", "connectivity").check("mode", mode)
+        distances, rows = self.kneighbors(X, n_neighbors)
+        values = distances if mode == "distance" else np.ones(rows.shape)
+        return measuring.neighbour_graph(self._gallery, rows, values)
+
+    def pairwise_distances(self, X: Any, Y: Any = None) -> Array:
+        """Return the unsquared distances from each row of `X` to each row of `Y`.
+
+        `Y` is the training set by default, and may hold points never seen in `fit`. If it has
+        the same rows as `X`, the diagonal is exactly zero, and with one metric the result is
+        exactly symmetric. With several it need not be, nor obey the triangle inequality.
+        """
+        Z = self._scaled(X)
+        with threads(self.n_jobs):
+            if Y is None:
+                return measuring.distance_matrix(self._metric, Z, self._searched())
+            others = self._scaled(Y)
+            gallery = self._metric.gallery(others, np.arange(others.shape[0]))
+            return measuring.distance_matrix(self._metric, Z, gallery)
+
+    def pair_distances(self, X: Any, pairs: Any) -> Array:
+        """Return the unsquared distance from ``X[i]`` to ``X[j]`` for each (i, j) in `pairs`."""
+        Z = self._scaled(X)
+        pairs = reading.read_rows(pairs, Z.shape[0], 2, "pairs")
+        with threads(self.n_jobs):
+            return np.sqrt(np.maximum(self._metric.paired(Z, pairs), 0))
+
+    def get_metric(self) -> Callable[..., float]:
+        """Return ``distance(u, v, squared=False)``, for ``metric=`` in scikit-learn and SciPy.
+
+        It can be pickled, and a later fit does not change it. It is called once per pair, so
+        `transform`, `pairwise_distances` and `kneighbors_graph` are far quicker. Ball trees need
+        the triangle inequality: with several metrics, ask for ``algorithm="brute"``.
+        """
+        check_is_fitted(self)
+        return partial(measuring.distance, self._scaling, self._metric)
+
+    def local_metrics(self, X: Any) -> Array:
+        """Return the matrix M in force at each row of `X`, in the units of the raw features.
+
+        The result has shape (n, d, d). A short step v at x has squared length ``v @ M @ v``.
+        """
+        Z = self._scaled(X)
+        n, d = Z.shape[0], self._scaling.n_features
+        require_memory(3.0 * n * d * d, f"{n:,} metrics of {d:,} features", "Pass fewer")
+        with threads(self.n_jobs):
+            return self._scaling.to_raw(self._scaling.to_raw(self._metric.matrices(Z)).mT)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._metric.place(0 * self._scaling.scale[None]).shape[1]
+
+    def transform(self, X: Any) -> Array:
+        """Embed `X`, so that Euclidean distance in the result is the learned distance.
+
+        For a learner that has `components_`, this is ``X @ components_.T``.
+        """
+        check_is_fitted(self)
+        with threads(self.n_jobs):
+            if isinstance(self._metric, LinearMetric):
+                return matmul(self._read_query(X), self.components_.T)
+            return self._metric.place(self._scaled(X))
+
+    @property
+    def components_(self) -> Array:
+        """The map L in the units of the raw features; the metric is ``M = L.T @ L``."""
+        check_is_fitted(self)
+        return self._scaling.to_raw(self._metric.map)
+
+    def get_mahalanobis_matrix(self) -> Array:
+        """Return M in the units of the raw features."""
+        L = self.components_
+        require_memory(L.shape[1] ** 2, f"A matrix of {L.shape[1]:,} features", "Use components_")
+        return L.T @ L
+
+    @property
+    def local_components_(self) -> Array:
+        """The maps in the units of the raw features, of shape (n_maps, r, d)."""
+        check_is_fitted(self)
+        return self._scaling.to_raw(self._metric.maps)
+
+    def assign_metrics(self, X: Any = None) -> Array:
+        """Return which of `local_components_` each row of `X`, or each training row, takes."""
+        with threads(self.n_jobs):
+            if X is not None:
+                Z = self._scaled(X)
+                return self._metric.assign(Z)
+            gallery = self._searched()
+            owner = self._metric.assign(gallery.points) if gallery.owner is None else gallery.owner
+            return owner[gallery.user_order]
+
     def _label_gallery(self, y: Any) -> None:
         """Keep the targets `y` of a new gallery, which are in the user's order."""
         raise ValueError(f"{type(self).__name__} takes a new gallery only without y.")
@@ -177,171 +325,6 @@ class MetricLearner(Measuring, Model):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self._accepts_sparse
+        if not hasattr(self, "transform"):
+            tags.transformer_tags = None
         return tags
-
-
-class MetricClassifier(ClassifierMixin, MetricLearner):
-    """A metric learner that predicts by a vote of the `n_neighbors` nearest training rows."""
-
-    _saved = MetricLearner._saved | {"vote": "_vote"}
-    _of_gallery: ClassVar[tuple[str, ...]] = ("_gallery", "_vote", "classes_")
-
-    def _learn(self, Z: Array, y: Array) -> Metric:
-        """Learn from scaled, sorted rows and classes numbered from 0."""
-        raise NotImplementedError
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the metric from features `X` of shape (n, d) and class labels `y`.
-
-        If the call fails or is interrupted, an earlier fit stays as it was.
-        """
-        with self._fitting() as model:
-            training, labels = model._fit_labelled(X, y)
-            model._keep(model._learn(training.Z, labels), training)
-        return self
-
-    def _fit_labelled(self, X: Any, y: Any, weights: Any = None) -> tuple[Training, Array]:
-        """Fit the scaling and the vote; return the training rows, and their classes' numbers."""
-        reading.refuse_judgements(self, X, y)
-        X = self._read(X)
-        self.classes_, classes = reading.read_labels(y, X.shape[0], weights)
-        training = self._fit_scaling(X, weights)
-        self._vote = Vote.among(classes[training.rows], len(self.classes_))
-        assert self._vote.labels is not None
-        return training, self._vote.labels
-
-    def _label_gallery(self, y: Any) -> None:
-        self.classes_, classes = reading.read_labels(y, len(self._gallery.rows))
-        self._vote = Vote.among(classes[self._gallery.rows], len(self.classes_))
-
-    def _probabilities(self, Z: Array) -> Array:
-        """Return class probabilities, with columns as `_vote` numbers the classes."""
-        COUNT.check("n_neighbors", self.n_neighbors)
-        k = min(self.n_neighbors, len(self._gallery.rows))
-        return self._vote.shares(self._nearest(self._metric.place(Z), k)[1])
-
-    def _to_classify(self, X: Any) -> Array:
-        """Scale new rows, once it is certain that there are classes to give them."""
-        Z = self._scaled(X)
-        if not hasattr(self, "classes_"):
-            raise ValueError(
-                "This model was fitted without class labels, so it has no classes to predict. "
-                "Use pairwise_distances or kneighbors, or call with_gallery(X, y)."
-            )
-        return Z
-
-    def _classify(self, Z: Array) -> Array:
-        step = max(1, 2**23 // len(self.classes_))
-        blocks = (Z[start : start + step] for start in range(0, Z.shape[0], step))
-        with threads(self.n_jobs):
-            codes = np.concatenate([self._probabilities(block).argmax(axis=1) for block in blocks])
-        return self.classes_[np.argsort(self._vote.codes)[codes]]
-
-    def predict_proba(self, X: Any) -> Array:
-        """Return each row's probability of each class, in the order of `classes_`."""
-        Z = self._to_classify(X)
-        with threads(self.n_jobs):
-            return self._probabilities(Z)[:, self._vote.codes]
-
-    def predict(self, X: Any) -> Array:
-        """Return the most probable class of each row. The nearest neighbour settles a tied vote."""
-        return self._classify(self._to_classify(X))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy of `predict` on `X`, given the true labels `y`."""
-        predicted = self.predict(X)
-        y = reading.read_target(y, len(predicted))
-        if y.dtype.kind in "OMmS" and not isinstance(y[0], str):  # Unknown to scikit-learn.
-            y, predicted = np.unique([y, predicted], return_inverse=True)[1].reshape(2, -1)
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
-
-
-class Unsupervised(MetricClassifier):
-    """A learner that needs labels only in order to predict. Its `_learn` may get None for `y`."""
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Take in the rows `X`, of shape (n, d), and for `predict` their class labels `y`."""
-        if y is not None:
-            return super().fit(X, y)
-        with self._fitting() as model:
-            training = model._fit_scaling(model._read(X))
-            model._keep(model._learn(training.Z, None), training)  # type: ignore[arg-type]
-        return self
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = False
-        return tags
-
-
-class FitsPairs(MetricLearner):
-    """A learner that needs no classes, only pairs marked as matched or mismatched."""
-
-    def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:
-        """Learn from pairs of sorted rows: of both kinds, and none with two equal points."""
-        raise NotImplementedError
-
-    def fit_pairs(self, X: Any, pairs: Any, same: Any) -> Self:
-        """Learn the metric from pairs alone. The model then measures, but does not classify.
-
-        Parameters
-        ----------
-        X : array-like of shape (n, d)
-        pairs : int array-like of shape (m, 2)
-            Row numbers. A pair whose two points are equal is skipped.
-        same : array-like of shape (m,)
-            Whether each pair is matched: booleans, 0/1 or -1/+1.
-        """
-        with self._fitting() as model:
-            X = model._read(X)
-            pairs = reading.read_rows(pairs, X.shape[0], 2, "pairs")
-            same = reading.read_same(same, len(pairs))
-            training = model._fit_scaling(X)
-            pairs, same = sorted_pairs(training, pairs, same)
-            model._keep(model._learn_pairs(training.Z, pairs, same), training)
-        return self
-
-
-class FitsTriplets(MetricLearner):
-    """A learner that needs no classes, only judgements of which of two rows is nearer a third."""
-
-    def _learn_comparisons(self, Z: Array, quadruplets: Array) -> Metric:
-        """Learn from sorted rows (a, b, c, d), where a and b are nearer than c and d."""
-        raise NotImplementedError
-
-    def _fit_comparisons(self, X: Any, rows: Any, width: int, name: str) -> Self:
-        with self._fitting() as model:
-            X = model._read(X)
-            rows = reading.read_rows(rows, X.shape[0], width, name)
-            training = model._fit_scaling(X)
-            quadruplets = sorted_comparisons(training, rows)[0]
-            model._keep(model._learn_comparisons(training.Z, quadruplets), training)
-        return self
-
-    def fit_triplets(self, X: Any, triplets: Any) -> Self:
-        """Learn the metric from triplets alone. The model then measures, but does not classify.
-
-        Parameters
-        ----------
-        X : array-like of shape (n, d)
-        triplets : int array-like of shape (m, 3)
-            Row numbers (anchor, nearer, farther). One whose farther point equals its anchor
-            can never be met, and is skipped.
-        """
-        return self._fit_comparisons(X, triplets, 3, "triplets")
-
-
-class FitsQuadruplets(FitsTriplets):
-    """A learner that can also compare two pairs that share no row."""
-
-    def fit_quadruplets(self, X: Any, quadruplets: Any) -> Self:
-        """Learn the metric from quadruplets alone. The model then measures, but does not classify.
-
-        Parameters
-        ----------
-        X : array-like of shape (n, d)
-        quadruplets : int array-like of shape (m, 4)
-            Row numbers (a, b, c, d), where a and b are nearer to each other than c and d. One
-            whose c equals its d can never be met, and is skipped.
-        """
-        return self._fit_comparisons(X, quadruplets, 4, "quadruplets")

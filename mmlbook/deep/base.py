@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..core.gallery import Gallery
-from ..core.maps import Embedding
+from ..core.metrics import EmbeddedMetric
 from ..forecast.distributions import credibility
 from ..inputs.parameters import COUNT, number
 from ..inputs.parts import cached
@@ -26,8 +26,10 @@ from .validation import assign_folds
 
 
 @dataclass(eq=False, repr=False)
-class DeepLearner(Embedding, Streams):
+class DeepLearner(Streams):
     """NCA by mini-batches on a table. A subclass says what is forecast of each row."""
+
+    _metric_kind = EmbeddedMetric
 
     n_components: int = 16
     _: KW_ONLY

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from ..core.classifier import MetricClassifier
 from ..core.gallery import Gallery
-from ..core.learner import MetricClassifier
 from ..core.linalg import require_matches
 from ..core.vote import Vote
 from ..inputs.parameters import require_memory

@@ -4,11 +4,10 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
+from ..core.classifier import MetricClassifier
 from ..core.clusters import region_floats, regions
 from ..core.constraints import Triplets
-from ..core.learner import FitsQuadruplets, MetricClassifier
-from ..core.maps import LocalMaps
-from ..core.metrics import ClusterMetric, Metric
+from ..core.metrics import ClusterMetric, LocalMetric, Metric
 from ..core.starts import thin_start
 from ..inputs.parameters import COUNT, NON_NEGATIVE, POSITIVE
 from ..kernels.pairs import PairList
@@ -45,7 +44,7 @@ def cmml_objective(
 
 
 @dataclass(eq=False, repr=False)
-class CMML(LocalMaps, FitsQuadruplets, MetricClassifier):
+class CMML(MetricClassifier):
     r"""Clustered multi-metric learning (Nguyen, Ferri, Morell and De Baets 2019).
 
     Each k-means cluster learns a metric :math:`M_c` from the triplets anchored in it, and all
@@ -103,6 +102,7 @@ class CMML(LocalMaps, FitsQuadruplets, MetricClassifier):
     (2, 13, 13)
     """
 
+    _metric_kind = LocalMetric
     _rules = {
         "n_metrics": COUNT,
         "penalty": NON_NEGATIVE,

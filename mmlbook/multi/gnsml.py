@@ -5,10 +5,10 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from scipy.special import softmax
 
+from ..core.classifier import MetricClassifier
 from ..core.clusters import region_floats, regions
 from ..core.constraints import Triplets
 from ..core.gallery import Gallery
-from ..core.learner import FitsQuadruplets, MetricClassifier
 from ..core.metrics import Metric
 from ..core.starts import thin_start
 from ..inputs.parameters import COUNT, FRACTION, NON_NEGATIVE, POSITIVE
@@ -76,7 +76,7 @@ class BlendedMetric(Metric):
 
 
 @dataclass(eq=False, repr=False)
-class GNSML(FitsQuadruplets, MetricClassifier):
+class GNSML(MetricClassifier):
     r"""GNSML (reconstruction), after Peng, Hu, Ying and Shen (2018): local metrics, glued.
 
     A softmax :math:`\rho_k(x)` over k-means centres blends one map per cluster, and a pair

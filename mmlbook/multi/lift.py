@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..core.classifier import MetricClassifier
 from ..core.clusters import region_floats, regions
 from ..core.constraints import class_pairs, pair_covariances
-from ..core.learner import FitsPairs, MetricClassifier
-from ..core.maps import LocalMaps
-from ..core.metrics import ClusterMetric, Metric
+from ..core.metrics import ClusterMetric, LocalMetric, Metric
 from ..core.starts import thin_start
 from ..inputs.parameters import COUNT, NON_NEGATIVE, POSITIVE, one_of
 from ..kernels.hinge import smooth_hinge
@@ -53,7 +52,7 @@ def lift_objective(
 
 
 @dataclass(eq=False, repr=False)
-class LIFT(LocalMaps, FitsPairs, MetricClassifier):
+class LIFT(MetricClassifier):
     r"""LIFT (reconstruction), after Ye, Zhan, Li and Jiang (2019): a global map and local biases.
 
     Cluster k measures with :math:`L_0 + \Delta_k`. The loss :eq:`eq-lift-loss` asks matched
@@ -120,6 +119,7 @@ class LIFT(LocalMaps, FitsPairs, MetricClassifier):
     (2, 13, 13)
     """
 
+    _metric_kind = LocalMetric
     _rules = {
         "n_metrics": COUNT,
         "penalty": NON_NEGATIVE,

@@ -159,6 +159,8 @@ class LocalSCML(SparseComposition):
     (5, 20)
     """
 
+    _takes_quadruplets = False
+
     _: KW_ONLY
     n_bases: int = 100
     penalty: float = 1e-3

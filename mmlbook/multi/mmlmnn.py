@@ -4,16 +4,15 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from ..core.learner import MetricClassifier
-from ..core.maps import LocalMaps
-from ..core.metrics import Metric, ReferenceMetric
+from ..core.classifier import MetricClassifier
+from ..core.metrics import LocalMetric, Metric, ReferenceMetric
 from ..inputs.parameters import NON_NEGATIVE
 from ..kernels.types import Array
 from ..single.lmnn import MARGIN_RULES, fit_margins, impostor_floats
 
 
 @dataclass(eq=False, repr=False)
-class MMLMNN(LocalMaps, MetricClassifier):
+class MMLMNN(MetricClassifier):
     r"""Multi-metric LMNN (Weinberger and Saul 2009).
 
     Each training row brings the map of its class: :math:`D(x, x_j) = \lVert L_{y_j}(x - x_j)
@@ -67,6 +66,7 @@ class MMLMNN(LocalMaps, MetricClassifier):
     (3, 13, 13)
     """
 
+    _metric_kind = LocalMetric
     _rules = MARGIN_RULES | {"penalty": NON_NEGATIVE}
     _unit_spread = True
 

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.learner import Model
 from ..kernels.types import Array
 from . import format1
 from .values import decode, encode, models
@@ -22,7 +21,7 @@ from .values import decode, encode, models
 FORMAT_VERSION = 2
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to `path`, as one ``.npz`` file with no pickle inside.
 
     The file appears whole or not at all, and one that it replaces passes on its permissions.
@@ -51,7 +50,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _read(archive: Any, version: int) -> Model:
+def _read(archive: Any, version: int) -> Any:
     if damaged := archive.zip.testzip():
         raise ValueError(f"the checksum of {damaged} is wrong")
     content = decode(json.loads(str(archive["model"])), dict(archive), version)

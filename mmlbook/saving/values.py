@@ -11,7 +11,6 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from scipy import sparse
 
-from ..core.learner import Model
 from ..inputs.parts import PARTS, contents
 from ..kernels.types import Array
 
@@ -66,14 +65,14 @@ _VALUES: dict[str, tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
 }
 
 
-def models(base: type = Model) -> dict[str, Any]:
-    """Return the package's own models, by name."""
-    subclasses: list[type] = base.__subclasses__()
-    own = [cls for cls in subclasses if cls.__module__.startswith("mmlbook.")]
-    return {name: c for cls in own for name, c in [(cls.__name__, cls), *models(cls).items()]}
+def models() -> dict[str, Any]:
+    """Return the classes that can be saved, by name: those exported that have `_saved`."""
+    package = import_module("mmlbook")
+    exported = {name: getattr(package, name) for name in package.__all__}
+    return {name: cls for name, cls in exported.items() if hasattr(cls, "_saved")}
 
 
-def _describe(model: Model) -> dict[str, Any]:
+def _describe(model: Any) -> dict[str, Any]:
     held = vars(model)
     return {
         "class": type(model).__name__,
@@ -84,7 +83,7 @@ def _describe(model: Model) -> dict[str, Any]:
     }
 
 
-def _rebuild(description: dict[str, Any]) -> Model:
+def _rebuild(description: dict[str, Any]) -> Any:
     model = models()[description["class"]](**description["arguments"])
     vars(model).update(description["attributes"])
     vars(model).update({model._saved[name]: v for name, v in description["parts"].items()})

@@ -4,11 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..core.classifier import MetricClassifier
 from ..core.constraints import pair_covariances
-from ..core.learner import FitsPairs, MetricClassifier
 from ..core.linalg import class_covariances, row_space
-from ..core.maps import LinearMap
-from ..core.metrics import Metric
+from ..core.metrics import LinearMetric, Metric
 from ..inputs.reading import column_names
 from ..inputs.warning import warn
 from ..kernels.dense import matmul
@@ -18,9 +17,10 @@ from ..kernels.types import Array
 Covariances = Callable[[Array], tuple[Array, Array]]
 
 
-class CovarianceLearner(LinearMap, FitsPairs, MetricClassifier):
+class CovarianceLearner(MetricClassifier):
     """A map computed from the mean of ``v v^T`` over matched pairs and over mismatched pairs."""
 
+    _metric_kind = LinearMetric
     #: Whether the map ignores what lies outside the span of the training rows.
     _stays_in_span = True
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..core.learner import MetricClassifier
+from ..core.classifier import MetricClassifier
 from ..core.linalg import matrix_power
-from ..core.maps import LinearMap
+from ..core.metrics import LinearMetric
 from ..core.starts import given_map, named_map
 from ..kernels.pairs import PairList
 from ..kernels.types import Array
@@ -26,9 +26,10 @@ def pair_lengths(listed: PairList, L: Array) -> tuple[Array, Callable[[Array], A
     return lengths, lambda slopes: listed.gradient(L, slopes / (2 * lengths + 1e-100))
 
 
-class NearPrior(LinearMap, MetricClassifier):
+class NearPrior(MetricClassifier):
     """A learner that works on ``Z @ root.T``, where its prior metric is the identity."""
 
+    _metric_kind = LinearMetric
     _unit_spread = True
 
     def _start(self, Z: Array, y: Array | None, root: Array) -> Array:

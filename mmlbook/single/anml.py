@@ -2,11 +2,10 @@
 
 from dataclasses import KW_ONLY, dataclass
 
+from ..core.classifier import MetricClassifier
 from ..core.constraints import class_neighbours
-from ..core.learner import MetricClassifier
 from ..core.linalg import class_runs, require_matches
-from ..core.maps import LinearMap
-from ..core.metrics import Metric
+from ..core.metrics import LinearMetric, Metric
 from ..core.starts import INIT, initial_map
 from ..inputs.parameters import NON_NEGATIVE, POSITIVE, REAL
 from ..kernels.dense import all_pairs_objective
@@ -35,7 +34,7 @@ def anml_objective(
 
 
 @dataclass(eq=False, repr=False)
-class ANML(LinearMap, MetricClassifier):
+class ANML(MetricClassifier):
     r"""Adaptive neighbourhood metric learning (Song et al. 2021), linear form: a reconstruction.
 
     Each row has a soft radius for its own class and one for the others, both log-exp means of
@@ -95,6 +94,7 @@ class ANML(LinearMap, MetricClassifier):
     (178, 13)
     """
 
+    _metric_kind = LinearMetric
     _rules = {
         "gamma_same": REAL,
         "gamma_other": POSITIVE,

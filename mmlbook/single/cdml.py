@@ -8,9 +8,8 @@ from scipy import sparse
 from sklearn.utils import check_random_state
 from tqdm import trange
 
+from ..core.classifier import MetricClassifier
 from ..core.constraints import class_pairs, pair_covariances
-from ..core.learner import FitsPairs, MetricClassifier
-from ..core.maps import Embedding
 from ..core.metrics import EmbeddedMetric, Metric
 from ..core.starts import thin_start
 from ..inputs.parameters import COUNT, NON_NEGATIVE, POSITIVE, number, one_of
@@ -101,7 +100,7 @@ class CurveMetric(EmbeddedMetric):
 
 
 @dataclass(eq=False, repr=False)
-class CDML(Embedding, FitsPairs, MetricClassifier):
+class CDML(MetricClassifier):
     r"""CDML (our solver): curvilinear distance metric learning (Chen et al. 2019).
 
     A linear map reads a point's position along straight axes. Here each axis is a polynomial
@@ -160,6 +159,7 @@ class CDML(Embedding, FitsPairs, MetricClassifier):
     (178, 3)
     """
 
+    _metric_kind = EmbeddedMetric
     _rules = {
         "degree": number(lambda v: 1 <= v <= 8, "an integer from 1 to 8", Integral),
         "penalty": NON_NEGATIVE,

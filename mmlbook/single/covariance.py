@@ -4,16 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.learner import Unsupervised
-from ..core.maps import LinearMap
-from ..core.metrics import Metric
+from ..core.classifier import Unsupervised
+from ..core.metrics import LinearMetric, Metric
 from ..kernels.dense import gram
 from ..kernels.types import Array
 from ._whitening import whitening_map
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Covariance(LinearMap, Unsupervised):
+class Covariance(Unsupervised):
     """The inverse of the data's covariance matrix as the metric (Mahalanobis 1936).
 
     It whitens the features, so that correlated ones are not counted twice. Labels play no part
@@ -41,6 +40,8 @@ class Covariance(LinearMap, Unsupervised):
     >>> model.pairwise_distances([[0, 0]]).round(2)
     array([[0.  , 1.73, 1.73, 2.45]])
     """
+
+    _metric_kind = LinearMetric
 
     n_neighbors: int = 3
     standardize: bool = True

@@ -7,11 +7,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from tqdm import trange
 
+from ..core.classifier import MetricClassifier
 from ..core.constraints import random_pairs
-from ..core.learner import FitsPairs, MetricClassifier
 from ..core.linalg import matrix_power, spread
-from ..core.maps import LinearMap
-from ..core.metrics import Metric
+from ..core.metrics import LinearMetric, Metric
 from ..core.starts import PRIOR, prior_map
 from ..inputs.parameters import AUTO, COUNT, NONE, POSITIVE, Rule, require_memory
 from ..inputs.warning import warn
@@ -53,7 +52,7 @@ def itml_solve(
 
 
 @dataclass(eq=False, repr=False)
-class ITML(LinearMap, FitsPairs, MetricClassifier):
+class ITML(MetricClassifier):
     r"""Information-theoretic metric learning (Davis et al. 2007).
 
     It finds the metric nearest to a prior one, in LogDet divergence, that keeps matched pairs
@@ -113,6 +112,7 @@ class ITML(LinearMap, FitsPairs, MetricClassifier):
     (178, 13)
     """
 
+    _metric_kind = LinearMetric
     _rules = {"gamma": POSITIVE | AUTO, "prior": PRIOR, "bounds": _BOUNDS | NONE, "n_pairs": COUNT}
 
     _: KW_ONLY

@@ -4,10 +4,9 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from ..core.learner import MetricClassifier
+from ..core.classifier import MetricClassifier
 from ..core.linalg import require_matches
-from ..core.maps import LinearMap
-from ..core.metrics import Metric
+from ..core.metrics import LinearMetric, Metric
 from ..inputs.parameters import COUNT, POSITIVE, one_of
 from ..kernels.blocks import block_rows, map_blocks
 from ..kernels.dense import gram, matmul, squared_distances
@@ -50,7 +49,7 @@ def local_scatters(X: Array, y: Array, k: int = 7) -> tuple[Array, Array]:
 
 
 @dataclass(eq=False, repr=False)
-class LFDA(LinearMap, MetricClassifier):
+class LFDA(MetricClassifier):
     r"""Local Fisher discriminant analysis (Sugiyama 2007).
 
     Fisher's discriminant draws each whole class together. Here a pair of one class counts only
@@ -91,6 +90,7 @@ class LFDA(LinearMap, MetricClassifier):
     (178, 2)
     """
 
+    _metric_kind = LinearMetric
     _rules = {
         "k": COUNT,
         "embedding": one_of("weighted", "plain", "orthonormalized"),

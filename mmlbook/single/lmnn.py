@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from ..core.classifier import MetricClassifier
 from ..core.constraints import MOST_IMPOSTORS, Impostors, Triplets, class_neighbours
-from ..core.learner import FitsQuadruplets, MetricClassifier
 from ..core.linalg import require_matches
-from ..core.maps import LinearMap
-from ..core.metrics import Metric
+from ..core.metrics import LinearMetric, Metric
 from ..core.optimise import lbfgs, warn_if_cut_short
 from ..core.starts import INIT, initial_map
 from ..inputs.parameters import COUNT, number
@@ -134,7 +133,7 @@ def impostor_floats(n: int) -> float:
 
 
 @dataclass(eq=False, repr=False)
-class LMNN(LinearMap, FitsQuadruplets, MetricClassifier):
+class LMNN(MetricClassifier):
     r"""Large margin nearest neighbour (Weinberger and Saul 2009).
 
     Each row pulls in a few fixed target neighbours of its class, and pays a hinge for every row
@@ -193,6 +192,8 @@ class LMNN(LinearMap, FitsQuadruplets, MetricClassifier):
     >>> model.components_.shape
     (2, 13)
     """
+
+    _metric_kind = LinearMetric
 
     n_components: int | None = None
     _: KW_ONLY

@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from ..core.constraints import random_pairs, sorted_comparisons
-from ..core.learner import FitsQuadruplets
 from ..core.metrics import Metric
 from ..core.starts import INIT, PRIOR, prior_map
 from ..inputs.parameters import COUNT, POSITIVE, require_memory
@@ -36,7 +35,7 @@ def lsml_objective(
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class LSML(NearPrior, FitsQuadruplets):
+class LSML(NearPrior):
     """Least squared-residual metric learning (Liu, Guo, Zhang, Jojic and Wang 2012).
 
     It learns from comparisons: a is nearer to b than c is to d. A comparison that the metric gets

@@ -6,19 +6,17 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.learner import Unsupervised
-from ..core.maps import LinearMap
+from ..core.classifier import Unsupervised
 from ..core.metrics import EmbeddedMetric, LinearMetric, Metric
 from ..core.starts import ARRAY, root_of
 from ..inputs.parameters import NONE, require_memory
-from ..inputs.reading import read_features
 from ..inputs.rows import sort_rows
 from ..inputs.scaling import Scaling, Training
 from ..kernels.types import Array
 
 
 @dataclass(eq=False, repr=False)
-class Mahalanobis(LinearMap, Unsupervised):
+class Mahalanobis(Unsupervised):
     """A fixed metric, with the methods and the tie rules of every learner.
 
     With no `matrix` it is Euclidean distance after scaling: the baseline that a learned metric
@@ -43,6 +41,8 @@ class Mahalanobis(LinearMap, Unsupervised):
     >>> model.pairwise_distances([[0, 0]]).round(3)
     array([[0., 5.]])
     """
+
+    _metric_kind = LinearMetric
 
     matrix: Any = None
     _: KW_ONLY
@@ -87,4 +87,4 @@ class Mahalanobis(LinearMap, Unsupervised):
         check_is_fitted(self)
         if isinstance(self._metric, LinearMetric):
             return np.asarray(super().transform(X))
-        return read_features(self, X, reset=False) * self._scaling.to_raw(np.ones(1))
+        return self._read_query(X) * self._scaling.to_raw(np.ones(1))

@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 from sklearn.base import RegressorMixin
 
 from ..core.learner import MetricLearner
-from ..core.maps import LinearMap
+from ..core.metrics import LinearMetric
 from ..core.starts import INIT, focused_map, given_map, named_map
 from ..inputs.parameters import NON_NEGATIVE
 from ..inputs.reading import read_target
@@ -57,7 +57,7 @@ def _slices(y: Array) -> Array | None:
 
 
 @dataclass(eq=False, repr=False)
-class MLKR(LinearMap, RegressorMixin, MetricLearner):
+class MLKR(RegressorMixin, MetricLearner):
     r"""Metric learning for kernel regression (Weinberger and Tesauro 2007).
 
     It predicts a mean of the training targets, weighted by :math:`\exp(-D)`. L-BFGS minimises the
@@ -107,6 +107,7 @@ class MLKR(LinearMap, RegressorMixin, MetricLearner):
     0.9
     """
 
+    _metric_kind = LinearMetric
     _rules = {"init": INIT, "penalty": NON_NEGATIVE}
     _saved = MetricLearner._saved | {"targets": "_targets"}
     _of_gallery = ("_gallery", "_targets")

@@ -6,7 +6,6 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from ..core.constraints import pair_covariances, random_pairs
-from ..core.learner import FitsPairs
 from ..core.linalg import class_covariances
 from ..core.metrics import Metric
 from ..core.starts import INIT, PRIOR, prior_map
@@ -38,7 +37,7 @@ def mmc_objective(X: Array, matched: Array, apart: Array, penalty: float = 0.0) 
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class MMC(NearPrior, FitsPairs):
+class MMC(NearPrior):
     """Mahalanobis metric for clustering (Xing, Ng, Jordan and Russell 2002).
 
     It minimises the mean *squared* distance of matched pairs, for a given mean *unsquared*

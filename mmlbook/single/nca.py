@@ -4,10 +4,9 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from ..core.learner import MetricClassifier
+from ..core.classifier import MetricClassifier
 from ..core.linalg import class_runs, require_matches
-from ..core.maps import LinearMap
-from ..core.metrics import Metric
+from ..core.metrics import LinearMetric, Metric
 from ..core.starts import INIT, focused_map, given_map, named_map
 from ..inputs.parameters import NON_NEGATIVE
 from ..kernels.nca import nca_errors
@@ -22,7 +21,7 @@ def nca_objective(L: Array, X: Array, y: Array, penalty: float = 0.0) -> tuple[f
 
 
 @dataclass(eq=False, repr=False)
-class NCA(LinearMap, MetricClassifier):
+class NCA(MetricClassifier):
     r"""Neighbourhood components analysis (Goldberger et al. 2004).
 
     Each row picks a neighbour with probability :math:`p_{ij} \propto \exp(-D_{ij})`. L-BFGS
@@ -75,6 +74,7 @@ class NCA(LinearMap, MetricClassifier):
     (178, 2)
     """
 
+    _metric_kind = LinearMetric
     _rules = {"init": INIT, "penalty": NON_NEGATIVE}
     _unit_spread = True
 

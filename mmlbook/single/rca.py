@@ -7,10 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from ..core.learner import FitsPairs, MetricClassifier
+from ..core.classifier import MetricClassifier
 from ..core.linalg import require_matches
-from ..core.maps import LinearMap
-from ..core.metrics import Metric
+from ..core.metrics import LinearMetric, Metric
 from ..inputs.parameters import POSITIVE
 from ..inputs.reading import read_target
 from ..inputs.warning import warn
@@ -27,7 +26,7 @@ def chunk_covariance(X: Array, chunks: Array) -> Array:
 
 
 @dataclass(eq=False, repr=False)
-class RCA(LinearMap, FitsPairs, MetricClassifier):
+class RCA(MetricClassifier):
     """Relevant component analysis (Bar-Hillel, Hertz, Shental and Weinshall 2005).
 
     A *chunk* is a group of rows known to share a class, which need not be named. What varies
@@ -63,6 +62,7 @@ class RCA(LinearMap, FitsPairs, MetricClassifier):
     array([1, 0, 3, 2])
     """
 
+    _metric_kind = LinearMetric
     _rules = {"ridge": POSITIVE}
 
     n_components: int | None = None

@@ -5,12 +5,11 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from sklearn.utils import check_random_state
 
+from ..core.classifier import MetricClassifier
 from ..core.clusters import k_means
 from ..core.constraints import Triplets
-from ..core.learner import FitsQuadruplets, FitsTriplets, MetricClassifier
 from ..core.linalg import discriminant_directions, spectrum
-from ..core.maps import LinearMap
-from ..core.metrics import Metric
+from ..core.metrics import LinearMetric, Metric
 from ..inputs.parameters import COUNT, NON_NEGATIVE
 from ..inputs.rows import distinct_rows
 from ..kernels.blocks import map_blocks
@@ -101,7 +100,7 @@ def comparison_basis(Z: Array, quadruplets: Array, n_bases: int, random_state: S
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
-class SparseComposition(FitsTriplets, MetricClassifier):
+class SparseComposition(MetricClassifier):
     """What both forms of SCML share: a basis and triplets, from classes or from comparisons."""
 
     _rules = {
@@ -141,7 +140,7 @@ class SparseComposition(FitsTriplets, MetricClassifier):
 
 
 @dataclass(eq=False, repr=False)
-class SCML(LinearMap, FitsQuadruplets, SparseComposition):
+class SCML(SparseComposition):
     r"""Sparse compositional metric learning (Shi, Bellet and Sha 2014), in its global form.
 
     The metric is a sum :math:`M = \sum_k w_k b_k b_k^\top` of fixed directions, each of which
@@ -196,6 +195,8 @@ class SCML(LinearMap, FitsQuadruplets, SparseComposition):
     >>> model.fit_triplets(X, [[0, 1, 99], [99, 100, 170]]).transform(X).shape
     (178, 13)
     """
+
+    _metric_kind = LinearMetric
 
     n_components: int | None = None
     _: KW_ONLY

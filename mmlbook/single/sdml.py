@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.covariance import graphical_lasso
 
+from ..core.classifier import MetricClassifier
 from ..core.constraints import pair_covariances
-from ..core.learner import FitsPairs, MetricClassifier
 from ..core.linalg import class_covariances, matrix_power
-from ..core.maps import LinearMap
-from ..core.metrics import Metric
+from ..core.metrics import LinearMetric, Metric
 from ..core.starts import PRIOR, prior_map
 from ..inputs.parameters import NON_NEGATIVE, number
 from ..kernels.types import Array
@@ -37,7 +36,7 @@ def sdml_matrix(target: Array, sparsity: float) -> Array:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class SDML(LinearMap, FitsPairs, MetricClassifier):
+class SDML(MetricClassifier):
     r"""Sparse distance metric learning (Qi, Tang, Zha, Chua and Zhang 2009).
 
     It rewards short matched pairs and long mismatched ones, stays near a prior in LogDet
@@ -76,6 +75,7 @@ class SDML(LinearMap, FitsPairs, MetricClassifier):
     0.7
     """
 
+    _metric_kind = LinearMetric
     _rules = {
         "balance": number(lambda v: 0 <= v < 1, "a number of at least 0 and below 1"),
         "sparsity": NON_NEGATIVE,

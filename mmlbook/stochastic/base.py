@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.gallery import Gallery
 from ..core.learner import MetricLearner
-from ..core.maps import LinearMap
+from ..core.metrics import LinearMetric
 from ..core.optimise import warn_if_cut_short
 from ..inputs.parameters import AUTO, COUNT, NON_NEGATIVE, NONE, number
 from ..inputs.parts import cached
@@ -31,9 +31,10 @@ _GROWTH = 3
 
 
 @dataclass(eq=False, repr=False)
-class StateLearner(LinearMap, MetricLearner):
+class StateLearner(MetricLearner):
     """Stochastic NCA on distinct states, which are the points of its gallery."""
 
+    _metric_kind = LinearMetric
     _rules = {
         "n_components": COUNT | AUTO | NONE,
         "n_neighbors": COUNT | NONE,

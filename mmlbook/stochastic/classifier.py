@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..core.learner import MetricClassifier
+from ..core.classifier import MetricClassifier
 from ..core.vote import Vote
 from ..inputs.parameters import require_memory
 from ..inputs.parts import cached

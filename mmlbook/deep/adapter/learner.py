@@ -6,10 +6,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from ...core.classifier import MetricClassifier
 from ...core.gallery import Gallery
-from ...core.learner import MetricClassifier
 from ...core.linalg import require_matches
-from ...core.maps import Embedding
 from ...core.metrics import EmbeddedMetric
 from ...inputs.parameters import FLAG, number, require_memory
 from ...inputs.parts import part
@@ -54,7 +53,7 @@ class CosineMetric(EmbeddedMetric):
 
 
 @dataclass(eq=False, repr=False)
-class EmbeddingAdapter(Embedding, Streams, MetricClassifier):
+class EmbeddingAdapter(Streams, MetricClassifier):
     r"""A linear map of embeddings, to unit vectors whose cosines suit your own labels.
 
     It minimises NCA's loss within mini-batches, :eq:`eq-contrastive-loss`, with
@@ -110,6 +109,8 @@ class EmbeddingAdapter(Embedding, Streams, MetricClassifier):
     >>> vectors.shape, vectors.dtype, adapter.learned_share_ > 0
     ((1297, 16), dtype('float32'), True)
     """
+
+    _metric_kind = EmbeddedMetric
 
     n_components: int | None = None
     _: KW_ONLY

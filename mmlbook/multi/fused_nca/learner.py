@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from tqdm import tqdm
 
-from ...core.fusion import FusionClassifier, FusionPath
+from ...core.classifier import MetricClassifier
+from ...core.fusion import FusionPath, KeepsPath
 from ...core.metrics import ReferenceMetric
 from ...core.validation import simplest_good
 from ...core.vote import Vote
@@ -26,7 +27,7 @@ def _tried(value: float | str, *grid: float) -> tuple[float, ...]:
 
 
 @dataclass(eq=False, repr=False)
-class FusedNCA(FusionClassifier):
+class FusedNCA(KeepsPath, MetricClassifier):
     """Local metric fusion on the neighbourhood likelihood. This method is mmlbook's own.
 
     It fits a global map, gives a bias to each group of points that asks for a different one, and
@@ -106,8 +107,8 @@ class FusedNCA(FusionClassifier):
         "n_neighbors": COUNT | NONE,
         "class_weight": Rule(lambda v: isinstance(v, dict), "a dict") | one_of("balanced", None),
     }
-    _saved = FusionClassifier._saved | {"voters": "_voters", "kernels": "_kernels"}
-    _of_gallery = (*FusionClassifier._of_gallery, "_voters")
+    _saved = MetricClassifier._saved | {"voters": "_voters", "kernels": "_kernels"}
+    _of_gallery = (*MetricClassifier._of_gallery, "_voters")
 
     n_metrics: int | str = "auto"
     _: KW_ONLY
@@ -213,11 +214,11 @@ class FusedNCA(FusionClassifier):
         verdicts = [step.verdict for step in steps]
         self._kernels = np.array([(v.temperature, v.smoothing) for v in verdicts])
         self.loss_history_, self.n_iter_ = np.array(final.history), len(final.history) - 1
-        return self._stand_at(chosen, Z)
+        return self._use_step(chosen, Z)
 
-    def _stand_at(self, step: int, anchors: Array) -> ReferenceMetric:
+    def _use_step(self, step: int, anchors: Array) -> ReferenceMetric:
         self.temperature_ = float(self._kernels[step, 0])
-        return super()._stand_at(step, anchors)
+        return super()._use_step(step, anchors)
 
     @property
     def _smoothing(self) -> float:

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.stats import rankdata
 from tqdm import tqdm
 
+from ...core.classifier import MetricClassifier
 from ...core.constraints import Constraints
-from ...core.fusion import FusionClassifier, FusionPath
-from ...core.learner import FitsPairs, FitsQuadruplets
+from ...core.fusion import FusionPath, KeepsPath
 from ...core.metrics import Metric
 from ...core.optimise import lbfgs
 from ...core.validation import holdouts, simplest_good
@@ -31,7 +31,7 @@ _STEPS_PER_ROUND = 8  # Of L-BFGS, before the neighbours are chosen again.
 
 
 @dataclass(eq=False, repr=False)
-class MMLLMF(FusionClassifier, FitsPairs, FitsQuadruplets):
+class MMLLMF(KeepsPath, MetricClassifier):
     """Multiple metric learning via local metric fusion (Guo et al. 2023).
 
     A global map is fitted to neighbour constraints. Each constraint that it violates gets a bias
@@ -273,7 +273,7 @@ class MMLLMF(FusionClassifier, FitsPairs, FitsQuadruplets):
             scores = self._validate(strata, trial)
             self.path_.validation_scores = scores.mean(axis=1)
             step = simplest_good(scores)
-        return self._stand_at(step, constraints.X)
+        return self._use_step(step, constraints.X)
 
     def _validate(self, strata: Array, trial: Callable[[Array, Array], _Trial]) -> Array:
         """Refit without each fold in turn; score the held-out cases at each step of the path."""

@@ -1,0 +1,40 @@
+"""Fits that are all or nothing.
+
+A model here is an estimator with two class attributes: `_rules`, for its own arguments, and
+`_saved`, which maps a name in the saved file to each private attribute that a fit sets.
+"""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from ..inputs.parameters import COMMON
+from ..kernels.blocks import threads
+
+T = TypeVar("T")
+
+
+def without(model: T, names: Collection[str]) -> T:
+    """Return a shallow copy of `model` that lacks these attributes."""
+    twin = object.__new__(type(model))
+    twin.__dict__ = {name: value for name, value in vars(model).items() if name not in names}
+    return twin
+
+
+@contextmanager
+def fitting(model: Any, afresh: bool = True) -> Iterator[Any]:
+    """Check the arguments and yield a twin to fit; `model` takes on its state if all goes well.
+
+    The twin is unfitted if `afresh`. If not, it shares the parts: replace, never change them.
+    """
+    rules = COMMON | model._rules
+    for name, value in model.get_params(deep=False).items():
+        if name in rules:
+            rules[name].check(f"{type(model).__name__}'s {name}", value)
+    learned = [*model._saved.values(), *(name for name in vars(model) if name.endswith("_"))]
+    twin = without(model, learned if afresh else ())
+    twin._earlier = model
+    with threads(getattr(model, "n_jobs", None)):
+        yield twin
+    del twin._earlier
+    model.__dict__ = vars(twin)
