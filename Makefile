@@ -43,12 +43,14 @@ unit: $(READY)
 	$(MODELS) $(PYTEST) --dist worksteal tests
 
 # Each chapter runs as a download does: alone in a folder, with an installed copy of the package.
+# Then it runs once more, with another seed and the changes that its text invites.
 chapters: $(READY)
 	rm -rf build _build/installed _build/downloads
 	$(INSTALL) --no-deps --target _build/installed .
 	"$(BIN)/python" book/_tools/downloads.py _build/downloads $(NAME)
-	PYTHONPATH="$(CURDIR)/_build/installed" $(PYTEST) --dist loadfile --nbval --nbval-current-env \
-		--nbval-sanitize-with tests/nbval.cfg _build/downloads
+	$(MODELS) PYTHONPATH="$(CURDIR)/_build/installed" $(PYTEST) --dist loadfile --nbval \
+		--nbval-current-env --nbval-sanitize-with tests/nbval.cfg _build/downloads
+	$(MODELS) $(PYTEST) --dist worksteal -m invitations -k "$(NAME)" tests/test_invitations.py
 
 site: $(READY)
 	$(BUILD)

@@ -11,11 +11,13 @@ from pathlib import Path
 
 import claims
 import drafts
+import invitations
 import markup
 import nbformat
 import pages
 import pytest
 import references
+import refresh
 import tidy
 import yaml
 from IPython.core.inputtransformer2 import TransformerManager
@@ -158,6 +160,31 @@ def test_a_false_claim_fails_the_tests_and_not_the_reader(tmp_path):
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert "1 failed, 2 passed" in result.stdout and "FAILED checked.ipynb" in result.stdout
     assert "assert SEED == 1" in result.stdout
+
+
+@every_chapter
+def test_every_change_that_a_chapter_invites_is_declared_and_can_be_made(path):
+    notebook = nbformat.read(path, as_version=4)
+    assert invitations.undeclared(notebook) == []
+    assert len(invitations.runs(notebook)) <= 2
+    has_seed = any(invitations.SEED.search(cell.source) for cell in code_cells(path))
+    assert has_seed or not pages.chapter_number(path.stem)
+
+
+def test_invitations_share_a_run_unless_they_change_the_same_code():
+    code = "\n```python\nSEED = 0\nf(a=1, b=1)\n```\n"
+    text = "<!-- try: a=1 => a=22 --> <!-- try: b=1 => b=3 --> <!-- try: f(a=1 => g(a=4 -->"
+    runs = invitations.runs(drafts.from_text(text + code), seed=7)
+    changed = [run.cells[1].source for run in runs]
+    assert changed == ["SEED = 7\nf(a=22, b=3)", "SEED = 7\ng(a=4, b=1)"]
+    with pytest.raises(ValueError, match="stands 2 times"):
+        invitations.runs(drafts.from_text("<!-- try: =1 => =2 -->" + code))
+    assert invitations.undeclared(drafts.from_text("Good. Now see. Set `a` to 2." + code))
+
+
+def test_an_invited_change_that_prints_nonsense_is_reported():
+    draft = "<!-- try: 1e2 => 1e999 -->\n```python\nprint('worth', 1e2, 'visits')\n```"
+    assert refresh.run_invited(drafts.from_text(draft)) == ["worth inf visits\n"]
 
 
 @every_chapter

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import drafts
+import invitations
 import markup
 import nbformat
 import pages
@@ -34,7 +35,7 @@ def note(match):
 
 
 def to_myst(text):
-    text = markup.EQUATION.sub(r"$$\n\2\n$$ (\1)", text)
+    text = markup.EQUATION.sub(r"$$\n\2\n$$ (\1)", invitations.hidden(text))
     text = CAPTION.sub(r"(\1)=\n{.figure-caption}\n", text)
     text = REFERENCE.sub(r"(\1)=\n{.bibliography-entry}\n", text)
     return markup.outside_code(text, lambda piece: markup.LINK.sub(link, NOTE.sub(note, piece)))

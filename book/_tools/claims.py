@@ -4,11 +4,8 @@ A cell's claims are lines of Python in its metadata, so no viewer shows them or 
 """
 
 import copy
-import re
 
 from nbformat.v4 import new_code_cell
-
-SEED = re.compile(r"^SEED = \d+", re.M)
 
 
 def with_claims(notebook):
@@ -28,14 +25,3 @@ def with_claims(notebook):
 
 def is_claims(cell):
     return "claims" in cell.metadata.get("tags", ())
-
-
-def with_seed(notebook, seed):
-    """Return a copy of ``notebook`` as a reader who changed its ``SEED`` would run it."""
-    notebook = copy.deepcopy(notebook)
-    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    if not any(SEED.search(cell.source) for cell in cells):
-        raise ValueError("the chapter has no line `SEED = <number>`")
-    for cell in cells:
-        cell.source = SEED.sub(f"SEED = {seed}", cell.source)
-    return notebook

@@ -1,4 +1,4 @@
-"""Run chapters and store their outputs: ``refresh.py [--seed N | --keep] [notebook or draft ...]``.
+"""Run chapters and store their outputs: ``refresh.py [--invited | --keep] [file ...]``.
 
 With no file, every chapter is run. A draft ``<name>.md`` becomes ``book/<name>.ipynb``. A notebook
 is rewritten only if all its cells succeed, and holds nothing that varies from run to run. A claim
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import claims
 import drafts
+import invitations
 import nbformat
 import pages
 import tidy
@@ -75,6 +76,15 @@ def refresh(notebook, path):
     return ["\n".join(o.get("traceback", [f"it printed: {o.get('text')}"])[-2:]) for o in outputs]
 
 
+def run_invited(notebook, seed=invitations.OTHER_SEED):
+    """Run a stored ``notebook`` with the changes that it invites. Return any nonsense printed."""
+    nonsense = []
+    for changed in invitations.runs(notebook, seed):
+        run(changed)
+        nonsense += invitations.new_nonsense(notebook, changed)
+    return nonsense
+
+
 def complain(message):
     print(re.sub(r"\x1b\[[\d;]*m", "", message), file=sys.stderr)
 
@@ -82,7 +92,8 @@ def complain(message):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path)
-    parser.add_argument("--seed", type=int, help="run with this SEED and no claims; store nothing")
+    parser.add_argument("--invited", action="store_true", help="try the invited changes instead")
+    parser.add_argument("--seed", type=int, default=invitations.OTHER_SEED, help="for --invited")
     parser.add_argument("--keep", action="store_true", help="keep the outputs, and run nothing")
     arguments = parser.parse_args()
     os.environ["PYTHONSTARTUP"] = str(Path(__file__).resolve().with_name("isolate.py"))
@@ -95,9 +106,11 @@ def main():
             keep_outputs(notebook, path)
             continue
         try:
-            if arguments.seed is not None:
-                run(claims.with_seed(notebook, arguments.seed))
-                print(f"{path} runs with SEED = {arguments.seed}")
+            if arguments.invited:
+                for text in run_invited(nbformat.read(path, as_version=4), arguments.seed):
+                    complain(f"With the changes that it invites, {path.name} prints:\n{text}")
+                    failed = True
+                print(f"{path} runs to the end with the changes that it invites")
                 continue
             for traceback in refresh(notebook, path):
                 complain(f"A claim in {path.name} does not hold:\n{traceback}")
