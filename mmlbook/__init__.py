@@ -78,6 +78,6 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     """Import a subpackage when it is first named, so that matplotlib loads only if it is used."""
-    if name in ("datasets", "evaluation", "features", "plotting", "simulation"):
+    if name in ("datasets", "equations", "evaluation", "features", "plotting", "simulation"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -17,11 +17,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from mmlbook import GMML, ITML, KISSME, XQDA
 from mmlbook.core.constraints import random_pairs
-from mmlbook.core.linalg import class_covariances, starting_map
+from mmlbook.core.linalg import class_covariances, discriminant_directions, starting_map
 from mmlbook.single.gmml import gmml_map
 from mmlbook.single.itml import itml_solve
 from mmlbook.single.kissme import kissme_map
-from mmlbook.single.xqda import xqda_directions
 
 seeds = st.integers(0, 2**31)
 
@@ -116,7 +115,7 @@ def test_xqda_equals_the_papers_formula_whichever_camera_is_first(d):
 def test_all_of_xqdas_directions_give_kissmes_matrix_in_any_units(seed):
     A, B = class_covariances(*people(seed)[:2])
     units = np.outer(*[np.array([1e-8, 1, 1e4, 1e9])] * 2)
-    ratios, U = xqda_directions(A * units, B * units)
+    ratios, U = discriminant_directions(A * units, B * units)
     assert_allclose((U.T * (1 - 1 / ratios)) @ U * units, inv(A) - inv(B), atol=1e-8)
 
 

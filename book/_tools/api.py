@@ -1,4 +1,4 @@
-"""What the API reference lists: every name in an ``__all__``, and the internals that pages use."""
+"""What the API reference lists: every name in an ``__all__``, and what methods return."""
 
 import ast
 import importlib
@@ -37,10 +37,7 @@ On the website each name below has a page. In a notebook, `help(NCA)` or `NCA?` 
 """
 NOTES = {
     "The equations": """`fit` calls these functions, and the chapters check their derivations
-against them. They take clean arrays and check nothing. They are here to be read and experimented
-with, and unlike the names above they may change between versions.""",
-    "The experiments": """These functions in `book/experiments` made the stored results that
-[the index to the papers](paper_index.md) names. They change with the book.""",
+against them. They take clean arrays and check nothing.""",
 }
 
 
@@ -90,42 +87,11 @@ def code_of(name):
     return "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
 
 
-def _used_by_pages():
-    for page in pages.reading_order():
-        names = imports(code_of(page)).values()
-        yield from (name for name in names if not name.startswith("mmlbook.book"))
-    for line in pages.prose("paper_index").splitlines():
-        if line.startswith("| ") and len(cells := line.split(" | ")) == 4:
-            for name in re.findall(r"`([\w.]+)`", cells[2]):
-                yield f"mmlbook.{'book.' * name.startswith('experiments.')}{name}"
-
-
-def internals(listed):
-    """Return the objectives, and what the chapters and the index to the papers name."""
-    things = [t for m in modules() for t in defined_in(m) if t.__name__.endswith("_objective")]
-    for name in _used_by_pages():
-        try:
-            thing, parent = map(pkgutil.resolve_name, (name, name.rpartition(".")[0]))
-        except (AttributeError, ImportError):
-            continue  # The page's own test reports it.
-        if inspect.isclass(parent):
-            things.append(parent)
-        elif inspect.ismodule(thing) and not hasattr(thing, "__path__"):
-            things += [] if name.startswith("mmlbook.book") else defined_in(thing)
-        elif callable(thing):
-            things.append(thing)
-    known = {full_name(t) for t in map(pkgutil.resolve_name, listed) if callable(t)}
-    return sorted({full_name(thing) for thing in things} - known)
-
-
 @cache
 def groups():
     """Return {heading: full names} for the whole reference."""
-    found = public()
-    for name in internals([name for names in found.values() for name in names]):
-        heading = "The experiments" if name.startswith("mmlbook.book.") else "The equations"
-        found.setdefault(heading, []).append(name)
-    return dict(sorted(found.items(), key=lambda group: group[0] == "The experiments"))
+    names = sorted(mmlbook.equations.__all__, key=str.casefold)
+    return public() | {"The equations": [f"mmlbook.equations.{name}" for name in names]}
 
 
 def is_constant(name):

@@ -72,7 +72,7 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
             model._keep(model._learn_pairs(training.Z, pairs, same), training)
         return self
 
-    def _fit_comparisons(self, X: Any, rows: Any, width: int, name: str) -> Self:
+    def _fit_judged_rows(self, X: Any, rows: Any, width: int, name: str) -> Self:
         with self._fitting() as model:
             X = model._read(X)
             rows = reading.read_rows(rows, X.shape[0], width, name)
@@ -91,7 +91,7 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
             Row numbers (anchor, nearer, farther). One whose farther point equals its anchor
             can never be met, and is skipped.
         """
-        return self._fit_comparisons(X, triplets, 3, "triplets")
+        return self._fit_judged_rows(X, triplets, 3, "triplets")
 
     def fit_quadruplets(self, X: Any, quadruplets: Any) -> Self:
         """Learn the metric from quadruplets alone. The model then measures, but does not classify.
@@ -103,7 +103,7 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
             Row numbers (a, b, c, d), where a and b are nearer to each other than c and d. One
             whose c equals its d can never be met, and is skipped.
         """
-        return self._fit_comparisons(X, quadruplets, 4, "quadruplets")
+        return self._fit_judged_rows(X, quadruplets, 4, "quadruplets")
 
     def _fit_labelled(self, X: Any, y: Any, weights: Any = None) -> tuple[Training, Array]:
         """Fit the scaling and the vote; return the training rows, and their classes' numbers."""

@@ -14,14 +14,6 @@ from ..kernels.types import Array
 from ._covariances import CovarianceLearner
 
 
-def xqda_directions(matched: Array, mismatched: Array) -> tuple[Array, Array]:
-    """Solve ``mismatched @ u = ratio * matched @ u``, with ``u @ matched @ u = 1``.
-
-    Returns the ratios, largest first, and the directions as rows.
-    """
-    return discriminant_directions(matched, mismatched)
-
-
 @dataclass(eq=False, repr=False)
 class XQDA(CovarianceLearner):
     r"""Cross-view quadratic discriminant analysis (Liao et al. 2015).
@@ -95,7 +87,7 @@ class XQDA(CovarianceLearner):
 
     def _solve(self, matched: Array, mismatched: Array, d: int) -> Array:
         ridge = np.maximum(self.ridge, 1e-12 * np.diag(mismatched))  # Never lost in rounding.
-        ratios, rows = xqda_directions(matched + np.diag(ridge), mismatched)
+        ratios, rows = discriminant_directions(matched + np.diag(ridge), mismatched)
         keep = ratios > 1 + 1e-9
         if self.ridge > np.trace(mismatched) / 100:
             message = f"The features are so small that XQDA's ridge={self.ridge} drowns them."

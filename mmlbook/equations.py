@@ -1,0 +1,53 @@
+"""The equations that the chapters derive, as `fit` computes them, to check and to build on.
+
+They take clean arrays, and check nothing: rows are float64, and classes are integers from 0.
+"""
+
+from .core.constraints import Constraints, Triplets
+from .core.likelihood import Likelihood
+from .core.linalg import class_covariances
+from .deep.objectives import contrastive_loss, neighbour_loss
+from .kernels.dense import all_pairs_objective
+from .kernels.pairs import PairList
+from .multi.cmml import cmml_objective
+from .multi.fused_nca.path import fused_objective
+from .multi.gnsml import gnsml_objective
+from .multi.lift import lift_objective
+from .multi.local_scml import local_scml_objective
+from .multi.mmllmf.equations import global_objective, initial_biases, lemma1_inverse, update_biases
+from .single.anml import anml_objective
+from .single.itml import itml_solve
+from .single.lmnn import lmnn_objective
+from .single.lsml import lsml_objective
+from .single.mlkr import mlkr_objective
+from .single.mmc import mmc_objective
+from .single.nca import nca_objective
+from .single.scml import scml_objective
+
+__all__ = [
+    "Constraints",
+    "Likelihood",
+    "PairList",
+    "Triplets",
+    "all_pairs_objective",
+    "anml_objective",
+    "class_covariances",
+    "cmml_objective",
+    "contrastive_loss",
+    "fused_objective",
+    "global_objective",
+    "gnsml_objective",
+    "initial_biases",
+    "itml_solve",
+    "lemma1_inverse",
+    "lift_objective",
+    "lmnn_objective",
+    "local_scml_objective",
+    "lsml_objective",
+    "mlkr_objective",
+    "mmc_objective",
+    "nca_objective",
+    "neighbour_loss",
+    "scml_objective",
+    "update_biases",
+]
