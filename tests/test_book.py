@@ -151,6 +151,12 @@ def test_citations_name_one_two_or_many_authors():
     assert references.citation("devazelhes2020") == "de Vazelhes et al. (2020)"
 
 
+def test_the_bibliography_links_to_works_and_never_to_a_search():
+    page = references.bibliography_page()
+    assert not re.findall(r"\]\([^)]*\?|\bothers\b", page)
+    assert "C. Wang et al. [Supervised contrastive learning](https://arxiv.org/abs/" in page
+
+
 def test_a_false_claim_fails_the_tests_and_not_the_reader(tmp_path):
     notebook = drafts.from_text("```python\nSEED = 0\n```\n```python check\nassert SEED == 1\n```")
     notebook.cells[0].execution_count = 1

@@ -38,19 +38,20 @@ def _describe(key):
     entry = entries()[key]
     fields = {name.lower(): value for name, value in entry.fields.items()}
     authors = ", ".join(
-        _plain(" ".join(person.first_names + person.middle_names) + " ") + _surname(person)
+        f"{_plain(' '.join(person.first_names + person.middle_names))} {_surname(person)}".strip()
         for person in entry.persons["author"]
-    )
+    ).replace(", others", " et al")
     title = _plain(fields["title"])
     address = f"https://doi.org/{quote(fields['doi'])}" if "doi" in fields else fields.get("url")
-    address = address or f"https://scholar.google.com/scholar?q={quote(title)}"
     details = [f"*{_plain(fields[name])}*" for name in VENUES if name in fields]
     if "volume" in fields:
         details.append(fields["volume"] + (f"({fields['number']})" if "number" in fields else ""))
     elif "number" in fields:
         details.append(fields["number"])
     details += [_plain(fields[name]) for name in ("pages", "note") if name in fields]
-    sentences = [authors, f"[{title}]({address})", ", ".join(details)]
+    sentences = [authors, f"[{title}]({address})" if address else title, ", ".join(details)]
+    if "code" in fields:
+        sentences.append(f"[The authors' code]({fields['code']})")
     body = " ".join(sentence.strip().rstrip(".") + "." for sentence in sentences if sentence)
     return f'<a id="{key}"></a>**{citation(key)}.** {body}'.replace("..**", ".**")
 
@@ -59,6 +60,6 @@ def bibliography_page():
     keys = sorted(entries(), key=lambda key: citation(key).casefold())
     head = (
         "# Bibliography\n\n<!-- Written by `make tidy` from references.bib. -->\n\n"
-        "A title links to the work, or to a search for it where we have no lasting address."
+        "A title links to the work, wherever we know a lasting address for it."
     )
     return "\n\n".join([head, *map(_describe, keys)]) + "\n"
