@@ -5,7 +5,6 @@ import subprocess
 import sys
 import threading
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,7 +27,6 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from mmlbook import GMML
 from mmlbook.datasets import load_benchmark
 from mmlbook.evaluation import compare
-from mmlbook.evaluation._digest import digest
 
 X, y = load_benchmark("wine")
 KNN = {"3-NN": KNeighborsClassifier(3)}
@@ -167,11 +165,6 @@ def test_other_groups_are_computed_again(tmp_path):
     for groups in (GROUPS, GROUPS // 2, GROUPS):
         compare(KNN, X, y, cv=[(GROUPS < 6, GROUPS >= 6)], groups=groups, path=tmp_path / "a.csv")
     assert len(pd.read_csv(tmp_path / "a.csv")) == 2
-
-
-def test_importable_estimators_keep_the_digest_of_the_first_release():
-    setup = (make_pipeline(FunctionTransformer(np.log), GMML()), {"a": [1, None]}), [y, X]
-    assert digest(setup) == joblib.hash(setup)
 
 
 def test_a_scripts_code_has_one_digest_until_it_is_edited():

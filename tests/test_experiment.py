@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -117,9 +118,6 @@ run_experiment(powers, [{"x": x} for x in range(6)], "a.csv")
                 time.sleep(0.05)
         finally:
             process.kill()
-    with (tmp_path / "a.csv.partial").open("a") as journal:
-        journal.write('[{"x": "3", "settings": "{}", "power": "1"}, {"x"')  # A write cut short.
-
     with pytest.raises(ValueError, match="settings"):
         run_experiment(never, TASKS, tmp_path / "a.csv", settings={"other": True})
     called = []
@@ -127,6 +125,15 @@ run_experiment(powers, [{"x": x} for x in range(6)], "a.csv")
     assert rows == EXPECTED and called == [3, 4, 5]
     run_experiment(powers, TASKS, tmp_path / "unbroken.csv")
     assert (tmp_path / "a.csv").read_text() == (tmp_path / "unbroken.csv").read_text()
+
+
+def test_a_task_whose_rows_were_cut_short_runs_again(tmp_path):
+    path = tmp_path / "a.csv"
+    run_experiment(powers, TASKS[:4], path)
+    path.write_bytes(path.read_bytes()[:-4])
+    called = []
+    assert run_experiment(lambda x: called.append(x) or powers(x), TASKS, path) == EXPECTED
+    assert called == [3, 4, 5] and run_experiment(never, TASKS, path) == EXPECTED
 
 
 def test_the_bar_counts_stored_tasks_too(tmp_path, capsys):
@@ -148,29 +155,22 @@ def exactly(rows):
     return [{repr(name): repr(value) for name, value in row.items()} for row in rows]
 
 
-@given(RESULTS, st.sets(st.integers(0, 4)), st.booleans())
-def test_a_resumed_experiment_equals_an_uninterrupted_one(tmp_path_factory, results, stops, killed):
+@given(RESULTS, st.sets(st.integers(0, 4)))
+def test_a_resumed_experiment_equals_an_uninterrupted_one(tmp_path_factory, results, stops):
     path = tmp_path_factory.mktemp("resumed") / "a.csv"
-    journal = path.with_suffix(".csv.partial")
     tasks = [{"x": x} for x in range(len(results))]
     calls = []
-    on_disk = {}
 
     def function(x):
         if x in stops:
             stops.remove(x)
-            on_disk.update({f: f.read_bytes() if f.exists() else b"" for f in (path, journal)})
             raise KeyboardInterrupt
         calls.append(x)
         return results[x]
 
     for _ in range(len(stops) + 2):
-        try:
+        with suppress(KeyboardInterrupt):
             rows = run_experiment(function, tasks, path)
-        except KeyboardInterrupt:
-            if killed:  # Undo the tidying up that a killed process never does.
-                path.write_bytes(on_disk[path])
-                journal.write_bytes(on_disk[journal] + b'[{"x": "')
 
     names = [name for result in results for row in result for name in row]
     truth = [{"x": x} | dict.fromkeys(names) | row for x, r in enumerate(results) for row in r]
@@ -185,17 +185,15 @@ def test_integer_names_keep_one_column_each(tmp_path):
         rows = run_experiment(lambda x: {1: x, np.int64(5): -x}, TASKS[:n], path)
         assert rows == [{"x": x, 1: x, 5: -x} for x in range(n)]
     assert path.read_text().splitlines()[0] == "x,settings,1,5"
-    with pytest.raises(ValueError, match="'1' would overwrite"):
-        run_experiment(lambda x: {1: x, "1": x}, TASKS, path)
+    run_experiment(lambda x: {1: x, "1": -x}, TASKS[3:4], path)
+    assert run_experiment(never, TASKS[3:4], path) == [{"x": 3, 1: 3, 5: None, "1": -3}]
 
 
 @pytest.mark.parametrize("text", ["word, " * 50_000, "file\udcff", "\0"], ids=range(3))
 def test_awkward_text_resumes(tmp_path, text):
-    limit = csv.field_size_limit()
     for function in (lambda x: {text: text}, never):
         rows = run_experiment(function, [{"x": text}], tmp_path / "a.csv", settings={"a": text})
         assert rows == [{"x": text, text: text}]
-    assert csv.field_size_limit() == limit
 
 
 def test_a_column_name_is_no_formula(tmp_path):
@@ -212,21 +210,11 @@ def test_members_of_an_enum_are_stored_as_their_values(tmp_path):
         run_experiment(lambda: {"day": np.datetime64(0, "ns")}, [{}], None)
 
 
-@pytest.mark.parametrize(
-    ("stored", "name"),
-    [
-        ("x,settings,10\r\n0,{},0\r\n1,{},1\r\n", "10"),
-        ("x,settings,10\r\n0,{},0\r\n1,{},1\r\n", 10),
-        ("x,settings,10,10\r\n0,{},0,\r\n1,{},,1\r\n", 10),
-        ("x,settings,=a\r\n0,{},0\r\n1,{},1\r\n", "=a"),
-        ("\ufeffx,settings,'a\n0,{},0\n1,{},1\n\n", "'a"),
-    ],
-)
-def test_files_of_the_first_release_resume(tmp_path, stored, name):
-    (tmp_path / "a.csv").write_bytes(stored.encode())
-    for function in (lambda x: {name: x} if x == 2 else never(), never):
+def test_a_file_that_a_spreadsheet_saved_resumes(tmp_path):
+    (tmp_path / "a.csv").write_text("\ufeffx,settings,a\n0,{},0\n1,{},1\n\n")
+    for function in (lambda x: {"a": x} if x == 2 else never(), never):
         rows = run_experiment(function, TASKS[:3], tmp_path / "a.csv")
-        assert rows == [{"x": x, name: x} for x in range(3)]
+        assert rows == [{"x": x, "a": x} for x in range(3)]
 
 
 def test_only_the_rows_asked_for_are_retried(tmp_path):

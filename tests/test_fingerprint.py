@@ -1,44 +1,91 @@
+"""Every computed file of results was made by today's learners, and a rerun mends just the rest."""
+
 import sys
 
 import pandas as pd
 import pytest
 from sklearn.pipeline import make_pipeline
 
-from mmlbook import GMML, MMLLMF
-from mmlbook.book.experiments._fingerprint import fingerprint, run_stored
-from mmlbook.multi.mmllmf.path import fusion_steps
+from mmlbook import GMML, LMNN, NCA
+from mmlbook.book import RESULTS
+from mmlbook.book.experiments import _fingerprint
+from mmlbook.book.experiments._fingerprint import NOT_CURRENT, Stored, fingerprint, table
 
-PATH_MODULE = sys.modules[fusion_steps.__module__]
-TASKS = [{"dataset": name, "seed": seed} for name in "ab" for seed in range(2)]
-
-
-def test_arguments_and_grids_are_noticed():
-    prints = [fingerprint(MMLLMF()), fingerprint(MMLLMF(k1=2)), fingerprint(MMLLMF(), {"k1": [2]})]
-    assert len(set(prints)) == 3 and fingerprint(MMLLMF()) == prints[0]
+FILES = table()
+TRANSCRIBED = {"guo2023_table1"}
+LMNN_MODULE = sys.modules[LMNN.__module__]
 
 
-@pytest.mark.parametrize(
-    ("module", "name"), [(PATH_MODULE, "_KEPT_PER_ROUND"), (PATH_MODULE.equations, "POLE_GUARD")]
-)
-def test_a_constant_changes_the_fingerprint_of_its_users_only(monkeypatch, module, name):
-    models = MMLLMF(), make_pipeline(MMLLMF()), GMML()
+def test_every_computed_file_has_an_experiment():
+    assert {path.stem for path in RESULTS.glob("*.csv")} == FILES.keys() | TRANSCRIBED
+    assert FILES.keys() >= NOT_CURRENT
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_the_stored_rows_are_current(name):
+    file = FILES[name]
+    assert bool(file.note()) == (name in NOT_CURRENT), file.note() or "Take it off NOT_CURRENT."
+    assert len(pd.read_csv(file.path).drop_duplicates(list(file.tasks[0]))) == len(file.tasks)
+    if name in NOT_CURRENT:
+        chapters = [path.read_text("utf-8") for path in RESULTS.parent.glob("*.ipynb")]
+        assert any(f"in {name}.csv were made with earlier code" in text for text in chapters)
+
+
+def test_arguments_and_grids_are_noticed_but_not_threads():
+    prints = [fingerprint(NCA()), fingerprint(NCA(penalty=2)), fingerprint(NCA(), {"penalty": [2]})]
+    assert len(set(prints)) == 3 and fingerprint(NCA(n_jobs=2, verbose=True)) == prints[0]
+
+
+@pytest.fixture
+def changed(monkeypatch):
+    """Say which of three models' fingerprints an edit changes."""
+    models = LMNN(), make_pipeline(LMNN()), GMML()
     before = [fingerprint(model) for model in models]
-    monkeypatch.setattr(module, name, 0.5)
-    assert [fingerprint(model) != old for model, old in zip(models, before)] == [True, True, False]
+    _fingerprint.constants.cache_clear()
+    yield lambda: [fingerprint(model) != old for model, old in zip(models, before)]
+    _fingerprint.constants.cache_clear()
 
 
-def test_verifying_runs_again_only_the_sets_that_moved(tmp_path, monkeypatch):
-    monkeypatch.setattr("joblib._parallel_backends.cpu_count", lambda: 1)
-    path, calls = tmp_path / "scores.csv", []
+def test_a_constant_changes_the_fingerprint_of_its_users_only(monkeypatch, changed):
+    monkeypatch.setattr(LMNN_MODULE, "_FIRST_ROUND", 0.5)
+    assert changed() == [True, True, False]
 
-    def moved_on_b(dataset, seed):
-        calls.append((dataset, seed))
-        return {"accuracy": seed + (dataset == "b")}
 
-    run_stored(lambda dataset, seed: {"accuracy": seed}, TASKS, path, "old")
-    with pytest.raises(ValueError, match="settings"):
-        run_stored(moved_on_b, TASKS, path, "new")
-    monkeypatch.setattr(sys, "argv", ["experiment", "--verify"])
-    run_stored(moved_on_b, TASKS, path, "new")
-    assert pd.read_csv(path).accuracy.tolist() == [0, 1, 1, 2]
-    assert ("a", 1) not in calls
+def test_a_block_size_does_not(monkeypatch, changed):
+    monkeypatch.setattr(LMNN, "_ROWS_PER_BLOCK", 7, raising=False)
+    assert not any(changed())
+
+
+def test_nor_does_a_constants_name(monkeypatch):
+    prints = set()
+    for name in "_FIRST", "_SECOND":
+        with monkeypatch.context() as patch:
+            patch.setattr(LMNN, name, 0.123, raising=False)
+            _fingerprint.constants.cache_clear()
+            prints.add(fingerprint(LMNN()))
+    _fingerprint.constants.cache_clear()
+    assert len(prints) == 1 and fingerprint(LMNN()) not in prints
+
+
+def test_a_rerun_computes_exactly_the_stale_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(_fingerprint, "RESULTS", tmp_path)
+    models, calls = {"a": NCA(), "b": NCA()}, []
+
+    def trial(method, seed):
+        calls.append((method, seed))
+        return {"score": models[method].penalty}
+
+    tasks = [{"method": method, "seed": seed} for seed in range(2) for method in models]
+    file = Stored("scores", trial, tasks, lambda method, seed: models[method], n_jobs=1)
+    file.run()
+    assert not file.note() and len(calls) == 4
+    models["b"].penalty = 7
+    calls.clear()
+    file.run(["0"])
+    assert calls == [("b", 0)] and file.stale() == [tasks[3]] and "1 of the 4" in file.note()
+    file.run()
+    file.run()
+    assert calls == [("b", 0), ("b", 1)] and not file.note()
+    assert pd.read_csv(file.path).score.tolist() == [NCA().penalty, 7] * 2
+    file.run(["a"], again=True)
+    assert calls[2:] == [("a", 0), ("a", 1)]

@@ -2,7 +2,6 @@ import re
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_diabetes
@@ -11,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import mmlbook
-from mmlbook.book.experiments import literal, mmllmf_defaults, paper_protocol, selections, table1
+from mmlbook.book.experiments import table1
 from mmlbook.datasets import load_benchmark
 from mmlbook.lineup import _METHODS, _REGRESSORS
 
@@ -59,21 +58,6 @@ def test_a_numeric_target_gets_the_regressors():
 def test_the_docstring_lists_the_methods(lead_in, known):
     listed = re.search(rf"\w {lead_in}: (.*?)\.", mmlbook.compare.__doc__, re.DOTALL)[1]
     assert re.findall(r"\w+", listed.replace(" and ", " ")) == list(known)
-
-
-@pytest.mark.parametrize("key", table1.RUNS)
-def test_stored_results_are_complete_and_from_todays_settings(key):
-    rows = pd.read_csv(table1.RESULTS / f"table1_{key}.csv").query("method == @key")
-    assert rows[["dataset", "seed"]].to_dict("records") == table1.tasks(key)
-    assert rows.settings.str.contains(table1.fingerprint(key)).all(), f"Run table1 --verify {key}"
-
-
-@pytest.mark.parametrize("experiment", [literal, mmllmf_defaults, paper_protocol, selections])
-def test_so_are_those_of_mml_lmf(experiment):
-    rows = pd.read_csv(experiment.PATH)
-    tasks = {(task["dataset"], task["seed"]) for task in experiment.TASKS}
-    assert set(zip(rows.dataset, rows.seed)) == tasks
-    assert rows.settings.str.contains(experiment.SETUP).all(), "Run it with --verify"
 
 
 def test_the_transcribed_table_gives_the_papers_summaries():

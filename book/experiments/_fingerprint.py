@@ -1,27 +1,53 @@
-"""Running a stored experiment, and telling whether it was made by today's learners."""
+"""Running the stored experiments, and telling which rows today's learners made.
+
+Each experiment lists its files in ``STORED``. Every row holds a fingerprint of the learners and
+settings of its task, which is written only when that task runs::
+
+    python -m mmlbook.book.experiments.table1              # the tasks that are missing or stale
+    python -m mmlbook.book.experiments.table1 nca wine     # of those, the ones with both words
+    python -m mmlbook.book.experiments.table1 nca --again  # current ones too
+    python -m mmlbook.book.experiments._fingerprint        # what is stale, in every file
+
+A fingerprint sees arguments and named constants, not code. After changing a formula, use
+``--again``; the chapters notice that it is due by recomputing a slice.
+"""
 
 import inspect
-import json
+import pkgutil
 import sys
 import warnings
+from collections.abc import Callable
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 
 import joblib
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
+from tqdm import tqdm
 
 from mmlbook import OutlierWarning
-from mmlbook.evaluation import run_experiment
+from mmlbook.book import RESULTS
+from mmlbook.evaluation._digest import global_names
+from mmlbook.evaluation._store import as_cells, read_rows, write_rows
+from mmlbook.evaluation.experiment import finished_tasks
+
+#: Files that are known to hold rows of earlier learners. Their chapters print `Stored.note`.
+NOT_CURRENT = set()
+
+# The numbers of these modules cannot change a result: they set formats, limits and block sizes.
+_INERT = "book", "saving", "plotting", "inputs.reading", "inputs.parameters", "kernels"
+_KERNELS_WITH_FORMULAS = "kernels.batch", "kernels.outcomes", "kernels.losses", "kernels.curves"
+_INERT_ARGUMENTS = "n_jobs", "verbose"
 
 
-def _is_ours(module_name):
-    """Kernels are left out: their constants set block sizes, and tests hold them to NumPy."""
-    package, _, rest = module_name.partition(".")
-    return package == "mmlbook" and not rest.startswith("kernels")
+def _matters(module_name):
+    package, _, rest = (module_name or "").partition(".")
+    return package == "mmlbook" and (rest in _KERNELS_WITH_FORMULAS or not rest.startswith(_INERT))
 
 
 def _is_number(value):
@@ -32,68 +58,144 @@ def _is_number(value):
     )
 
 
-def _names(code):
-    inner = (_names(part) for part in code.co_consts if isinstance(part, CodeType))
-    return set(code.co_names).union(*inner)
-
-
 def _used_by(definition):
     """Return the (name, value) pairs that a class holds, or that a function refers to."""
     if isinstance(definition, type):
-        members = list(vars(definition).items())
-        return members + [("", base) for base in definition.__bases__]
-    names, scope = _names(definition.__code__), definition.__globals__
+        return [*vars(definition).items(), *(("", base) for base in definition.__bases__)]
+    names, scope = global_names(definition.__code__), definition.__globals__
     modules = [scope[name] for name in names if isinstance(scope.get(name), ModuleType)]
-    scopes = [scope, *(vars(module) for module in modules if _is_ours(module.__name__))]
+    scopes = [scope, *(vars(module) for module in modules if _matters(module.__name__))]
     return [(name, scope[name]) for scope in scopes for name in names & scope.keys()]
 
 
-def constants(*definitions):
-    """Return the named numbers that the package's code can reach from these classes."""
-    found, seen, waiting = set(), set(), list(definitions)
+@cache
+def constants(start):
+    """Return the named numbers that the package's code can reach from a class or function.
+
+    A name that holds ``BLOCK`` is taken for a block size, and left out.
+    """
+    found, seen, waiting = set(), set(), [start]
     while waiting:
         definition = waiting.pop()
-        if definition in seen or not _is_ours(definition.__module__):
+        if definition in seen or not _matters(definition.__module__):
             continue
         seen.add(definition)
         for name, value in _used_by(definition):
-            for wrapped in ("fget", "func", "__func__"):  # Properties and class methods.
+            for wrapped in ("fget", "func", "__func__", "py_func"):  # Properties, kernels and such.
                 value = getattr(value, wrapped, value)
             if isinstance(value, type | FunctionType):
                 waiting.append(value if isinstance(value, type) else inspect.unwrap(value))
-            elif name.isupper() and _is_number(value):
+            elif name.isupper() and "BLOCK" not in name and _is_number(value):
                 # Six digits, since a computed constant may round otherwise on another processor.
-                found.add(f"{name} = {' '.join(f'{number:g}' for number in np.ravel(value))}")
+                found.add((name, " ".join(f"{number:g}" for number in np.ravel(value))))
     return sorted(found)
 
 
+def _described(part):
+    if isinstance(part, BaseEstimator):
+        arguments = sorted(part.get_params(deep=False).items())
+        kept = {name: value for name, value in arguments if name not in _INERT_ARGUMENTS}
+        return type(part).__name__, _described(type(part)), _described(kept)
+    if isinstance(part, type | FunctionType):
+        return sorted(value for _, value in constants(inspect.unwrap(part)))
+    if isinstance(part, dict):
+        return {name: _described(value) for name, value in part.items()}
+    if isinstance(part, list | tuple):
+        return [_described(value) for value in part]
+    return part.tolist() if isinstance(part, np.ndarray | np.generic) else part
+
+
 def fingerprint(*parts):
-    """Return a digest of estimators, with every argument and constant, and of any other settings.
+    """Return a digest of estimators with their arguments, of functions, and of plain settings.
 
-    A number written inside a function is not seen. The chapters catch that by running a slice.
+    Estimators and the package's functions bring the values of the constants that they reach.
     """
-    described = []
-    for part in parts:
-        if isinstance(part, BaseEstimator):
-            arguments = part.get_params()
-            inner = [value for value in arguments.values() if isinstance(value, BaseEstimator)]
-            part = sorted(arguments.items()), constants(*map(type, [part, *inner]))
-        described.append(part)
-    return joblib.hash(repr(described))[:12]
+    return "v" + joblib.hash(repr(_described(parts)))[:10]  # A letter first, so that it is text.
 
 
-def _keep_what_agrees(trial, tasks, path, settings):
-    """Run each data set's first task again. Drop its rows if that differs, and stamp the rest."""
-    rows = pd.read_csv(path, dtype=str, keep_default_na=False)
-    stale = rows.settings != json.dumps(settings)
-    first = {task["dataset"]: task for task in reversed(tasks)}
-    for dataset in rows.dataset[stale].unique():
-        new = pd.DataFrame(run_experiment(trial, [first[dataset]], None)).select_dtypes("number")
-        old = rows[(rows.dataset == dataset) & (rows.seed == str(first[dataset]["seed"]))]
-        old = old.reindex(columns=new.columns).replace("", np.nan).astype(float)
-        if old.shape != new.shape or not np.allclose(old, new, equal_nan=True):
-            rows = rows[rows.dataset != dataset]
-    rows.assign(settings=json.dumps(settings)).to_csv(path, index=False)
+@dataclass
+class Stored:
+    """A file of results: ``function(**task)`` for each task, each row with its fingerprint."""
+
+    #: The file's name in ``results/``, without ``.csv``.
+    name: str
+    #: Returns a dict of scalars, or a list of them.
+    function: Callable
+    #: Dicts with the same keys. A method that is a key can be run again alone.
+    tasks: list
+    #: Is called as `function` is, and lists what its result depends on, for `fingerprint`.
+    depends: Callable
+    #: The number of worker processes. Whatever is timed needs 1.
+    n_jobs: int = -1
+    #: Fetches data or fills a cache, once, if there is anything to run.
+    prepare: Callable = lambda: None
+
+    @property
+    def path(self):
+        return RESULTS / f"{self.name}.csv"
+
+    def _key(self, cells):
+        return tuple(cells.get(name) for name in self.tasks[0])
+
+    def _read(self):
+        """Return the stored rows of each task, in the order of the tasks."""
+        rows = {self._key(as_cells(task)): [] for task in self.tasks}
+        for row in read_rows(self.path, []):
+            row.pop("settings", None)
+            rows.get(self._key(row), []).append(row)
+        return rows
+
+    def _stamped(self, task):
+        return task | {"fingerprint": fingerprint(self.depends(**task))}
+
+    def stale(self):
+        """Return the tasks whose rows are missing, or were made with other learners or settings."""
+        return [
+            task
+            for task, rows in zip(self.tasks, self._read().values(), strict=True)
+            if {row.get("fingerprint") for row in rows} != {self._stamped(task)["fingerprint"]}
+        ]
+
+    def note(self):
+        """Return a line that says how much of the file is not current, or "" if all of it is."""
+        stale = self.stale()
+        counted = f"{len(stale)} of the {len(self.tasks)} runs in {self.path.name}"
+        return f"Not current: {counted} were made with earlier code." if stale else ""
+
+    def _row(self, fingerprint, **task):
+        return self.function(**task)
+
+    def run(self, words=(), again=False):
+        """Run the stale tasks that match every word, and store each as it ends."""
+        todo = [
+            self._stamped(task)
+            for task in (self.tasks if again else self.stale())
+            if set(words) <= {self.name, *map(str, task.values())}
+        ]
+        if not todo:
+            return
+        self.prepare()
+        finished = finished_tasks(self._row, todo, {}, self.n_jobs)
+        for rows in tqdm(finished, self.name, len(todo), mininterval=5):
+            stored = self._read() | {self._key(rows[0]): rows}
+            write_rows(self.path, [row for task_rows in stored.values() for row in task_rows])
+
+
+def main(files):
+    """Run an experiment's files, as the command line asks."""
+    words = [word for word in sys.argv[1:] if word != "--again"]
+    known = {str(v) for file in files for task in file.tasks for v in (file.name, *task.values())}
+    if unknown := set(words) - known:
+        sys.exit(f"No file or task has the word {', '.join(sorted(unknown))}.")
+    for file in files:
+        file.run(words, again="--again" in sys.argv)
+
+
+def table():
+    """Return every computed file of ``results/``, by name."""
+    names = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    modules = [import_module(f"mmlbook.book.experiments.{name}") for name in names]
+    return {file.name: file for module in modules for file in getattr(module, "STORED", [])}
 
 
 @contextmanager
@@ -105,14 +207,5 @@ def quietly():
         yield
 
 
-def run_stored(trial, tasks, path, setup):
-    """Run or resume an experiment over data sets and seeds, whose fingerprint is `setup`.
-
-    A file with another fingerprint is refused. After a change that should move few results or
-    none, the option ``--verify`` runs again only the data sets whose first split has changed.
-    It misses a change to other splits alone; to be sure, delete the file.
-    """
-    settings = {"setup": setup}
-    if "--verify" in sys.argv and Path(path).exists():
-        _keep_what_agrees(trial, tasks, path, settings)
-    run_experiment(trial, tasks, path, settings=settings, n_jobs=-1, verbose=True)
+if __name__ == "__main__":
+    print("\n".join(filter(None, (file.note() for file in table().values()))) or "All is current.")

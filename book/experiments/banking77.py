@@ -12,8 +12,9 @@ from sklearn.decomposition import PCA
 
 from mmlbook import EmbeddingAdapter
 from mmlbook.book import RESULTS
+from mmlbook.book.experiments._fingerprint import Stored, main
 from mmlbook.datasets import load_banking77_embeddings
-from mmlbook.evaluation import retrieval_scores, run_experiment
+from mmlbook.evaluation import retrieval_scores
 
 PATH = RESULTS / "banking77.csv"
 load = cache(load_banking77_embeddings)
@@ -74,5 +75,12 @@ CASES = [
 ]
 TASKS = [dict(zip(("study", "method", "size", "seed"), case)) for case in CASES]
 
+
+def depends(method, **_):
+    return {"cosine": [], "PCA": [PCA()]}.get(method, [EmbeddingAdapter()])
+
+
+STORED = [Stored("banking77", run, TASKS, depends)]
+
 if __name__ == "__main__":
-    run_experiment(run, TASKS, PATH, settings=EmbeddingAdapter().get_params(), verbose=True)
+    main(STORED)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from mmlbook import EmbeddingAdapter
 from mmlbook.book import RESULTS
+from mmlbook.book.experiments._fingerprint import Stored, main
 from mmlbook.datasets import load_banking77_embeddings
 from mmlbook.deep.adapter.supervision import Classes
 from mmlbook.deep.adapter.training import Run
@@ -82,15 +83,17 @@ def step_over_floor(X, y, steps=100):
     return timed(run.advance, told, steps)[1] / timed(products)[1]
 
 
-def main():
+def run(seed):
+    """Return a row for each method. They are one task, since their times are compared."""
     data = load_banking77_embeddings()
     X = data.X_train
     classes, y = np.unique(data.y_train, return_inverse=True)
     labels = np.searchsorted(classes, data.y_test)
     EmbeddingAdapter().fit(X[::20], y[::20])
     supcon(X[::20].copy(), y[::20].copy(), 384, 1)
+    adapter = EmbeddingAdapter(random_state=seed, n_jobs=1)
     methods = {
-        "EmbeddingAdapter": lambda: EmbeddingAdapter(n_jobs=1).fit(X, y).transform,
+        "EmbeddingAdapter": lambda: adapter.fit(X, y).transform,
         "SupCon, 30 epochs": lambda: supcon(X, y, 384, 30),
         "SupCon, 10 epochs": lambda: supcon(X, y, 384, 10),
     }
@@ -102,8 +105,10 @@ def main():
         if method == "EmbeddingAdapter":
             rows[-1] |= their_scores(*search) | faiss_precision(*search)
             rows[-1]["step_over_floor"] = step_over_floor(X, y)
-    pd.DataFrame(rows).round(5).to_csv(PATH, index=False)
+    return pd.DataFrame(rows).round(5).to_dict("records")
 
+
+STORED = [Stored("banking77_peers", run, [{"seed": 0}], lambda seed: EmbeddingAdapter(), n_jobs=1)]
 
 if __name__ == "__main__":
-    main()
+    main(STORED)

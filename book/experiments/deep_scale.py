@@ -14,7 +14,7 @@ import numpy as np
 
 import mmlbook
 from mmlbook.book import RESULTS
-from mmlbook.evaluation import run_experiment
+from mmlbook.book.experiments._fingerprint import Stored, main
 
 PATH = RESULTS / "deep_scale.csv"
 
@@ -56,5 +56,9 @@ TASKS = [
     for part in (1, 10)
 ]
 
+STORED = [
+    Stored("deep_scale", run, TASKS, lambda learner, **_: getattr(mmlbook, learner)(), n_jobs=1)
+]
+
 if __name__ == "__main__":
-    run_experiment(run, TASKS, PATH, verbose=True)
+    main(STORED)

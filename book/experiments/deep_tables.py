@@ -23,8 +23,8 @@ from sklearn.preprocessing import StandardScaler
 
 from mmlbook import DeepNCA, DeepNCARegressor, OutlierWarning
 from mmlbook.book import RESULTS
+from mmlbook.book.experiments._fingerprint import Stored, main
 from mmlbook.datasets import load_benchmark, load_housing
-from mmlbook.evaluation import run_experiment
 
 PATH = RESULTS / "deep_tables.csv"
 SPLITS = {"housing": 2, "letter": 1, "puma32h": 1, "compactiv": 1}
@@ -88,5 +88,12 @@ def run(dataset, seed):
 
 TASKS = [{"dataset": name, "seed": seed} for name, count in SPLITS.items() for seed in range(count)]
 
+
+def depends(dataset, seed):
+    return DeepNCA() if dataset == "letter" else DeepNCARegressor()
+
+
+STORED = [Stored("deep_tables", run, TASKS, depends, n_jobs=1)]
+
 if __name__ == "__main__":
-    run_experiment(run, TASKS, PATH, settings=DeepNCARegressor().get_params(), verbose=True)
+    main(STORED)

@@ -17,11 +17,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import mmlbook
+from mmlbook.book.experiments._fingerprint import Stored, main
 from mmlbook.datasets import load_lfw
-from mmlbook.evaluation import VerificationResult, evaluate_verification, run_experiment
+from mmlbook.evaluation import VerificationResult, evaluate_verification
 from mmlbook.features import NetworkNormalizer, lbp, network
 
 PATH = Path(__file__).parents[1] / "results" / "faces.csv"
+VARIANT = "lfw-deepfunneled"  # Another alignment gives other scores.
 
 # The curve is stored at these numbers of false accepts, out of a fold's 300 mismatched pairs.
 FALSE_ACCEPTS = np.r_[0:6, 6:30:3, 30:90:10, 90:301:30]
@@ -57,10 +59,11 @@ def load(features):
 
 
 def prepare():
-    """Download LFW if need be, and fill the cache once. Return the name of the alignment."""
+    """Download LFW if need be, and fill the cache once."""
     data = load_lfw(colour=True)
+    if data.variant != VARIANT:
+        raise ValueError(f"The stored results are of {VARIANT}; these images are {data.variant}.")
     network(data.images, **CELLS, cache=True, verbose=True)
-    return data.variant
 
 
 @lru_cache(maxsize=1)
@@ -108,6 +111,17 @@ TASKS = [
     if features == "network" or method not in NETWORK_ONLY
 ]
 
+
+def described_by(features):
+    """Return what decides the descriptors."""
+    return VARIANT, (network, CELLS) if features == "network" else lbp
+
+
+def depends(features, fold, method):
+    return described_by(features), evaluate_verification, METHODS.get(method, RECIPE)
+
+
+STORED = [Stored("faces", run, TASKS, depends, prepare=prepare)]
+
 if __name__ == "__main__":
-    settings = {"images": prepare()}  # Another alignment gives other scores.
-    run_experiment(run, TASKS, PATH, settings=settings, n_jobs=-1, verbose=True)
+    main(STORED)

@@ -1,20 +1,18 @@
 """FusedNCA's ablation on the development sets, and its test of locality on synthetic data.
 
-Run ``python -m experiments.fused_nca [--verify]``. The defaults were chosen on other splits
+Run ``python -m experiments.fused_nca``. The defaults were chosen on other splits
 (seeds 100 to 103) and on another synthetic draw (seed 0).
 """
 
-import json
 from pathlib import Path
 
-import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from mmlbook import LMNN, NCA, FusedNCA, Mahalanobis
-from mmlbook.book.experiments._fingerprint import fingerprint, quietly, run_stored
+from mmlbook.book.experiments._fingerprint import Stored, main, quietly
 from mmlbook.datasets import DEVELOPMENT_SETS, make_regions
 from mmlbook.evaluation import benchmark_split
 
@@ -77,24 +75,25 @@ def locality(dataset, seed):
     }
 
 
-def setups():
-    """Return the fingerprint that each stored file should have."""
-    return {
-        "fused_locality.csv": fingerprint(FusedNCA(), Mahalanobis(), NCA(), LMNN(), LAYOUTS),
-        "fused_ablation.csv": fingerprint(FusedNCA(), Mahalanobis()),
-    }
-
-
 def is_current():
     """Say whether the stored rows were made with today's defaults and constants."""
-    return all(
-        set(pd.read_csv(RESULTS / file).settings) == {json.dumps({"setup": setup})}
-        for file, setup in setups().items()
-    )
+    return not any(file.stale() for file in STORED)
 
+
+STORED = [
+    Stored(
+        "fused_locality",
+        locality,
+        [{"dataset": name, "seed": seed} for name in LAYOUTS for seed in range(1, 6)],
+        lambda dataset, seed: (FusedNCA(), Mahalanobis(), NCA(), LMNN(), LAYOUTS[dataset]),
+    ),
+    Stored(
+        "fused_ablation",
+        ablation,
+        [{"dataset": name, "seed": seed} for name, n in SPLITS.items() for seed in range(n)],
+        lambda **_: (FusedNCA(), Mahalanobis()),
+    ),
+]
 
 if __name__ == "__main__":
-    tasks = [{"dataset": name, "seed": seed} for name in LAYOUTS for seed in range(1, 6)]
-    run_stored(locality, tasks, RESULTS / "fused_locality.csv", setups()["fused_locality.csv"])
-    tasks = [{"dataset": name, "seed": seed} for name, n in SPLITS.items() for seed in range(n)]
-    run_stored(ablation, tasks, RESULTS / "fused_ablation.csv", setups()["fused_ablation.csv"])
+    main(STORED)

@@ -18,13 +18,12 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
 from mmlbook import MMLLMF
-from mmlbook.book.experiments._fingerprint import fingerprint, quietly, run_stored
+from mmlbook.book.experiments._fingerprint import Stored, main, quietly
 from mmlbook.book.experiments.paper_protocol import GRID
 from mmlbook.evaluation import benchmark_split
 
 PATH = Path(__file__).parents[1] / "results" / "literal.csv"
 LITERAL = {"schedule": "literal", "pull": 0, "lambda1": 1, "standardize": False}
-SETUP = fingerprint(MMLLMF(1, **LITERAL), GRID)
 # A split costs seconds on the first sets, and minutes on the others.
 CHEAP = ["auto", "balance", "breast", "cars", "cleve", "glass", "heart", "solar", "vote"]
 COSTLY = ["chess", "ilpd", "pima", "segment", "wilt"]
@@ -63,5 +62,7 @@ def trial(dataset, seed, grid=GRID):
     return rows
 
 
+STORED = [Stored("literal", trial, TASKS, lambda **_: (MMLLMF(1, **LITERAL), GRID))]
+
 if __name__ == "__main__":
-    run_stored(trial, TASKS, PATH, SETUP)
+    main(STORED)

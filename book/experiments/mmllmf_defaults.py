@@ -3,14 +3,13 @@
 from pathlib import Path
 
 from mmlbook import MMLLMF, Mahalanobis
-from mmlbook.book.experiments._fingerprint import fingerprint, quietly, run_stored
+from mmlbook.book.experiments._fingerprint import Stored, main, quietly
 from mmlbook.datasets import DEVELOPMENT_SETS
 from mmlbook.evaluation import benchmark_split
 
 PATH = Path(__file__).parents[1] / "results" / "mmllmf_defaults.csv"
 SPLITS = dict.fromkeys(DEVELOPMENT_SETS, 10) | {"balance": 20, "letter": 1}
 TASKS = [{"dataset": name, "seed": seed} for name, n in SPLITS.items() for seed in range(n)]
-SETUP = fingerprint(MMLLMF())
 
 
 def trial(dataset, seed):
@@ -28,5 +27,7 @@ def trial(dataset, seed):
     }
 
 
+STORED = [Stored("mmllmf_defaults", trial, TASKS, lambda **_: (MMLLMF(), Mahalanobis()))]
+
 if __name__ == "__main__":
-    run_stored(trial, TASKS, PATH, SETUP)
+    main(STORED)

@@ -14,7 +14,8 @@ from sklearn.model_selection import ParameterGrid
 
 from mmlbook import KISSME, MMLLMF
 from mmlbook.book.experiments import faces, reidentification
-from mmlbook.evaluation import ranking_scores, reidentification_splits, run_experiment
+from mmlbook.book.experiments._fingerprint import Stored, main
+from mmlbook.evaluation import ranking_scores, reidentification_splits
 
 PATH = Path(__file__).parents[1] / "results" / "mmllmf_images.csv"
 LAMBDA2 = [0.001, 0.01, 0.1, 1.0]
@@ -142,6 +143,13 @@ TASKS = [
     for split in range(5)
 ]
 
+
+def depends(dataset, split):
+    descriptors = faces.described_by("network") if dataset == "LFW" else reidentification.gog
+    return descriptors, MMLLMF(), KISSME(), LAMBDA2, EARLY_STOPS, PULLS
+
+
+STORED = [Stored("mmllmf_images", run, TASKS, depends, prepare=faces.prepare)]
+
 if __name__ == "__main__":
-    settings = {"images": faces.prepare()}
-    run_experiment(run, TASKS, PATH, settings=settings, n_jobs=-1, verbose=True)
+    main(STORED)

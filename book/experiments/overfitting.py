@@ -7,9 +7,8 @@ import pandas as pd
 from scipy.signal import lfilter
 
 import mmlbook
-from mmlbook.book.experiments._fingerprint import quietly
+from mmlbook.book.experiments._fingerprint import Stored, main, quietly
 from mmlbook.book.experiments.forecast_rivals import LEVELS, Binned, SeparateModels
-from mmlbook.evaluation import run_experiment
 from mmlbook.simulation import simulate_wafer_fab, wait_on_arrival
 
 AREAS, HOURS, WARM_UP, RUNS = 9, 400, 150, 12
@@ -93,6 +92,13 @@ def trial(case, seed, method):
 SEEDS = {case: range(3 if case == "large fab" else 1) for case in CASES}
 TASKS = [{"case": c, "seed": s, "method": m} for c in CASES for s in SEEDS[c] for m in METHODS]
 
+
+def depends(method, **_):
+    learner = mmlbook.DeepNCARegressor if method == "deep NCA" else mmlbook.StochasticNCARegressor
+    return AREAS, HOURS, WARM_UP, RUNS, None if method in ("constant", "boosting") else learner()
+
+
+STORED = [Stored("overfitting", trial, TASKS, depends)]
+
 if __name__ == "__main__":
-    settings = {"areas": AREAS, "hours": HOURS, "runs": RUNS}
-    run_experiment(trial, TASKS, "results/overfitting.csv", settings=settings, verbose=True)
+    main(STORED)

@@ -11,13 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from mmlbook import MMLLMF
-from mmlbook.book.experiments._fingerprint import fingerprint, quietly, run_stored
+from mmlbook.book.experiments._fingerprint import Stored, main, quietly
 from mmlbook.book.experiments.table1 import TASKS
 from mmlbook.evaluation import benchmark_split
 
 PATH = Path(__file__).parents[1] / "results" / "paper_protocol.csv"
 GRID = list(product([1, 2, 3], [1, 2, 3], [0.001, 0.01, 0.1, 1.0]))
-SETUP = fingerprint(MMLLMF(1), GRID)
 
 
 def trial(dataset, seed, split=benchmark_split, grid=GRID):
@@ -46,5 +45,7 @@ def trial(dataset, seed, split=benchmark_split, grid=GRID):
     return rows
 
 
+STORED = [Stored("paper_protocol", trial, TASKS, lambda **_: (MMLLMF(1), GRID))]
+
 if __name__ == "__main__":
-    run_stored(trial, sorted(TASKS, key=lambda task: task["seed"]), PATH, SETUP)
+    main(STORED)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 import mmlbook
-from mmlbook.book.experiments._fingerprint import quietly
+from mmlbook.book.experiments._fingerprint import Stored, main, quietly
 from mmlbook.book.experiments.forecast_rivals import LEVELS, Binned, SeparateModels
 from mmlbook.datasets import load_bank_calls, load_swf
-from mmlbook.evaluation import forecast_scores, run_experiment
+from mmlbook.evaluation import forecast_scores
 from mmlbook.forecast.distributions import overall
 from mmlbook.simulation import states_on_arrival
 
@@ -118,5 +118,13 @@ def trial(log, method):
 TASKS = [{"log": log, "method": m} for log in THRESHOLDS for m in (*PREDICTORS, *MODELS, *OURS)]
 TASKS += [{"log": "bank", "method": treatment} for treatment in HANG_UPS]
 
+
+def depends(log, method):
+    name = "DeepNCARegressor" if method in HANG_UPS else OURS.get(method)
+    return THRESHOLDS[log], states_on_arrival, forecast_scores, name and getattr(mmlbook, name)()
+
+
+STORED = [Stored("real_queues", trial, TASKS, depends, n_jobs=1)]
+
 if __name__ == "__main__":
-    run_experiment(trial, TASKS, "results/real_queues.csv", settings=THRESHOLDS, verbose=True)
+    main(STORED)

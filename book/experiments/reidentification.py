@@ -14,12 +14,12 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.preprocessing import StandardScaler
 
 import mmlbook
+from mmlbook.book.experiments._fingerprint import Stored, main
 from mmlbook.datasets import load_prid450s, load_viper
 from mmlbook.evaluation import (
     ReidentificationResult,
     evaluate_reidentification,
     reidentification_splits,
-    run_experiment,
 )
 from mmlbook.features import GOGNormalizer, gog
 
@@ -133,6 +133,12 @@ TASKS = [
     for method in METHODS[features]
 ]
 
+
+def depends(features, method, **_):
+    return gog, GOGNormalizer(), METHODS[features][method]
+
+
+STORED = [Stored("reidentification", run, TASKS, depends, prepare=load_viper)]
+
 if __name__ == "__main__":
-    load_viper()  # Downloads it if need be.
-    run_experiment(run, TASKS, PATH, n_jobs=-1, verbose=True)
+    main(STORED)

@@ -14,9 +14,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 
 from mmlbook import XQDA
+from mmlbook.book.experiments._fingerprint import Stored, main
 from mmlbook.book.experiments.reidentification import DATASETS, RANKS, RESULTS, load
-from mmlbook.evaluation import ranking_scores, run_experiment
-from mmlbook.features import GOGNormalizer, NetworkNormalizer, network
+from mmlbook.evaluation import ranking_scores
+from mmlbook.features import GOGNormalizer, NetworkNormalizer, gog, network
 
 PATH = RESULTS / "reidentification_network.csv"
 STRIPS = {"shape": (224, 98), "grid": (4, 1)}
@@ -60,7 +61,18 @@ TASKS = [
     for method in METHODS
 ]
 
-if __name__ == "__main__":
-    for loader in DATASETS.values():  # Fill the cache once, and not in every worker.
+
+def prepare():
+    """Fill the cache once, and not in every worker."""
+    for loader in DATASETS.values():
         network(loader().images, **STRIPS, cache=True, verbose=True)
-    run_experiment(run, TASKS, PATH, n_jobs=-1, verbose=True)
+
+
+def depends(method, **_):
+    return gog, network, STRIPS, METHODS[method]
+
+
+STORED = [Stored("reidentification_network", run, TASKS, depends, prepare=prepare)]
+
+if __name__ == "__main__":
+    main(STORED)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mmlbook import MMLLMF
-from mmlbook.book.experiments._fingerprint import fingerprint, quietly, run_stored
+from mmlbook.book.experiments._fingerprint import Stored, main, quietly
 from mmlbook.core.constraints import Constraints, class_neighbours, class_pairs
 from mmlbook.datasets import DEVELOPMENT_SETS
 from mmlbook.evaluation import benchmark_split
@@ -63,7 +63,6 @@ SELECTIONS = {
         **RANKED | {"k1": 20, "k2": 20}, n_rounds=8, pull=0.01
     ),
 }
-SETUP = fingerprint(*SELECTIONS.values(), MMLLMF())
 
 
 def trial(dataset, seed):
@@ -76,5 +75,7 @@ def trial(dataset, seed):
         ]
 
 
+STORED = [Stored("selections", trial, TASKS, lambda **_: (SELECTIONS, MMLLMF()))]
+
 if __name__ == "__main__":
-    run_stored(trial, TASKS, PATH, SETUP)
+    main(STORED)

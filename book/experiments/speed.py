@@ -1,8 +1,8 @@
 """Time and peak memory against rows, features and threads, beside the peers in the same run.
 
 Run it on an idle Linux machine with two cores or more. It installs metric-learn, which needs an
-older scikit-learn, into an environment of its own under ``_build``. Delete ``results/speed.csv``
-to measure afresh, since ratios mean something only within one machine.
+older scikit-learn, into an environment of its own under ``_build``. Pass ``--again`` to measure
+all afresh, since ratios mean something only within one machine.
 """
 
 import json
@@ -18,8 +18,9 @@ from scipy.sparse import issparse, save_npz
 
 import mmlbook
 from mmlbook.book.experiments import speed_data
-from mmlbook.book.experiments.peer import peer_python
-from mmlbook.evaluation import run_experiment
+from mmlbook.book.experiments._fingerprint import Stored, main
+from mmlbook.book.experiments.peer import PEER, peer_python
+from mmlbook.features import gog
 
 BOOK = Path(__file__).parents[1]
 PATH = BOOK / "results/speed.csv"
@@ -116,5 +117,13 @@ def stored():
     return turns[jobs.cumcount() == jobs.transform("size") // 2].sort_index()
 
 
+def depends(library, method, **_):
+    if library == "mmlbook":
+        return gog if method == "GOG" else getattr(mmlbook, method)()
+    return PEER if library == "metric_learn" else None
+
+
+STORED = [Stored("speed", measure, TASKS, depends, n_jobs=1)]
+
 if __name__ == "__main__":
-    run_experiment(measure, TASKS, PATH, verbose=True)
+    main(STORED)

@@ -120,3 +120,8 @@ METHODS = {
     "logistic regression": logistic_regression,
     "gradient boosting": gradient_boosting,
 }
+
+
+def learners(method):
+    """Return what a method takes from the library, for its fingerprint."""
+    return {"stochastic NCA": StochasticNCA(), "pointwise NCA": (nca_objective, lbfgs)}.get(method)

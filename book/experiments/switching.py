@@ -1,8 +1,8 @@
 """Each learner beside its counterpart in metric-learn: distances, accuracy, time and memory.
 
-Run ``python -m experiments.switching [part ...]`` on Linux; it takes about 15 minutes, nearly
+Run ``python -m experiments.switching`` on Linux; from nothing it takes about 15 minutes, nearly
 all of them the peer's. Both libraries keep their defaults and get the same standardised features,
-and the same 3-NN vote scores both maps. Delete a part's file to measure it afresh.
+and the same 3-NN vote scores both maps.
 """
 
 import json
@@ -17,10 +17,11 @@ from scipy.linalg import eigh
 from scipy.spatial.distance import cdist, pdist
 
 import mmlbook
-from mmlbook.book.experiments.peer import peer_python
+from mmlbook.book.experiments._fingerprint import Stored, main
+from mmlbook.book.experiments.peer import PEER, peer_python
 from mmlbook.book.experiments.switching_worker import fit
 from mmlbook.datasets import DEVELOPMENT_SETS
-from mmlbook.evaluation import benchmark_split, run_experiment
+from mmlbook.evaluation import benchmark_split
 
 BOOK = Path(__file__).parents[1]
 PEERS = {name: name for name in ["Covariance", "LFDA", "NCA", "LMNN", "MLKR"]} | {
@@ -138,20 +139,23 @@ def distances(dataset):
     return rows
 
 
-PARTS = {
-    "distances": (distances, [{"dataset": name} for name in ("iris", "wine", "vehicle")]),
-    "accuracy": (
-        accuracy,
-        [
-            {"library": library, "method": method, "seed": seed}
-            for method in PEERS
-            for seed in range(SPLITS[method])
-            for library in LIBRARIES
-        ],
-    ),
-    "speed": (speed, [{"method": method} for method in PEERS]),
-}
+def depends(method=None, library=None, **_):
+    ours = [method] if method else ["Covariance", "RCA", "LFDA"]
+    return PEER, [getattr(mmlbook, name)() for name in ours if library != "metric_learn"]
+
+
+ACCURACY_TASKS = [
+    {"library": library, "method": method, "seed": seed}
+    for method in PEERS
+    for seed in range(SPLITS[method])
+    for library in LIBRARIES
+]
+SMALL_SETS = [{"dataset": name} for name in ("iris", "wine", "vehicle")]
+STORED = [
+    Stored("switching_distances", distances, SMALL_SETS, depends, n_jobs=1),
+    Stored("switching_accuracy", accuracy, ACCURACY_TASKS, depends, n_jobs=1),
+    Stored("switching_speed", speed, [{"method": method} for method in PEERS], depends, n_jobs=1),
+]
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
-        run_experiment(*PARTS[part], BOOK / f"results/switching_{part}.csv", verbose=True)
+    main(STORED)

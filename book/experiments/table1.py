@@ -1,10 +1,9 @@
 """Table 1 of Guo et al. (2023), with nothing chosen on test data.
 
-Run ``python -m experiments.table1 [--verify] [method ...]``. Each method has a file of its own in
-``results/``; delete it to run that method again. The protocol is that of ``mmlbook.compare``.
+Each method has a file of its own in ``results/``: ``python -m experiments.table1 table1_nca`` runs
+one. The protocol is that of ``mmlbook.compare``.
 """
 
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -14,8 +13,7 @@ from scipy.stats import mode
 from sklearn.preprocessing import StandardScaler
 
 from mmlbook import Mahalanobis
-from mmlbook.book.experiments._fingerprint import fingerprint as _fingerprint
-from mmlbook.book.experiments._fingerprint import quietly, run_stored
+from mmlbook.book.experiments._fingerprint import Stored, main, quietly
 from mmlbook.datasets import PAPER_SETS, load_benchmark
 from mmlbook.evaluation import benchmark_split, repeated_splits
 from mmlbook.evaluation._tuning import tune_and_fit
@@ -94,10 +92,10 @@ def euclidean_variants(dataset, seed):
     }
 
 
-def fingerprint(key):
-    """Return a digest of a method's arguments, its constants and its grid."""
+def depends(key, dataset, seed):
+    """Return a method's estimator and grid, and the tuning."""
     keys = {"variants": ["euclidean"], "deepnca": ["deepnca", "fusednca"]}.get(key, [key])
-    return _fingerprint(*(part for used in keys for part in _METHODS[used][1:]))
+    return tune_and_fit, [_METHODS[used][1:] for used in keys]
 
 
 def grids():
@@ -135,15 +133,17 @@ def published(values="mean"):
     return table.loc[rows.dataset.unique(), rows.method.unique()]
 
 
-def main(keys):
-    if unknown := set(keys) - {*RUNS, "variants"}:
-        sys.exit(f"Unknown: {', '.join(unknown)}. Choose from: {', '.join(RUNS)}, variants.")
+def download():
+    """Fetch the sets once, or fail, before any work starts."""
     for name in PAPER_SETS:
-        load_benchmark(name)  # Download once, or fail, before any work starts.
-    for key in keys or [*RUNS, "variants"]:
-        function = euclidean_variants if key == "variants" else partial(trial, key)
-        run_stored(function, tasks(key), RESULTS / f"table1_{key}.csv", fingerprint(key))
+        load_benchmark(name)
 
+
+FUNCTIONS = {key: partial(trial, key) for key in RUNS} | {"variants": euclidean_variants}
+STORED = [
+    Stored(f"table1_{key}", function, tasks(key), partial(depends, key), prepare=download)
+    for key, function in FUNCTIONS.items()
+]
 
 if __name__ == "__main__":
-    main([word for word in sys.argv[1:] if word != "--verify"])
+    main(STORED)

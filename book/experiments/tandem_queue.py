@@ -1,11 +1,13 @@
 """KL divergence to the tandem queue's exact answers, on seen and on held-out states."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.special import rel_entr
 
 from mmlbook import StateCounts
 from mmlbook.book.experiments import state_baselines as rivals
-from mmlbook.evaluation import run_experiment
+from mmlbook.book.experiments._fingerprint import Stored, main
 from mmlbook.simulation import TandemQueue, reached_within, wait_on_arrival
 
 QUEUE = TandemQueue()
@@ -14,6 +16,7 @@ SIZES, SEEDS = (1_000, 10_000, 100_000, 1_000_000), range(5)
 HINDSIGHT = "Euclidean, hindsight"
 
 
+@lru_cache(maxsize=1)
 def observe(question, n, seed):
     """Return the counts of n observations from one run, and the exact answer for their states."""
     if question == "full buffer":
@@ -67,13 +70,22 @@ def compare(question, n, seed, methods=(*rivals.METHODS, HINDSIGHT)):
     return rows
 
 
+def trial(question, n, seed, method):
+    return compare(question, n, seed, [method])
+
+
+def depends(method, **_):
+    return HORIZON, LONG_WAIT, FOLDS, rivals.learners(method)
+
+
+TASKS = [
+    {"question": question, "n": n, "seed": seed, "method": method}
+    for question in ("full buffer", "long wait")
+    for n in SIZES
+    for seed in SEEDS
+    for method in (*rivals.METHODS, HINDSIGHT)
+]
+STORED = [Stored("tandem_queue", trial, TASKS, depends)]
+
 if __name__ == "__main__":
-    tasks = [
-        {"question": question, "n": n, "seed": seed}
-        for question in ("full buffer", "long wait")
-        for n in SIZES
-        for seed in SEEDS
-    ]
-    settings = {"horizon": HORIZON, "long_wait": LONG_WAIT, "folds": FOLDS}
-    path = "results/tandem_queue.csv"
-    run_experiment(compare, tasks, path, settings=settings, n_jobs=-1, verbose=True)
+    main(STORED)

@@ -7,7 +7,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from mmlbook import StateCounts
 from mmlbook.book.experiments import state_baselines as rivals
-from mmlbook.evaluation import run_experiment
+from mmlbook.book.experiments._fingerprint import Stored, main
 from mmlbook.simulation import simulate_wafer_fab, wait_on_arrival
 
 HOURS, RUNS, REPEATS = 2000, 8, range(5)
@@ -78,8 +78,19 @@ def compare(question, repeat, methods=(*rivals.METHODS, TUNED)):
     return rows
 
 
+def trial(question, repeat, method):
+    return compare(question, repeat, [method])
+
+
+TASKS = [
+    {"question": question, "repeat": repeat, "method": method}
+    for repeat in REPEATS
+    for question in QUESTIONS
+    for method in (*rivals.METHODS, TUNED)
+]
+STORED = [
+    Stored("wafer_fab", trial, TASKS, lambda method, **_: (HOURS, RUNS, rivals.learners(method)))
+]
+
 if __name__ == "__main__":
-    tasks = [{"question": question, "repeat": r} for r in REPEATS for question in QUESTIONS]
-    settings = {"hours": HOURS, "runs": RUNS}
-    path = "results/wafer_fab.csv"
-    run_experiment(compare, tasks, path, settings=settings, n_jobs=-1, verbose=True)
+    main(STORED)

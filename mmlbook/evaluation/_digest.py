@@ -1,82 +1,55 @@
-"""A digest of an estimator that stays the same from run to run, even if it holds a lambda."""
+"""A digest of an estimator that notices an edit to a lambda, or to code in a script or notebook."""
 
-import sys
+import inspect
+import io
+import pickle
 from contextlib import suppress
-from functools import reduce
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from joblib.hashing import NumpyHasher
+import joblib
 
 
-def digest(value: Any) -> str:
-    """Return ``joblib.hash(value)``, but know code that no module holds by what it does.
+def digest(value: Any, enclosing: tuple[Any, ...] = ()) -> str:
+    """Return a hash that is the same in every run.
 
-    That is the code of lambdas, and of functions and classes defined in a function, a script or
-    a notebook. Its name would not tell that it had been edited.
+    ``joblib.hash`` alone refuses a lambda, and knows other code by name only, so that `compare`
+    would show a function's old scores after an edit. `enclosing` are the definitions being hashed.
     """
-    return _CodeHasher().hash(value)
+    stream = io.BytesIO()
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, part: Any) -> Any:
+            return _stand_in(part, enclosing)
+
+    with suppress(TypeError):  # A lock or an open file has no value to compare.
+        Pickler(stream).dump(value)
+    return joblib.hash(stream.getvalue())
 
 
-def _importable(definition: FunctionType | type) -> bool:
-    if definition.__module__ == "__main__":
-        return False
-    path = definition.__qualname__.split(".")
-    module = sys.modules.get(definition.__module__)
-    found = reduce(lambda parent, name: getattr(parent, name, None), path, module)
-    return found is definition or definition.__module__ == "builtins"
-
-
-def _global_names(code: CodeType) -> set[str]:
-    inner = (_global_names(const) for const in code.co_consts if isinstance(const, CodeType))
+def global_names(code: CodeType) -> set[str]:
+    """Return the names that a function's code, and that of the functions inside it, looks up."""
+    inner = (global_names(part) for part in code.co_consts if isinstance(part, CodeType))
     return set(code.co_names).union(*inner)
 
 
-def _inputs(function: FunctionType) -> dict[str, Any]:
-    """Return the variables that a function takes from the scopes around it."""
-    names = _global_names(function.__code__) & function.__globals__.keys()
-    inputs = {name: function.__globals__[name] for name in names}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
-        with suppress(ValueError):  # It has no value yet.
-            inputs[name] = cell.cell_contents
-    return inputs
-
-
-def _parts(definition: FunctionType | type) -> dict[str, Any]:
-    """Return all that decides what a function or a class does."""
-    if isinstance(definition, FunctionType):
-        own = definition.__code__, definition.__defaults__, definition.__kwdefaults__
-        return _inputs(definition) | {"": own}
-    members = {
-        name: getattr(member, "fget", getattr(member, "__func__", member))
-        for name, member in vars(definition).items()
-        if isinstance(member, FunctionType) or not name.startswith(("__", "_abc_"))
-    }
-    return members | {"": definition.__bases__}
-
-
-class _CodeHasher(NumpyHasher):
-    def __init__(self, enclosing: tuple[Any, ...] = ()) -> None:
-        super().__init__()
-        self._enclosing = enclosing  # The definitions being hashed, which may refer to themselves.
-
-    def save(self, obj: Any) -> None:
-        try:
-            super().save(self._stand_in(obj))
-        except TypeError:  # A lock, an open file or the like, which has no value to compare.
-            super().save(type(obj).__qualname__)
-
-    def _stand_in(self, value: Any) -> Any:
-        if isinstance(value, ModuleType):
-            return value.__name__
-        if isinstance(value, frozenset) and self._enclosing:  # Its order changes between runs.
-            return sorted(map(digest, value))
-        if isinstance(value, CodeType):
-            constants = [_CodeHasher(self._enclosing).hash(const) for const in value.co_consts]
-            return digest((value.co_code, value.co_names, constants))
-        if not isinstance(value, FunctionType | type) or _importable(value):
-            return value
-        if any(value is definition for definition in self._enclosing):
-            return value.__qualname__
-        inside = (*self._enclosing, value)
-        return digest({name: _CodeHasher(inside).hash(v) for name, v in _parts(value).items()})
+def _stand_in(part: Any, enclosing: tuple[Any, ...]) -> Any:
+    """Return what to pickle in place of `part`, or None if it pickles well."""
+    if isinstance(part, ModuleType):
+        return part.__name__
+    if isinstance(part, set | frozenset):
+        return sorted(map(digest, part))
+    if isinstance(part, CodeType):
+        return part.co_code, part.co_names, part.co_consts
+    if not isinstance(part, FunctionType | type):
+        return None
+    if part.__module__ != "__main__" and "<" not in part.__qualname__ or part in enclosing:
+        return part.__module__, part.__qualname__
+    if isinstance(part, type):
+        members = [v for name, v in vars(part).items() if callable(v) or name[:2] != "__"]
+        inputs = [*part.__bases__, *(getattr(v, "fget", inspect.unwrap(v)) for v in members)]
+    else:
+        inputs = [part.__code__, part.__defaults__, part.__kwdefaults__]
+        inputs += [part.__globals__.get(name) for name in sorted(global_names(part.__code__))]
+        inputs += inspect.getclosurevars(part).nonlocals.values()
+    return [digest(item, (*enclosing, part)) for item in inputs]

@@ -8,11 +8,11 @@ import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GroupKFold, ParameterGrid, StratifiedGroupKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, ParameterGrid, StratifiedGroupKFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from mmlbook.evaluation._store import Row
+from mmlbook.evaluation.experiment import Row
 
 Grid = Mapping[str, Iterable[Any]] | list[Mapping[str, Iterable[Any]]]
 
@@ -29,35 +29,37 @@ def tune_and_fit(
     groups: np.ndarray | None = None,
 ) -> tuple[Any, Row]:
     """Return the model fitted to a training part, with the setting chosen and the CPU times."""
-
-    def fitted(setting: dict[str, Any], rows: np.ndarray | slice) -> Any:
-        model = clone(clone(estimator).set_params(**setting))
-        unseeded = [
-            name
-            for name, value in model.get_params().items()
-            if name.split("__")[-1] == "random_state" and value is None
-        ]
-        model.set_params(**dict.fromkeys(unseeded, seed))
-        if groups is None:
-            return model.fit(X[rows], y[rows])
-        with config_context(enable_metadata_routing=False):
-            return model.fit(X[rows], y[rows], **dict.fromkeys(_use_groups(model), groups[rows]))
-
     start = time.process_time()
     settings = list(ParameterGrid(grid or {}))
-    best = settings[0]
-    if len(settings) > 1:
-        kept, held = _hold_out(len(y), seed, groups)
-        models = (fitted(setting, kept) for setting in settings)
-        scores = [get_scorer(scoring)(model, X[held], y[held]) for model in models]
-        best = settings[np.argmax(np.nan_to_num(scores, nan=-np.inf))]
-    tuned = time.process_time()
-    model = fitted(best, slice(None))
+    candidates = [_seeded(clone(clone(estimator).set_params(**one)), seed) for one in settings]
+    # As a pipeline's step, an estimator can be given the groups, which a search would keep.
+    pipelines = [Pipeline([("model", model)]) for model in candidates]
+    told = {name: groups for one in pipelines if groups is not None for name in _use_groups(one)}
+    best = 0
+    with config_context(enable_metadata_routing=False):
+        if len(settings) > 1:
+            search = GridSearchCV(
+                pipelines[0],
+                {"model": candidates},
+                scoring=lambda pipeline, X, y: get_scorer(scoring)(pipeline[0], X, y),
+                cv=[_hold_out(len(y), seed, groups)],
+                refit=False,
+                error_score="raise",
+            )
+            best = search.fit(X, y, **told).best_index_
+        tuned = time.process_time()
+        model = pipelines[best].fit(X, y, **told)[0]
     return model, {
-        "chosen": " ".join(f"{name}={value}" for name, value in best.items()) or None,
+        "chosen": " ".join(f"{name}={value}" for name, value in settings[best].items()) or None,
         "tuning_seconds": round(tuned - start, 4),
         "fit_seconds": round(time.process_time() - tuned, 4),
     }
+
+
+def _seeded(model: Any, seed: int) -> Any:
+    """Give `seed` to each part of `model` that takes one and has none."""
+    unset = [name for name, value in model.get_params().items() if value is None]
+    return model.set_params(**{name: seed for name in unset if name.endswith("random_state")})
 
 
 def group_folds(n_folds: int, classifier: bool) -> Any:

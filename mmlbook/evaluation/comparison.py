@@ -164,11 +164,11 @@ def compare(
 
     setups = {str(name): (clone(model), grids.get(name)) for name, model in estimators.items()}
     seeded = dict(enumerate(splits, random_state))
-    grouping = () if group_codes is None else (group_codes,)
+    digests = {name: path and (digest(setup), group_codes) for name, setup in setups.items()}
     tasks = [
-        {"method": name, "seed": seed, "setup": path and digest((setup, split, *grouping))[:12]}
+        {"method": name, "seed": seed, "setup": path and joblib.hash((setup, split))[:12]}
         for seed, split in seeded.items()
-        for name, setup in setups.items()
+        for name, setup in digests.items()
     ]
     settings = {
         "data": path and joblib.hash((features, target.tolist())),

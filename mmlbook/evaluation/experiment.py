@@ -1,5 +1,6 @@
 """Long experiments that run through joblib and resume where they stopped."""
 
+import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -9,9 +10,10 @@ from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 from tqdm import tqdm
 
-from mmlbook.evaluation._store import Row, Store, column_text, encode, plain_scalar
+from mmlbook.evaluation import _store
+from mmlbook.evaluation._store import REMEDY, Cells, as_cells, columns_of, decode
 
-__all__ = ["Row", "run_experiment"]
+Row = dict[Any, Any]
 
 
 def run_experiment(
@@ -67,68 +69,92 @@ def run_experiment(
         return []
     if any(task.keys() != tasks[0].keys() or "settings" in task for task in tasks):
         raise ValueError("Every task must have the same keys, and none may be called 'settings'.")
-    store = Store(path, list(tasks[0]), settings or {})
-    wanted = {store.key(task): task for task in tasks}
+    names = list(as_cells(tasks[0]))
+    stamp = json.dumps(dict(settings or {}), sort_keys=True, default=_as_list)
+    file = None if path is None else Path(path).absolute()
+
+    def key(row: Cells) -> tuple[str, ...]:
+        return tuple(row[name] for name in names)
+
+    def read(file: Path) -> dict[tuple[str, ...], list[Cells]]:
+        found: dict[tuple[str, ...], list[Cells]] = {}
+        for row in _store.read_rows(file, [*names, "settings"]):
+            if row["settings"] != stamp:
+                raise ValueError(
+                    f"{file} was made with the settings {row['settings']}, not {stamp}. {REMEDY}"
+                )
+            found.setdefault(key(row), []).append(row)
+        return found
+
+    def rewrite(file: Path) -> list[str]:
+        """Write every row in the order of the tasks, with any that another run has added."""
+        merged = {k: [] for k in wanted} | read(file) | added
+        if rows := [row for task_rows in merged.values() for row in task_rows]:
+            _store.write_rows(file, rows)
+        return columns_of(rows)
+
+    wanted = {key(as_cells(task)): task for task in tasks}
     if len(wanted) < len(tasks):
         raise ValueError("The same task is listed twice.")
+    stored = read(file) if file else {}
+    again = {k for k in wanted if retry and any(map(retry, _decoded(stored.get(k, []))))}
+    todo = [task for k, task in wanted.items() if k not in stored or k in again]
+    added: dict[tuple[str, ...], list[Cells]] = {}
+    columns: list[str] = []
+    if file and todo:  # Fail now, rather than after the first task, if it cannot be written.
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+    finished = finished_tasks(function, todo, {"settings": stamp}, n_jobs)
+    done = len(tasks) - len(todo)
+    for rows in tqdm(finished, file and file.stem, len(tasks), initial=done, disable=not verbose):
+        if not rows:
+            continue
+        added[key(rows[0])] = rows
+        appendable = key(rows[0]) not in again and set(columns_of(rows)) <= set(columns)
+        if file and not (appendable and _store.append_rows(file, rows, columns)):
+            columns = rewrite(file)
+    if file and added:
+        rewrite(file)
+    stored |= added
+    return _decoded([row for k in wanted for row in stored.get(k, [])])
 
-    stored = store.rows(wanted)
-    done = {store.key(row) for row in stored}
-    if retry is not None:
-        done -= {store.key(row) for row in stored if retry(row)}
-    todo = [task for key, task in wanted.items() if key not in done]
-    store.fold_journal(wanted)
-    if todo:
-        store.open_journal()
-    name = None if path is None else Path(path).stem
-    try:
-        with tqdm(desc=name, total=len(tasks), initial=len(done), disable=not verbose) as bar:
-            for rows in _finished(function, todo, n_jobs):
-                store.add(rows)
-                bar.update()
-    finally:
-        store.fold_journal(wanted)
-    return store.rows(wanted)
+
+def _as_list(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"Settings must be what JSON can hold, not a {type(value).__name__}.")
+    return value.tolist()
 
 
-def _finished(
-    function: Callable[..., Any], tasks: list[Mapping[str, Any]], n_jobs: int | None
-) -> Iterator[list[Row]]:
-    """Yield each task's rows as soon as the backend hands them over."""
-    if not tasks:
-        return
-    calls = [delayed(_run_task)(function, task) for task in tasks]
-    if get_active_backend()[0].supports_return_generator:
+def _decoded(rows: list[Cells]) -> list[Row]:
+    columns = [name for name in columns_of(rows) if name != "settings"]
+    return [{decode(name): decode(row.get(name, "")) for name in columns} for row in rows]
+
+
+def finished_tasks(
+    function: Callable[..., Any], tasks: list[Mapping[str, Any]], stamp: Cells, n_jobs: int | None
+) -> Iterator[list[Cells]]:
+    """Yield each task's rows, with the cells of `stamp`, as soon as the backend hands them over."""
+    calls = [delayed(_run_task)(function, task, stamp) for task in tasks]
+    if calls and get_active_backend()[0].supports_return_generator:
         yield from Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(calls)
         return
     size = effective_n_jobs(n_jobs)
-    with Parallel(n_jobs) as parallel:
-        for start in range(0, len(calls), size):
-            yield from parallel(calls[start : start + size])
+    for start in range(0, len(calls), size):
+        yield from Parallel(n_jobs)(calls[start : start + size])
 
 
-def _run_task(function: Callable[..., Any], task: Mapping[str, Any]) -> list[Row]:
+def _run_task(function: Callable[..., Any], task: Mapping[str, Any], stamp: Cells) -> list[Cells]:
     try:
         result = function(**task)
         results = result if isinstance(result, list) else [result]
         if not all(isinstance(row, Mapping) for row in results):
             raise TypeError(f"The function must return a dict or a list of dicts, not {result!r}.")
-        return [_joined(task, row) for row in results]
+        head, rows = as_cells(task) | stamp, [as_cells(row) for row in results]
+        for row in rows:
+            for name in row.keys() & head.keys():
+                if row[name] != head[name] and decode(row[name]) != decode(head[name]):
+                    raise ValueError(f"The result {name!r} would overwrite a column of that name.")
+        return [head | row | head for row in rows]
     except Exception as error:
         error.add_note(f"Raised by the task {dict(task)}.")
         raise
-
-
-def _joined(task: Mapping[str, Any], result: Mapping[Any, Any]) -> Row:
-    """Return the task's items and then the result's, as built-in scalars."""
-    row = {name: plain_scalar(value, name) for name, value in task.items()}
-    taken = {"settings", *task}
-    for name, value in result.items():
-        value = plain_scalar(value, name)
-        if name in task and (value == row[name] or encode(value) == encode(row[name])):
-            continue
-        if column_text(name) in taken:
-            raise ValueError(f"The result {name!r} would overwrite a column of that name.")
-        taken.add(column_text(name))
-        row[name] = value
-    return row

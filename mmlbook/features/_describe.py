@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import uuid
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import pooch
 from PIL import Image
 from tqdm import tqdm
 
+from mmlbook.core.files import replacing
 from mmlbook.kernels.blocks import map_blocks
 
 Cache = bool | str | os.PathLike[str]
@@ -108,7 +108,6 @@ def _cached(function: Descriptor, batch: list[np.ndarray], folder: Path) -> list
     if missing:
         for path, row in zip(missing, function(list(missing.values())), strict=True):
             rows[path] = row.astype(np.float32)
-            partial = folder / f"{uuid.uuid4().hex}.partial.npy"
-            np.save(partial, rows[path])
-            partial.replace(path)
+            with replacing(path) as file:
+                np.save(file, rows[path])
     return [rows[path] for path in paths]

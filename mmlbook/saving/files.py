@@ -6,14 +6,12 @@ its `_saved` names. No private name is in the file. `format1` migrates the first
 
 import json
 import os
-import shutil
-import uuid
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from ..core.files import replacing
 from ..kernels.types import Array
 from . import format1
 from .values import decode, encode, models
@@ -34,20 +32,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     found: dict[int, Array] = {}
     text = json.dumps(encode(model, found))
     arrays: dict[str, Any] = {f"array{i}": array for i, array in enumerate(found.values())}
-    target = Path(path).resolve()  # A link stays a link.
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        with draft.open("wb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            np.savez_compressed(file, format_version=FORMAT_VERSION, model=text, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        np.savez_compressed(file, format_version=FORMAT_VERSION, model=text, **arrays)
 
 
 def _read(archive: Any, version: int) -> Any:
