@@ -28,6 +28,7 @@ from .single.mahalanobis import Mahalanobis
 from .single.mlkr import MLKR
 from .single.mmc import MMC
 from .single.nca import NCA
+from .single.pair_learner import PairLearner
 from .single.rca import RCA
 from .single.scml import SCML
 from .single.sdml import SDML
@@ -35,6 +36,7 @@ from .single.xqda import XQDA
 from .stochastic.classifier import StochasticNCA
 from .stochastic.counts import StateCounts
 from .stochastic.regressor import StochasticNCARegressor
+from .table1 import compare_with_table1
 from .verifier import PairVerifier
 
 __all__ = [
@@ -62,6 +64,7 @@ __all__ = [
     "Mahalanobis",
     "NCA",
     "OutlierWarning",
+    "PairLearner",
     "PairVerifier",
     "RCA",
     "SCML",
@@ -71,6 +74,7 @@ __all__ = [
     "StochasticNCARegressor",
     "XQDA",
     "compare",
+    "compare_with_table1",
     "load",
     "save",
 ]

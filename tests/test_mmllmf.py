@@ -9,11 +9,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from mmlbook import MMLLMF
 from mmlbook.core.constraints import Constraints
-from mmlbook.core.fusion import fuse, simplest_good
+from mmlbook.core.fusion import fuse
+from mmlbook.core.validation import simplest_good
 from mmlbook.datasets import make_regions
 from mmlbook.evaluation import benchmark_split
 from mmlbook.multi.mmllmf import equations as eq
-from mmlbook.multi.mmllmf.path import _first_groups, global_problem
+from mmlbook.multi.mmllmf.path import _first_groups, fit_global_map
+from mmlbook.multi.mmllmf.supervision import Labels
 
 KINDS = ["pairs", "triplets", "quadruplets"]
 seeds = st.integers(0, 2**31)
@@ -47,8 +49,12 @@ def test_equation_10_and_its_gradient(kind):
     assert len(c) == 40 * (5 if kind == "pairs" else 6)
     assert loss == pytest.approx(plain(L))
     assert_allclose(gradient, slopes(plain, L), atol=1e-4)
-    pulled = global_problem(c, 0.7, pull=2.0)[0]
-    assert_allclose(pulled(L)[1], slopes(lambda A: pulled(A)[0], L), atol=1e-6)
+
+    def check(pulled, start):
+        assert_allclose(pulled(L)[1], slopes(lambda A: pulled(A)[0], L), atol=1e-6)
+        return L
+
+    assert_array_equal(fit_global_map(c, 0.7, 2.0, check), L)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -235,7 +241,7 @@ def test_limits_are_reported():
 @pytest.mark.parametrize("kind", [*KINDS, "ranked"])
 def test_later_rounds_choose_neighbours_under_the_map(kind):
     (X, y), L = noisy(), np.random.default_rng(1).normal(size=(3, 3))
-    c = MMLLMF(constraints=kind, k1=1, k2=1)._select(X, y, L)
+    c = Labels(X, y).constraints(MMLLMF(constraints=kind, k1=1, k2=1), X, L)
     D = cdist(X @ L.T, X @ L.T) + np.diag(np.full(len(X), np.inf))
     friends = np.where(y[:, None] == y, D, np.inf).argmin(axis=1)
     assert_array_equal(c.differences()[c.signs > 0], X - X[friends])
@@ -272,7 +278,7 @@ def test_lemma_1_gives_way_to_the_guard_at_a_pole(length):
 @pytest.mark.parametrize("rank", [1, 2, 4])
 def test_a_ranked_triplet_is_violated_exactly_when_its_vote_is_wrong(rank):
     (X, y), L = noisy(), np.random.default_rng(1).normal(size=(3, 3))
-    c = MMLLMF(constraints="ranked", k1=4, k2=6)._select(X, y, L)
+    c = Labels(X, y).constraints(MMLLMF(constraints="ranked", k1=4, k2=6), X, L)
     voters = cdist(X @ L.T, X @ L.T).argsort(axis=1)[:, 1 : 2 * rank]
     wrong = (y[voters] == y[:, None]).sum(axis=1) < rank
     assert_array_equal(c.margins(L).reshape(len(X), 4)[:, rank - 1] < -1, wrong)

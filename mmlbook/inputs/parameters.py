@@ -49,6 +49,7 @@ def one_of(*options: str | None) -> Rule:
 NONE = one_of(None)
 AUTO = one_of("auto")
 FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
+FUNCTION = Rule(callable, "a function")
 COUNT = number(lambda v: v >= 1, "a positive integer", Integral)
 REAL = number(lambda v: True, "a finite number")
 POSITIVE = number(lambda v: v > 0, "a positive number")

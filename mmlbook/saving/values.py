@@ -120,6 +120,8 @@ def encode(value: Any, arrays: dict[int, Array]) -> Any:
         return {"model": encode(_describe(value), arrays)}
     if hasattr(value, "__array__"):  # A data frame as `init`, for example.
         return encode(np.asarray(value), arrays)
+    if callable(value):  # Only `fit` calls it, and will refuse this text in its place.
+        return f"<the function {getattr(value, '__name__', kind.__name__)}, which was not saved>"
     raise TypeError(f"A {kind.__name__} cannot be saved without pickle.")
 
 

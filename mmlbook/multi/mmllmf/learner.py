@@ -1,33 +1,42 @@
-"""The MML-LMF learner: its constraints, its path, and the choice of a step."""
+"""The MML-LMF learner: its global map, its path, and the choices made on held-out cases."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from functools import partial
+from itertools import compress
+from typing import Any, Self
 
 import numpy as np
-from scipy.stats import rankdata
+from sklearn.base import clone
 from tqdm import tqdm
 
 from ...core.classifier import MetricClassifier
 from ...core.constraints import Constraints
 from ...core.fusion import FusionPath, KeepsPath
-from ...core.metrics import Metric
+from ...core.metrics import Metric, ReferenceMetric
 from ...core.optimise import lbfgs
+from ...core.starts import ARRAY
 from ...core.validation import holdouts, simplest_good
-from ...core.vote import vote
-from ...inputs.parameters import AUTO, COUNT, NON_NEGATIVE, POSITIVE, one_of
-from ...kernels.pairs import PairList
-from ...kernels.search import Index
+from ...inputs.parameters import AUTO, COUNT, FUNCTION, NON_NEGATIVE, POSITIVE, Rule, one_of
+from ...inputs.parts import cached
 from ...kernels.types import Array, Objective, Seed
-from .path import fusion_steps, global_problem
-from .selection import neighbour_constraints
+from .path import fit_global_map, fusion_steps, stretch_steps
+from .priors import prior_map
+from .supervision import Comparisons, Labels, Pairs, People
 
-#: Constraints to fit on, and a function that scores maps and owners on each held-out case.
-_Trial = tuple[Constraints, Callable[[Array, Array], Array]]
+#: The cases to fit on, and those held out.
+Folds = list[tuple[Labels, Labels]]
 
-_ENOUGH_CASES = 2000  # Folds are held out in turn until this many rows or pairs have been scored.
+_ENOUGH_CASES = 2000  # Folds are held out in turn until this many cases have been scored.
 _STEPS_PER_ROUND = 8  # Of L-BFGS, before the neighbours are chosen again.
+_LINEAR = Rule(lambda v: hasattr(v, "get_mahalanobis_matrix"), "a linear learner of mmlbook")
+#: What ``constraints="auto"`` tries. Here, as among priors, the last wins unless it clearly trails.
+_SELECTIONS: dict[str, dict[str, Any]] = {
+    "pairs": {"constraints": "pairs", "n_rounds": 1},
+    "none": {"constraints": "pairs", "n_rounds": 1, "pull": 1e6},
+    "ranked": {"constraints": "ranked", "k1": 10, "k2": 10, "n_rounds": 3},
+}
 
 
 @dataclass(eq=False, repr=False)
@@ -41,29 +50,50 @@ class MMLLMF(KeepsPath, MetricClassifier):
 
     Departures from the paper: the number of metrics is chosen on held-out training rows and not
     on test data; the global map is pulled toward the identity; the default schedule is faster.
+    ``MMLLMF(prior="auto", constraints="auto")`` is our own, more accurate, variant: see
+    :doc:`/book/benchmarks`.
 
     Parameters
     ----------
     n_metrics : int or "auto", default="auto"
         How many metrics to keep, the global one included; fewer if too few constraints are
         violated. "auto" takes the fewest whose held-out score is within one standard error of
-        the best.
-    constraints : {"pairs", "triplets", "quadruplets", "ranked"}, default="pairs"
-        What `fit` builds from each row's neighbours. "triplets" compares every friend with every
-        rival. "ranked" compares only the r-th nearest friend with the r-th nearest rival, up to
-        the smaller of `k1` and `k2`: see :eq:`eq-benchmarks-ranked`.
+        the best; with stretches, which are seldom harmful, it takes the best.
+    prior : "identity", "auto", array of shape (d, d) or learner, default="identity"
+        The metric that the global map starts from and is pulled toward, and under which the
+        first neighbours are found. A direction that it ignores stays ignored. An array is a
+        positive semidefinite M, in the units of the raw features. A linear learner, such as
+        `KISSME`, is copied and fitted afresh, also on each fold.
+        "auto" chooses on held-out cases among the identity,
+        its mixture with KISSME's metric, and for class labels a mixture of both with NCA's.
+    constraints : {"pairs", "triplets", "quadruplets", "ranked", "auto"} or callable
+        What `fit` builds from each row's neighbours; by default the paper's pairs. "triplets"
+        compares every friend with every rival.
+        "ranked" compares only the r-th nearest friend with the r-th nearest rival, up to
+        the smaller of `k1` and `k2`: see :eq:`eq-benchmarks-ranked`. "auto" chooses on held-out
+        cases among one round of pairs, three rounds of ten ranks, and leaving the prior as it is.
+
+        A function ``f(Z, y)`` returns row numbers: pairs of shape (m, 2), which match if their
+        classes do; triplets (anchor, nearer, farther); or quadruplets (a, b, c, d), where a and
+        b are the nearer pair. It is called for each round and fold, with the rows under the
+        metric so far and the classes as integers. A constraint belongs to its first row.
+        `save` keeps only the function's name, so set it again before refitting a loaded model.
+    biases : {"auto", "closed_form", "stretch"}, default="auto"
+        "closed_form" is the paper's. "stretch" lengthens all distances to a row that is often a
+        near neighbour of its rivals, :eq:`eq-fusion-stretch`; it needs class labels, and ignores
+        `lambda2`, `lambda3`, `delta` and `schedule`. "auto" is "stretch" when
+        ``constraints="auto"`` is fitted to class labels, and otherwise the paper's.
     k1, k2 : int, default=3
         Neighbours of the same class, and of other classes, for each row.
     n_rounds : int, default=1
-        How often `fit` chooses those neighbours. The first round is by Euclidean distance, as in
-        the paper, and each later one is under the metric learned so far. The chapter
-        :doc:`/book/benchmarks` measures what more rounds gain.
+        How often `fit` chooses those neighbours. The first round is under the prior, and each
+        later one under the metric learned so far.
     gamma : float, default=2.0
         The squared distance that should part matched from mismatched pairs.
     lambda1 : float, default=0.0
         The paper's penalty on the size of the global map.
     pull : float, default=0.03
-        How strongly the global map is held near a multiple of the identity. 0 is the paper's (10).
+        How strongly the global map is held near a multiple of the prior. 0 is the paper's (10).
     lambda2 : float, default=1.0
         The penalty on the size of each bias.
     lambda3 : float, default=1.0
@@ -95,6 +125,8 @@ class MMLLMF(KeepsPath, MetricClassifier):
     ----------
     n_metrics_ : int
         The number of metrics kept.
+    chosen_ : dict
+        The names of the "prior" and the "constraints" that "auto" chose, if it was asked to.
     path_ : FusionPath
         Every step of the fusion.
     counts_ : dict
@@ -103,12 +135,18 @@ class MMLLMF(KeepsPath, MetricClassifier):
     loss_history_ : array
         The global map's loss per constraint, at the start and after each of `n_iter_` steps.
 
+    Notes
+    -----
+    If `prior` or `constraints` is "auto" and the classes look like identities (there are at least
+    20, and more than a class has rows on average), whole classes are held out, and sought among
+    each other. With fewer than ten cases nothing is held out, and "auto" is the paper's choice.
+
     Examples
     --------
     >>> from mmlbook import MMLLMF
     >>> from mmlbook.evaluation import benchmark_split
     >>> X_train, X_test, y_train, y_test = benchmark_split("wine")
-    >>> model = MMLLMF(constraints="ranked", k1=10, k2=10, n_rounds=8)
+    >>> model = MMLLMF(prior="auto", constraints="auto")
     >>> model.fit(X_train, y_train).score(X_test, y_test) > 0.9
     True
     >>> model.at_step(-1).n_metrics_  # The path ends at the global metric.
@@ -117,7 +155,9 @@ class MMLLMF(KeepsPath, MetricClassifier):
 
     _rules = {
         "n_metrics": COUNT | AUTO,
-        "constraints": one_of("pairs", "triplets", "quadruplets", "ranked"),
+        "prior": one_of("identity", "auto") | _LINEAR | ARRAY,
+        "constraints": one_of("pairs", "triplets", "quadruplets", "ranked", "auto") | FUNCTION,
+        "biases": one_of("auto", "closed_form", "stretch"),
         "schedule": one_of("fast", "literal"),
         **dict.fromkeys(["k1", "k2", "n_rounds", "max_metrics"], COUNT),
         **dict.fromkeys(["gamma", "lambda2"], POSITIVE),
@@ -126,7 +166,9 @@ class MMLLMF(KeepsPath, MetricClassifier):
 
     n_metrics: int | str = "auto"
     _: KW_ONLY
-    constraints: str = "pairs"
+    prior: Any = "identity"
+    constraints: str | Callable[[Array, Array], Any] = "pairs"
+    biases: str = "auto"
     k1: int = 3
     k2: int = 3
     n_rounds: int = 1
@@ -150,142 +192,122 @@ class MMLLMF(KeepsPath, MetricClassifier):
         most = max(self.max_metrics, self._wanted)
         return (40.0 + 12 * min(most, n * self.k1 * self.k2)) * d * d + 3.0 * most * most
 
-    def _select(self, Z: Array, y: Array, L: Array | None) -> Constraints:
-        """Return constraints between the rows that are nearest under `L`; None is the identity."""
-        return neighbour_constraints(Z, y, L, self.constraints, self.k1, self.k2, self.gamma)
-
-    def _constrain(self, Z: Array, y: Array) -> Constraints:
-        """Alternate choosing neighbours with improving the global map; return the last choice."""
-
-        def few_steps(objective: Objective, start: Array) -> Array:
-            return lbfgs(objective, start, max_iter=_STEPS_PER_ROUND, tol=self.tol)[0]
-
-        constraints, L = self._select(Z, y, None), None
-        for _ in range(self.n_rounds - 1):
-            L = self._global_map(constraints, few_steps, L)
-            constraints = self._select(Z, y, L)
-        return constraints
+    def without_gallery(self) -> Self:
+        """Return a copy that holds no training row, nor does its `prior`. It needs one metric."""
+        return super().without_gallery().set_params(prior=clone(self.prior, safe=False))
 
     def _learn(self, Z: Array, y: Array) -> Metric:
-        def trial(kept: Array, held: Array) -> _Trial:
-            def correct(maps: Array, owner: Array) -> Array:
-                k = min(self.n_neighbors, len(kept))
-                found = Index(Z[kept], maps, owner).nearest(Z[held], k)[1]
-                return vote(y[kept][found], y.max() + 1).argmax(axis=1) == y[held]
-
-            return self._constrain(Z[kept], y[kept]), correct
-
-        return self._fuse(self._constrain(Z, y), y, trial)
-
-    def _require_one_round(self) -> None:
-        if self.n_rounds > 1:
-            raise ValueError(f"n_rounds={self.n_rounds} needs class labels: use fit.")
+        chooses = AUTO.allows(self.prior) or AUTO.allows(self.constraints)
+        n_classes = y.max() + 1
+        identities = n_classes >= 20 and n_classes > len(y) / n_classes
+        return self._fit_path(People(Z, y) if chooses and identities else Labels(Z, y))
 
     def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:
-        self._require_one_round()
-        if self.constraints != "pairs":
-            raise ValueError(f"constraints={self.constraints!r} needs class labels: use fit.")
-
-        def trial(kept: Array, held: Array) -> _Trial:
-            rows, inner = np.unique(pairs[kept].ravel(), return_inverse=True)
-            ends, matched = pairs[held], same[held]
-
-            def ordered(maps: Array, owner: Array) -> Array:
-                """Return the share of pairs of the other kind that each pair is ranked right of."""
-                nearest = Index(Z[rows], maps, owner).nearest(Z[ends.ravel()], 1)[1]
-                brings = owner[nearest].reshape(-1, 2)
-                both_ways = PairList(Z, ends, ends[:, ::-1], brings, len(maps))
-                D = np.sqrt(both_ways.distances(maps)).sum(axis=1)
-                below = rankdata(D)
-                for kind in (matched, ~matched):
-                    below[kind] = (below[kind] - rankdata(D[kind])) / max((~kind).sum(), 1)
-                return np.where(matched, 1 - below, below)
-
-            fitted_on = Z[rows], inner.reshape(-1, 2), same[kept], self.gamma
-            return Constraints.from_pairs(*fitted_on), ordered
-
-        return self._fuse(Constraints.from_pairs(Z, pairs, same, self.gamma), same, trial)
+        self._refuse_without_labels(self.constraints not in ("pairs", "auto"))
+        return self._fit_path(Pairs(Z, same, pairs))
 
     def _learn_comparisons(self, Z: Array, quadruplets: Array) -> Metric:
-        self._require_one_round()
+        self._refuse_without_labels(callable(self.constraints))
+        return self._fit_path(Comparisons(Z, np.zeros(len(quadruplets)), quadruplets))
 
-        def trial(kept: Array, held: Array) -> _Trial:
-            rows, inner = np.unique(quadruplets[kept].ravel(), return_inverse=True)
-            first, second = quadruplets[held][:, [0, 2]], quadruplets[held][:, [1, 3]]
+    def _refuse_without_labels(self, constraints: bool) -> None:
+        needs = constraints, self.n_rounds > 1, self.biases == "stretch"
+        for name in compress(["constraints", "n_rounds", "biases"], needs):
+            raise ValueError(f"{name}={getattr(self, name)!r} needs class labels: use fit.")
 
-            def met(maps: Array, owner: Array) -> Array:
-                nearest = Index(Z[rows], maps, owner).nearest(Z[second.ravel()], 1)[1]
-                brings = owner[nearest].reshape(-1, 2)
-                D = PairList(Z, first, second, brings, len(maps)).distances(maps)
-                return D[:, 0] < D[:, 1]
-
-            return Constraints.from_quadruplets(Z[rows], inner, self.gamma), met
-
-        constraints = Constraints.from_quadruplets(Z, quadruplets, self.gamma)
-        return self._fuse(constraints, np.zeros(len(quadruplets)), trial)
-
-    def _global_map(
-        self,
-        constraints: Constraints,
-        minimise: Callable[[Objective, Array], Array],
-        previous: Array | None = None,
-    ) -> Array:
-        objective, start = global_problem(constraints, self.lambda1, self.pull)
-        unit = 2.0 ** (16 * round(np.log2(start[0, 0]) / 16))  # L-BFGS expects steps near 1.
-
-        def in_units(L: Array) -> tuple[float, Array]:
-            loss, gradient = objective(unit * L)
-            return loss, unit * gradient
-
-        return unit * minimise(in_units, (start if previous is None else previous) / unit)
-
-    def _steps(
-        self, constraints: Constraints, L0: Array, counts: Counter[str]
-    ) -> Iterator[tuple[Array, Array]]:
-        return fusion_steps(
-            constraints,
-            L0,
-            lambda2=self.lambda2,
-            lambda3=self.lambda3,
-            delta=self.delta,
-            literal=self.schedule == "literal",
-            most=max(self.max_metrics, self._wanted),
-            visit=self._wanted,
-            counts=counts,
-        )
-
-    def _fuse(
-        self, constraints: Constraints, strata: Array, trial: Callable[[Array, Array], _Trial]
-    ) -> Metric:
-        L0 = self._global_map(constraints, self._minimise)
-        counts = Counter(constraints=len(constraints))
+    def _fit_path(self, data: Labels) -> Metric:
+        folds = self._folds(data)
+        model = self._resolve_auto(data, folds)
+        P, constraints, L0 = model._fit_global(data, self._minimise)
+        violated = int((constraints.margins(L0) < -1).sum())
+        counts = Counter(constraints=len(constraints), violated=violated)
         self.path_ = FusionPath()
-        steps = self._steps(constraints, L0, counts)
+        steps = model._steps(data, constraints, L0, counts)
         for maps, owner in tqdm(steps, desc="Fusing", disable=not self.verbose):
-            self.path_._add(maps, owner)
+            self.path_._add(maps @ P, owner)
         names = "constraints", "violated", "initial_saddles", "updates", "update_saddles"
         self.counts_ = {name: counts[name] for name in names}
         if self._wanted:
             step = int(np.argmax(self.path_.n_metrics <= self._wanted))
-        elif len(self.path_) == 1 or len(strata) < 10:
+        elif len(self.path_) == 1 or not folds:
             step = len(self.path_) - 1
         else:
-            scores = self._validate(strata, trial)
+            turns = tqdm(folds, desc="Choosing", disable=not self.verbose)
+            scores = np.hstack([model._score_steps(*fold, self.path_.n_metrics) for fold in turns])
             self.path_.validation_scores = scores.mean(axis=1)
-            step = simplest_good(scores)
-        return self._use_step(step, constraints.X)
+            step = simplest_good(scores, errors=0 if model.biases == "stretch" else 1)
+        return self._use_step(step, data.Z)
 
-    def _validate(self, strata: Array, trial: Callable[[Array, Array], _Trial]) -> Array:
-        """Refit without each fold in turn; score the held-out cases at each step of the path."""
+    def _folds(self, data: Labels) -> Folds:
+        if len(strata := data.strata()) < 10:
+            return []
         folds = holdouts(strata, 4, self.random_state)
-        folds = folds[: -(-_ENOUGH_CASES // len(folds[0][1]))]
-        limits: dict[str, Any] = {"max_iter": self.max_iter, "tol": self.tol}
-        columns = []
-        for kept, held in tqdm(folds, desc="Choosing", disable=not self.verbose):
-            constraints, score = trial(kept, held[:: 1 + len(held) // (2 * _ENOUGH_CASES)])
-            L0 = self._global_map(constraints, lambda *problem: lbfgs(*problem, **limits)[0])
-            steps = [(len(s[0]), score(*s)) for s in self._steps(constraints, L0, Counter())]
-            sizes, scores = map(np.array, zip(*steps, strict=True))
-            alike = abs(np.log(self.path_.n_metrics[:, None] / sizes)).argmin(axis=1)
-            columns.append(scores[alike].astype(float))
-        return np.hstack(columns)
+        return [
+            (data.subset(kept), data.subset(held[:: 1 + len(held) // (2 * _ENOUGH_CASES)]))
+            for kept, held in folds[: -(-_ENOUGH_CASES // len(folds[0][1]))]
+        ]
+
+    def _resolve_auto(self, data: Labels, folds: Folds) -> Self:
+        """Return a copy whose `prior`, `constraints` and `biases` are not "auto"."""
+        model, labelled = self._without(()), not isinstance(data, Pairs)
+        self.chosen_ = {}
+        if self.biases == "auto" and self.constraints == "auto" and labelled:
+            model.biases = "stretch"
+        if AUTO.allows(self.prior):
+            names = ["identity", "kissme", "nca"] if labelled else ["identity", "kissme"]
+            maps = {name: [self._prior_map(name, kept) for kept, _ in folds] for name in names}
+            model.prior = self.chosen_["prior"] = self._best(maps, folds)
+        if self.constraints == "auto":
+            maps = {}
+            for name, setting in _SELECTIONS.items():
+                fits = [model._without(()).set_params(**setting)._fit_global(k) for k, _ in folds]
+                maps[name] = [L0 @ P for P, _, L0 in fits]
+            self.chosen_["constraints"] = self._best(maps, folds)
+            model.set_params(**_SELECTIONS[self.chosen_["constraints"]])
+        return model
+
+    def _best(self, maps: dict[str, list[Array]], folds: Folds) -> str:
+        """Return the name whose maps, one for each fold, do best on the held-out cases."""
+        scores = [[self._score(*f, L[None]) for L, f in zip(each, folds)] for each in maps.values()]
+        return list(maps)[simplest_good(np.block(scores)) if folds else 0]
+
+    def _score(self, kept: Labels, held: Labels, maps: Array, owner: Array | int = 0) -> Array:
+        metric = ReferenceMetric(maps, kept.Z, np.full(len(kept.Z), owner))
+        return held.score(metric, kept.y, self.n_neighbors).astype(float)
+
+    def _score_steps(self, kept: Labels, held: Labels, n_metrics: Array) -> Array:
+        """Walk a path of the kept cases; score the held ones at the steps nearest `n_metrics`."""
+        P, constraints, L0 = self._fit_global(kept)
+        steps = self._steps(kept, constraints, L0, Counter())
+        scored = [(len(maps), self._score(kept, held, maps @ P, owner)) for maps, owner in steps]
+        sizes, scores = map(np.array, zip(*scored, strict=True))
+        return scores[abs(np.log(n_metrics[:, None] / sizes)).argmin(axis=1)]
+
+    def _prior_map(self, prior: Any, data: Labels) -> Array:
+        key = prior if isinstance(prior, str) else "given"
+        return cached(data, key, lambda: prior_map(prior, data, self._scaling))
+
+    def _fit_global(
+        self, data: Labels, minimise: Callable[[Objective, Array], Array] | None = None
+    ) -> tuple[Array, Constraints, Array]:
+        """Return the prior's map, the last constraints on the rows under it, and their map."""
+
+        def descend(objective: Objective, start: Array, steps: int = self.max_iter) -> Array:
+            return lbfgs(objective, start, max_iter=steps, tol=self.tol)[0]
+
+        P = self._prior_map(self.prior, data)
+        Z, L, penalties = data.Z @ P.T, None, (self.lambda1, self.pull)
+        constraints = data.constraints(self, Z, None)
+        for _ in range(self.n_rounds - 1):
+            L = fit_global_map(constraints, *penalties, partial(descend, steps=_STEPS_PER_ROUND), L)
+            constraints = data.constraints(self, Z, L)
+        return P, constraints, fit_global_map(constraints, *penalties, minimise or descend)
+
+    def _steps(
+        self, data: Labels, constraints: Constraints, L0: Array, counts: Counter[str]
+    ) -> Iterator[tuple[Array, Array]]:
+        most = max(self.max_metrics, self._wanted)
+        if self.biases == "stretch":
+            sizes = {min(size, most) for size in (8, 4, 2, 1, self._wanted or 1)}
+            return stretch_steps(constraints.X, data.y, L0, sorted(sizes, reverse=True))
+        return fusion_steps(constraints, L0, self, most, counts)

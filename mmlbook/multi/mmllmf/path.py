@@ -1,7 +1,8 @@
 """Algorithm 1 of Guo et al. (2023): the global metric, then the loop of updates and fusions."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -12,19 +13,25 @@ from ...inputs.parameters import require_memory
 from ...kernels.blocks import map_blocks, sum_blocks
 from ...kernels.dense import squared_distances
 from ...kernels.hinge import smooth_hinge
-from ...kernels.search import group_rows
+from ...kernels.search import Index, group_rows
 from ...kernels.types import Array, Objective
 from . import equations
 
 _LANDMARKS = 1024  # Up to this many violated constraints, the summed weights are exact.
 _LITERAL_LIMIT = 2000
 _KEPT_PER_ROUND = 0.75
+_VOTERS = 20  # The neighbours of each row that count toward a stretch.
+_STRETCH = 3.0  # The log of the factor on squared distances, for a row that only misleads.
 
 
-def global_problem(
-    constraints: Constraints, lambda1: float, pull: float
-) -> tuple[Objective, Array]:
-    """Return (10) per constraint, and its start: the multiple c of the identity that fits best.
+def fit_global_map(
+    constraints: Constraints,
+    lambda1: float,
+    pull: float,
+    minimise: Callable[[Objective, Array], Array],
+    start: Array | None = None,
+) -> Array:
+    """Minimise (10) per constraint, by default from the multiple c of the identity that fits best.
 
     `pull` adds ``pull * |L / c - I|^2 / d``, which does not depend on the size of the data.
     """
@@ -39,14 +46,29 @@ def global_problem(
     best = minimize_scalar(loss, bounds=(-1.0, 4.0), method="bounded", options={"xatol": 0.01}).x
     c = np.sqrt(np.exp(round(best, 1)) / typical)
     toward_identity = pull * m / (c * c * len(identity))
+    unit = 2.0 ** (16 * round(np.log2(c) / 16))  # L-BFGS expects steps near 1.
 
-    def objective(L: Array) -> tuple[float, Array]:
-        value, gradient = equations.global_objective(L, constraints, lambda1)
-        gap = L - c * identity
+    def objective(in_units: Array) -> tuple[float, Array]:
+        value, gradient = equations.global_objective(unit * in_units, constraints, lambda1)
+        gap = unit * in_units - c * identity
         value += toward_identity * float((gap**2).sum())
-        return value / m, (gradient + 2 * toward_identity * gap) / m
+        return value / m, unit * (gradient + 2 * toward_identity * gap) / m
 
-    return objective, c * identity
+    return unit * minimise(objective, (c * identity if start is None else start) / unit)
+
+
+def stretch_steps(Z: Array, y: Array, L0: Array, sizes: list[int]) -> Iterator[tuple[Array, Array]]:
+    """Yield multiples of `L0`, and each row's choice, for each number of metrics in `sizes`.
+
+    Of the rows that count a row among their nearest, the larger the share of rivals, the more
+    its metric is stretched: see :eq:`eq-fusion-stretch`.
+    """
+    found = Index(Z, L0).nearest(Z, min(_VOTERS, len(Z) - 1), own=True)[1]
+    misled = np.bincount(found[y[found] != y[:, None]], minlength=len(Z))
+    reached = np.bincount(found.ravel(), minlength=len(Z))
+    for size in sizes:
+        factors = np.exp(_STRETCH * np.arange(size) / size / 2)
+        yield factors[:, None, None] * L0, size * misled // (reached + 1)
 
 
 def _spread(m: int, n: int) -> Array:
@@ -84,31 +106,22 @@ def _first_groups(U: Array, V: Array, most: int, delta: float) -> tuple[Array, A
 
 
 def fusion_steps(
-    constraints: Constraints,
-    L0: Array,
-    *,
-    lambda2: float,
-    lambda3: float,
-    delta: float,
-    literal: bool,
-    most: int,
-    visit: int,
-    counts: Counter[str],
+    constraints: Constraints, L0: Array, model: Any, most: int, counts: Counter[str]
 ) -> Iterator[tuple[Array, Array]]:
     """Yield the maps and each point's choice of map, from at most `most` metrics down to one.
 
-    Map 0 is always `L0`. The path does not jump over `visit` metrics. `counts` gains how many
-    constraints are violated, and how many closed forms were evaluated and were saddles.
+    Map 0 is always `L0`. The schedule and penalties are the `model`'s, and the path does not jump
+    over its `n_metrics`. `counts` gains how many closed forms were evaluated and were saddles.
     """
+    literal, visit = model.schedule == "literal", model._wanted
     violated = np.flatnonzero(constraints.margins(L0) < -1)
-    counts["violated"] += len(violated)
     if literal:
         most = _literal_size(len(violated), L0.size) + 1
     if len(violated) and most > 1:
         V, signs = constraints.differences(violated), constraints.signs[violated]
-        U, saddles = equations.bias_factors(L0, V, signs, lambda2)
+        U, saddles = equations.bias_factors(L0, V, signs, model.lambda2)
         counts["initial_saddles"] += int(saddles.sum())
-        groups, weights = _first_groups(U, V, most - 1, delta)
+        groups, weights = _first_groups(U, V, most - 1, model.delta)
 
         members = group_rows(groups)
 
@@ -128,7 +141,7 @@ def fusion_steps(
                 break
             terms = list(zip(stacked(V), stacked(signs), strict=True)) if literal else None
             biases, saddles = equations.update_biases(
-                L0, biases, scatters, sizes, weights, lambda2, lambda3, terms
+                L0, biases, scatters, sizes, weights, model.lambda2, model.lambda3, terms
             )
             counts["updates"] += n
             counts["update_saddles"] += int(saddles.sum())

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...core.constraints import Constraints, class_neighbours
+from ...inputs.reading import read_rows
 from ...kernels.types import Array
 
 
@@ -17,15 +18,13 @@ def ranked_triplets(Z: Array, y: Array, k: int, gamma: float = 2.0) -> Constrain
     return Constraints.from_quadruplets(Z, quadruplets, gamma)
 
 
-def neighbour_constraints(
-    Z: Array, y: Array, L: Array | None, kind: str, k1: int, k2: int, gamma: float
-) -> Constraints:
-    """Return constraints of one `kind` on `Z`, between the rows that are nearest under `L`."""
-    mapped = Z if L is None else Z @ L.T
-    if kind == "ranked":
-        found = ranked_triplets(mapped, y, min(k1, k2, len(Z)), gamma)
-    else:
-        found = Constraints.from_labels(mapped, y, k1, k2, kind, gamma)
-    if L is None:
-        return found
-    return Constraints(Z, found.ends, found.signs, found.offsets, found.holders)
+def listed_constraints(Z: Array, y: Array, rows: Array, gamma: float) -> Constraints:
+    """Return the pairs, triplets or quadruplets of `rows`, which a user's function gave."""
+    if rows.ndim != 2 or not 2 <= rows.shape[1] <= 4:
+        raise ValueError(f"constraints must return rows of 2, 3 or 4 numbers, not {rows.shape}.")
+    rows = read_rows(rows, len(Z), rows.shape[1], "constraints") if len(rows) else rows.astype(int)
+    if rows.shape[1] == 2:
+        q = np.where(y[rows[:, 0]] == y[rows[:, 1]], 1.0, -1.0)
+        return Constraints(Z, rows[:, None], q[:, None], q * gamma, rows[:, :1])
+    quadruplets = rows[:, [0, 1, 0, 2]] if rows.shape[1] == 3 else rows
+    return Constraints.from_quadruplets(Z, quadruplets, gamma)
