@@ -65,7 +65,7 @@ class MMLLMF(KeepsPath, MetricClassifier):
         positive semidefinite M, in the units of the raw features. A linear learner, such as
         `KISSME`, is copied and fitted afresh, also on each fold.
         "auto" chooses on held-out cases among the identity,
-        its mixture with KISSME's metric, and for class labels a mixture of both with NCA's.
+        KISSME's metric, a mixture of the two, and for class labels one of both with NCA's.
     constraints : {"pairs", "triplets", "quadruplets", "ranked", "auto"} or callable
         What `fit` builds from each row's neighbours; by default the paper's pairs. "triplets"
         compares every friend with every rival.
@@ -233,7 +233,7 @@ class MMLLMF(KeepsPath, MetricClassifier):
             step = len(self.path_) - 1
         else:
             turns = tqdm(folds, desc="Choosing", disable=not self.verbose)
-            scores = np.hstack([model._score_steps(*fold, self.path_.n_metrics) for fold in turns])
+            scores = np.hstack([model._score_steps(a, b, self.path_.n_metrics) for a, b in turns])
             self.path_.validation_scores = scores.mean(axis=1)
             step = simplest_good(scores, errors=0 if model.biases == "stretch" else 1)
         return self._use_step(step, data.Z)
@@ -254,7 +254,7 @@ class MMLLMF(KeepsPath, MetricClassifier):
         if self.biases == "auto" and self.constraints == "auto" and labelled:
             model.biases = "stretch"
         if AUTO.allows(self.prior):
-            names = ["identity", "kissme", "nca"] if labelled else ["identity", "kissme"]
+            names = ["identity", "kissme", "shrunk kissme"] + ["nca"] * labelled
             maps = {name: [self._prior_map(name, kept) for kept, _ in folds] for name in names}
             model.prior = self.chosen_["prior"] = self._best(maps, folds)
         if self.constraints == "auto":

@@ -17,6 +17,9 @@ from ...single.nca import nca_objective
 from .supervision import Labels
 
 _NCA_ROWS = 2000  # NCA visits every pair, so it gets a sample.
+#: KISSME's ridge, and the weights of the identity and of NCA's map beside KISSME's. The identity
+#: keeps the rank full, so that the constraints can bring any direction back.
+_MIXTURES = {"kissme": (1e-6, 1e-3, 0), "shrunk kissme": (0.03, 0.3, 0), "nca": (0.03, 0.3, 1.4)}
 
 
 def _same_spread(L: Array, Z: Array) -> Array:
@@ -24,20 +27,17 @@ def _same_spread(L: Array, Z: Array) -> Array:
     return L * (spread(Z) / (spread(Z @ L.T) or 1.0) or 1.0)
 
 
-def _mixture(name: str, data: Labels) -> Array:
-    """Return a map whose metric adds up KISSME's, some of the identity, and for "nca" NCA's.
-
-    The identity keeps the rank full, so that the constraints can bring any direction back.
-    """
+def _mixture(data: Labels, ridge: float, identity: float, nca: float) -> Array:
+    """Return a map whose metric adds up KISSME's, the identity and NCA's, at equal spreads."""
     Z, d = data.Z, data.Z.shape[1]
-    terms = [(0.3, np.eye(d)), (1.0, kissme_map(*with_ridge(*data.covariances(), 0.03, d)))]
-    if name == "nca":
+    terms = [(identity, np.eye(d)), (1.0, kissme_map(*with_ridge(*data.covariances(), ridge, d)))]
+    if nca:
         step = -(-len(Z) // _NCA_ROWS)
         X = Z[::step] / (spread(Z) or 1.0)
         objective = partial(nca_objective, X=X, y=data.y[::step], penalty=4.0)
-        terms.append((1.4, lbfgs(objective, focused_map(np.eye(d), X), max_iter=50, tol=1e-3)[0]))
+        terms.append((nca, lbfgs(objective, focused_map(np.eye(d), X), max_iter=50, tol=1e-3)[0]))
     maps = [weight * _same_spread(L, Z) * np.sqrt(d / len(L)) for weight, L in terms]
-    return np.linalg.qr(np.vstack(maps), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack(maps), mode="r"))
 
 
 def prior_map(prior: Any, data: Labels, scaling: Scaling) -> Array:
@@ -46,7 +46,7 @@ def prior_map(prior: Any, data: Labels, scaling: Scaling) -> Array:
         X = data.Z @ scaling.from_raw(np.eye(scaling.n_features)).T  # In the user's units.
         prior = data.fit(clone(prior), X).get_mahalanobis_matrix()
     if isinstance(prior, str):
-        L = np.eye(data.Z.shape[1]) if prior == "identity" else _mixture(prior, data)
+        L = np.eye(data.Z.shape[1]) if prior == "identity" else _mixture(data, *_MIXTURES[prior])
     else:
         L = scaling.from_raw(root_of(prior, scaling.n_features, "prior"))
     if not L.any():
