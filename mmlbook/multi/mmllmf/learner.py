@@ -63,15 +63,14 @@ class MMLLMF(KeepsPath, MetricClassifier):
         The metric that the global map starts from and is pulled toward, and under which the
         first neighbours are found. A direction that it ignores stays ignored. An array is a
         positive semidefinite M, in the units of the raw features. A linear learner, such as
-        `KISSME`, is copied and fitted afresh, also on each fold.
-        "auto" chooses on held-out cases among the identity,
-        KISSME's metric, a mixture of the two, and for class labels one of both with NCA's.
+        `KISSME`, is copied and fitted afresh, also on each fold. "auto" chooses on held-out cases
+        among the identity, KISSME's metric, their mixture, and for labels a mixture with NCA's.
     constraints : {"pairs", "triplets", "quadruplets", "ranked", "auto"} or callable
         What `fit` builds from each row's neighbours; by default the paper's pairs. "triplets"
-        compares every friend with every rival.
-        "ranked" compares only the r-th nearest friend with the r-th nearest rival, up to
-        the smaller of `k1` and `k2`: see :eq:`eq-benchmarks-ranked`. "auto" chooses on held-out
-        cases among one round of pairs, three rounds of ten ranks, and leaving the prior as it is.
+        compares every friend with every rival. "ranked" compares only the r-th nearest friend
+        with the r-th nearest rival, up to the smaller of `k1` and `k2`: see
+        :eq:`eq-benchmarks-ranked`. "auto" chooses on held-out cases among one round of pairs,
+        three rounds of ten ranks, and leaving the prior as it is.
 
         A function ``f(Z, y)`` returns row numbers: pairs of shape (m, 2), which match if their
         classes do; triplets (anchor, nearer, farther); or quadruplets (a, b, c, d), where a and
@@ -80,7 +79,7 @@ class MMLLMF(KeepsPath, MetricClassifier):
         `save` keeps only the function's name, so set it again before refitting a loaded model.
     biases : {"auto", "closed_form", "stretch"}, default="auto"
         "closed_form" is the paper's. "stretch" lengthens all distances to a row that is often a
-        near neighbour of its rivals, :eq:`eq-fusion-stretch`; it needs class labels, and ignores
+        near neighbour of its rivals, :eq:`eq-benchmarks-stretch`; it needs class labels, and ignores
         `lambda2`, `lambda3`, `delta` and `schedule`. "auto" is "stretch" when
         ``constraints="auto"`` is fitted to class labels, and otherwise the paper's.
     k1, k2 : int, default=3

@@ -61,7 +61,7 @@ def stretch_steps(Z: Array, y: Array, L0: Array, sizes: list[int]) -> Iterator[t
     """Yield multiples of `L0`, and each row's choice, for each number of metrics in `sizes`.
 
     Of the rows that count a row among their nearest, the larger the share of rivals, the more
-    its metric is stretched: see :eq:`eq-fusion-stretch`.
+    its metric is stretched: see :eq:`eq-benchmarks-stretch`.
     """
     found = Index(Z, L0).nearest(Z, min(_VOTERS, len(Z) - 1), own=True)[1]
     misled = np.bincount(found[y[found] != y[:, None]], minlength=len(Z))
