@@ -41,6 +41,7 @@ METHODS = {
     "LIFT": mmlbook.LIFT(assign="neighbour"),
     "MML-LMF": mmlbook.MMLLMF(),
     "MML-LMF, 1 metric": mmlbook.MMLLMF(1),
+    "MML-LMF (auto)": mmlbook.MMLLMF(prior="auto", constraints="auto"),
     "FusedNCA, 1 metric": mmlbook.FusedNCA(1),
     "KISSME": mmlbook.KISSME(),
 }

@@ -46,6 +46,7 @@ METHODS = {
         "CMML": (mmlbook.CMML(n_targets=1), STOP),
         "LIFT": (mmlbook.LIFT(), STOP),
         "MML-LMF": (mmlbook.MMLLMF(gamma=4, k1=1), STOP | {"n_metrics": [1, 8, 64]}),
+        "MML-LMF (auto)": (mmlbook.MMLLMF(prior="auto", constraints="auto"), {}),
         "FusedNCA": (mmlbook.FusedNCA(), {}),
         "KISSME": (mmlbook.KISSME(), {}),
         "XQDA": (mmlbook.XQDA(), {}),

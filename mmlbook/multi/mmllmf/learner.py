@@ -79,8 +79,8 @@ class MMLLMF(KeepsPath, MetricClassifier):
         `save` keeps only the function's name, so set it again before refitting a loaded model.
     biases : {"auto", "closed_form", "stretch"}, default="auto"
         "closed_form" is the paper's. "stretch" lengthens all distances to a row that is often a
-        near neighbour of its rivals, :eq:`eq-benchmarks-stretch`; it needs class labels, and ignores
-        `lambda2`, `lambda3`, `delta` and `schedule`. "auto" is "stretch" when
+        near neighbour of its rivals, :eq:`eq-benchmarks-stretch`; it needs class labels, and
+        ignores `lambda2`, `lambda3`, `delta` and `schedule`. "auto" is "stretch" when
         ``constraints="auto"`` is fitted to class labels, and otherwise the paper's.
     k1, k2 : int, default=3
         Neighbours of the same class, and of other classes, for each row.
