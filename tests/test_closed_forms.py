@@ -137,8 +137,6 @@ def test_xqda_names_what_is_wrong():
         XQDA().fit(X, y, cameras=y % 2)
     with pytest.raises(ValueError, match="cameras have inconsistent"):
         XQDA().fit(X, y, cameras=cameras[1:])
-    with pytest.warns(UserWarning, match="drowns"):
-        XQDA().fit(X / 50, y)
 
 
 @pytest.mark.parametrize(("learner", "message"), [(KISSME, "zero metric"), (XQDA, "no direction")])

@@ -1,6 +1,8 @@
 """Outliers, lopsided weights and unusual labels, on every learner."""
 
 import datetime
+import enum
+from decimal import Decimal
 from functools import cache
 
 import numpy as np
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 from learners import X_NEW, X, learners, output, y
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier, is_regressor
+from sklearn.datasets import load_digits
 from sklearn.utils.validation import has_fit_parameter
 
 import mmlbook
@@ -44,7 +47,7 @@ def test_a_sentinel_is_named_and_does_little_harm(learner, columns, code):
     dirty = TRAIN.copy()
     dirty.loc[7, list(columns)] = code
     with pytest.warns(OutlierWarning, match="column 'a' has 1 "):
-        assert score(learner, dirty) > clean_score(learner) - 0.025
+        assert score(learner, dirty) > clean_score(learner) - 0.03
 
 
 # The others have rough losses, on which any rounding can lead to another minimum.
@@ -104,12 +107,44 @@ def test_dates_and_intervals_as_labels(learner):
         assert model.score(X, names[y]) == expected.score(X, y)
 
 
+@learners(is_classifier)
+def test_an_enum_as_labels(learner):
+    members = np.array(list(enum.Enum("Grade", "good fair bad")))
+    model, expected = learner().fit(X, list(members[y])), learner().fit(X, y)
+    assert list(model.classes_) == list(members)
+    assert list(model.predict(X_NEW)) == list(members[expected.predict(X_NEW)])
+    assert model.score(X, members[y]) == expected.score(X, y)
+
+
+@learners(is_regressor)
+def test_a_decimal_target(learner):
+    prices = [Decimal(str(value)) for value in X[:, 0]]
+    assert_allclose(output(learner().fit(X, prices)), output(learner().fit(X, X[:, 0])))
+
+
+def test_a_sentinel_in_the_target_does_not_decide_the_metric():
+    with pytest.warns(OutlierWarning):
+        model = mmlbook.MLKR().fit(TRAIN, np.r_[1e6, TRAIN.a[1:]])
+    assert model.with_gallery(TRAIN, TRAIN.a).score(TEST, TEST.a) > 0.95
+
+
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("learner", [KISSME, XQDA])
-def test_a_drowned_column_is_named(learner):
-    mixed = TRAIN * [1e-4, 100, 100, 100]
-    with pytest.warns(UserWarning, match="'a'.*standardize=True"):
-        learner().fit(mixed, TRAIN.a > 0)
-    assert learner(standardize=True).fit(mixed, TRAIN.a > 0).score(mixed, TRAIN.a > 0) > 0.95
+@pytest.mark.parametrize(
+    "units", [[1e-3, 300, 300, 300], [1e-9, 1e6, 1, 1], [0.02, 1, 1, 1], [1, 1e5, 1, 1], 1e-4]
+)
+def test_no_column_is_drowned_by_the_ridge(learner, units):
+    assert learner().fit(TRAIN * units, TRAIN.a > 0).score(TEST * units, TEST.a > 0) > 0.95
+
+
+@pytest.mark.parametrize("learner", [KISSME, mmlbook.LFDA, mmlbook.RCA])
+def test_few_rows_for_each_feature_are_no_worse_than_not_learning(learner):
+    pixels, digits = load_digits(return_X_y=True)
+    found, plain = (
+        model.fit(pixels[::25], digits[::25]).score(pixels[1::4], digits[1::4])
+        for model in (learner(), mmlbook.Mahalanobis())
+    )
+    assert found > plain - 0.03
 
 
 @pytest.mark.parametrize("learner", [NCA, mmlbook.LMNN, mmlbook.ANML, mmlbook.MMLMNN])

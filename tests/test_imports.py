@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import os
 import subprocess
 import sys
 import tomllib
@@ -85,3 +86,10 @@ def test_packaging_leaves_no_file_behind():
     }
     files = {path for path in PACKAGE.rglob("[!.]*") if path.is_file()}
     assert {path for path in files - shipped if "__pycache__" not in path.parts} == set()
+
+
+def test_disabling_numba_is_named_as_the_cause():
+    script = "import mmlbook; mmlbook.Mahalanobis().fit([[0], [1]]).kneighbors()"
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, env=environment)
+    assert b"RuntimeError: NUMBA_DISABLE_JIT is set" in result.stderr

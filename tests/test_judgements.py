@@ -60,13 +60,10 @@ def test_reduced_rca_on_classes_is_fishers_discriminant():
     assert_proportional(pdist(RCA(2, ridge=1e-12).fit_transform(X, y)), pdist(expected))
 
 
-def test_rca_names_useless_and_scarce_chunks():
+def test_rca_names_useless_chunks():
     for chunks in (np.arange(len(X)), np.full(len(X), -1)):
         with pytest.raises(ValueError, match="No chunk has two rows"):
             RCA().fit_chunks(X, chunks)
-    scarce = np.r_[0, 0, 1, 1, np.full(len(X) - 4, -1)]
-    with pytest.warns(UserWarning, match="2 independent differences.*7 features.*ridge"):
-        RCA().fit_chunks(X, scarce)
     with pytest.warns(UserWarning, match="-1 as a class.*fit_chunks"):
         RCA().fit(X, np.r_[np.arange(20) // 2, np.full(len(X) - 20, -1)])
 

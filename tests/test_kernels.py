@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 
 from mmlbook.core.likelihood import Likelihood
-from mmlbook.kernels import nca
+from mmlbook.equations import nca_objective
 from mmlbook.kernels.blocks import threads
 from mmlbook.kernels.dense import all_pairs_objective, gram, matmul, squared_distances
 from mmlbook.kernels.hinge import smooth_hinge
@@ -162,19 +162,19 @@ def test_the_hinge_is_flat_then_quadratic_then_straight():
     assert np.isnan(smooth_hinge(np.nan, 1)[0])
 
 
-@pytest.mark.parametrize("scale, sparse", [(0.5, False), (12, True), (2000, False)])
+@pytest.mark.parametrize("scale, single", [(0.5, False), (0.5, True), (12, True), (2000, True)])
 @pytest.mark.parametrize("form", FORMS)
-def test_nca_equals_its_definition_whether_or_not_far_pairs_are_skipped(scale, sparse, form):
+def test_nca_equals_its_definition_in_either_precision(scale, single, form):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(700, 4)).astype(np.float32).astype(float), np.arange(700) // 300
-    L, runs = scale * np.eye(3, 4), np.minimum(300 * np.c_[y, y + 1], 700)
+    L = scale * np.eye(3, 4)
     V, same = X[:, None] - X, y[:, None] == y
     P = softmax(-((V @ L.T) ** 2).sum(axis=2) - np.diag(np.full(700, np.inf)), axis=1)
     right = (P * same).sum(axis=1, keepdims=True)
     expected = 2 * L @ np.tensordot(V.T * (P * (same - right)).T, V, ([2, 1], [0, 1]))
     shuffled = rng.permutation(700)
     with threads(3):
-        errors, gradient = nca.nca_errors(L, form(X[shuffled]), np.argsort(shuffled), runs)
-    assert (nca._sparse_pulls(X @ L.T, runs) is not None) == sparse
-    assert errors == pytest.approx((1 - right).sum(), rel=1e-9)
-    np.testing.assert_allclose(gradient, expected, atol=1e-7)
+        loss, gradient = nca_objective(L, form(X[shuffled]), y[shuffled], single=single)
+    error = 1e-4 if single and scale < 2000 else 1e-9  # Too large a map falls back on float64.
+    assert 700 * loss == pytest.approx((1 - right).sum(), rel=error)
+    np.testing.assert_allclose(700 * gradient, expected, atol=100 * error)

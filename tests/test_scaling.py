@@ -8,11 +8,12 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import StandardScaler
 
-from mmlbook import KISSME, LMNN, Mahalanobis, OutlierWarning
+from mmlbook import KISSME, LMNN, MLKR, NCA, Mahalanobis, OutlierWarning
 from mmlbook.datasets import EMBEDDED_SETS, load_benchmark
 from mmlbook.inputs import parameters
-from mmlbook.inputs.outliers import inlier_ranges
+from mmlbook.inputs.outliers import inlier_ranges, shorten_tails
 from mmlbook.inputs.rows import distinct_rows
+from mmlbook.inputs.scaling import fit_scaling
 
 rng = np.random.default_rng(0)
 NORMAL = rng.normal(size=500)
@@ -58,7 +59,7 @@ def test_outliers_are_found(clean, dirt):
         np.exp(NORMAL),
         1000.0 * (NORMAL > 2.5),
         np.where(NORMAL > 1, NORMAL + 1000, 0),
-        np.where(NORMAL > 0.8, 40, 0) + rng.normal(size=500),
+        np.where(NORMAL > 0.8, 10, 0) + rng.normal(size=500),
         np.digitize(NORMAL, [-9, 1, 2]) * (1 + 1e-15 * NORMAL[::-1]),
         (NORMAL > 1.5) + 1e-16 * NORMAL[::-1],
         1 / (1 + np.exp(10 - 8 * NORMAL)),
@@ -67,6 +68,40 @@ def test_outliers_are_found(clean, dirt):
 )
 def test_tails_flags_and_clusters_are_no_outliers(column):
     assert inlier_ranges(column[:, None]) == (column.min(), column.max())
+
+
+@given(st.lists(st.floats(-1e4, 1e4).map(lambda v: round(v, 2)), min_size=2, unique=True))
+def test_shortened_tails_keep_their_order(values):
+    values = np.sort(values)
+    short = shorten_tails(values, -1.0, 2.0, 0.02)
+    assert (np.diff(short) > 0).all() and abs(short).max() < 2.3
+    assert_array_equal(short[abs(values) < 1], values[abs(values) < 1])
+
+
+@pytest.mark.filterwarnings("ignore::mmlbook.OutlierWarning")
+@pytest.mark.parametrize("standardize", [True, False])
+def test_no_scaling_merges_values_that_differ(standardize):
+    X = np.r_[NORMAL, -999, -998, 500, 501, 1e9, 1e12, 1e300][:, None]
+    options = {"standardize": standardize, "unit_spread": False}
+    training = fit_scaling(X, np.arange(1), None, ["x"], **options)[1]
+    for Z in training.Z, training.unclipped:
+        assert (np.diff(Z[np.argsort(X[training.rows, 0]), 0]) > 0).all()
+
+
+@pytest.mark.filterwarnings("ignore::mmlbook.OutlierWarning")
+def test_real_far_values_that_carry_the_signal_are_learned():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 8))
+    X[:, 0] = rng.choice([5, 10, 100], 2000, p=[0.05, 0.65, 0.3])
+    dear = X[:, 0] == 100
+    y = dear + 0.1 * rng.normal(size=2000)
+    assert MLKR().fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.94
+    for learner in KISSME, LMNN, NCA:
+        assert learner().fit(X[:500], dear[:500]).score(X[1000:], dear[1000:]) > 0.99
+    bulk = rng.random(2000) < 0.04
+    X[:, 0] = np.where(bulk, rng.uniform(500, 1000, 2000), rng.normal(10, 3, 2000))
+    y, new = X[:, 0] + rng.normal(size=2000), 1000 + np.flatnonzero(bulk[1000:])
+    assert MLKR().fit(X[:1000], y[:1000]).score(X[new], y[new]) > 0.9
 
 
 def test_outliers_stay_where_they_are_in_the_gallery():

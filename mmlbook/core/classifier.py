@@ -157,7 +157,7 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
         predicted = self.predict(X)
         y = reading.read_target(y, len(predicted))
         if y.dtype.kind in "OMmS" and not isinstance(y[0], str):  # Unknown to scikit-learn.
-            y, predicted = np.unique([y, predicted], return_inverse=True)[1].reshape(2, -1)
+            y, predicted = reading.distinct_labels(np.append(y, predicted))[1].reshape(2, -1)
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
 

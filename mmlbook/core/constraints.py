@@ -7,6 +7,8 @@ saves measuring the same pair many times.
 from typing import Self
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from sklearn.utils import check_random_state
 
 from ..inputs.parts import cached
@@ -73,6 +75,24 @@ def class_neighbours(Z: Array, y: Array, k_same: int, k_other: int) -> tuple[Arr
     return search(k_same, True), search(k_other, False)
 
 
+def chains(pairs: Array, n: int) -> Array:
+    """Number `n` rows, with one number for those that a chain of `pairs` links."""
+    links = coo_array((np.ones(len(pairs)), pairs.T), shape=(n, n))
+    return connected_components(links, directed=False)[1]
+
+
+def random_partners(runs: Array, places: Array, draws: Array, same: bool = True) -> Array:
+    """Return for each of `places` another place in its class, or one in another class.
+
+    Places count the rows as `class_runs` sorts them, and `draws` are uniform from 0 to 1. The one
+    row of a class is its own partner.
+    """
+    first, size = runs[places, 0], runs[places, 1] - runs[places, 0]
+    if same:
+        return first + (places - first + 1 + (draws * (size - 1)).astype(int)) % size
+    return (first + size + (draws * (len(runs) - size)).astype(int)) % len(runs)
+
+
 def class_pairs(
     Z: Array, y: Array, partners: str, k: int, random_state: Seed = 0
 ) -> tuple[Array, Array]:
@@ -87,12 +107,9 @@ def class_pairs(
         ends = np.hstack(class_neighbours(Z, y, min(k, n), min(k, n)))
     else:
         draws = check_random_state(random_state).random_sample((2, n, k))
-        order, members = np.argsort(y, kind="stable"), np.bincount(y)
-        size, first = members[y, None], (np.cumsum(members) - members)[y, None]
-        place = np.argsort(order)[:, None] - first
-        match = first + (place + 1 + (draws[0] * (size - 1)).astype(int)) % size
-        mismatch = (first + size + (draws[1] * (n - size)).astype(int)) % n
-        ends = order[np.hstack([match, mismatch])]
+        order, runs = class_runs(y)
+        places = np.argsort(order)[:, None]
+        ends = order[np.hstack([random_partners(runs, places, draws[t], t == 0) for t in (0, 1)])]
     rows, places = np.nonzero((ends >= 0) & (ends != np.arange(n)[:, None]))
     others = ends[rows, places]
     return np.column_stack([rows, others]), y[rows] == y[others]
@@ -102,10 +119,9 @@ def random_pairs(y: Array, count: int, rng: np.random.RandomState) -> tuple[Arra
     """Draw `count` random rows a partner of their own class, and as many a partner of another."""
     require_matches(y)
     order, runs = class_runs(y)
-    first, size = runs[:, 0], runs[:, 1] - runs[:, 0]
-    i, k = rng.choice(np.flatnonzero(size > 1), count), rng.randint(len(y), size=count)
-    j = first[i] + (i - first[i] + rng.randint(1, size[i])) % size[i]
-    l = (first[k] + rng.randint(size[k], len(y))) % len(y)
+    i, k = rng.choice(np.flatnonzero(np.diff(runs) > 1), count), rng.randint(len(y), size=count)
+    j = random_partners(runs, i, rng.random_sample(count))
+    l = random_partners(runs, k, rng.random_sample(count), same=False)
     return order[np.c_[np.r_[i, k], np.r_[j, l]]], np.arange(2 * count) < count
 
 

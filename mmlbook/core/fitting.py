@@ -13,6 +13,9 @@ from ..kernels.blocks import threads
 
 T = TypeVar("T")
 
+#: Arguments for which None means the default, as it does in metric-learn.
+_DEFAULT_IF_NONE = "tol", "k", "n_pairs", "n_quadruplets", "n_bases"
+
 
 def without(model: T, names: Collection[str]) -> T:
     """Return a shallow copy of `model` that lacks these attributes."""
@@ -27,14 +30,15 @@ def fitting(model: Any, afresh: bool = True) -> Iterator[Any]:
 
     The twin is unfitted if `afresh`. If not, it shares the parts: replace, never change them.
     """
-    rules = COMMON | model._rules
-    for name, value in model.get_params(deep=False).items():
-        if name in rules:
-            rules[name].check(f"{type(model).__name__}'s {name}", value)
     learned = [*model._saved.values(), *(name for name in vars(model) if name.endswith("_"))]
     twin = without(model, learned if afresh else ())
+    unset = [name for name in _DEFAULT_IF_NONE if vars(model).get(name, 0) is None]
+    vars(twin).update({name: getattr(type(model), name) for name in unset})
+    for name, rule in (COMMON | model._rules).items():
+        if name in vars(twin):
+            rule.check(f"{type(model).__name__}'s {name}", getattr(twin, name))
     twin._earlier = model
     with threads(getattr(model, "n_jobs", None)):
         yield twin
     del twin._earlier
-    model.__dict__ = vars(twin)
+    model.__dict__ = vars(twin) | dict.fromkeys(unset)

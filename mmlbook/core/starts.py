@@ -95,10 +95,11 @@ def named_map(init: Any, Z: Any, rank: int, y: Array | None = None) -> Array:
     return leading_axes(Z, rank, None if init == "pca" else y)
 
 
-def focused_map(L: Array, X: Array) -> Array:
+def focused_map(L: Array, X: Array, penalised: bool = True) -> Array:
     """Scale `L` so that a row's fifth neighbour is typically at squared distance 2.
 
     A much smaller map blurs fine structure away, and a much larger one saturates the softmax.
+    With no penalty the map only grows, and so it starts half as large.
     """
     points = centred_image(X, L)
     distinct = distinct_rows(X)[0]
@@ -106,7 +107,7 @@ def focused_map(L: Array, X: Array) -> Array:
         points = points[distinct]
     probes = points[:: 1 + len(points) // 500]
     D = Index(points).nearest(probes, min(6, len(points)))[0]  # The first is itself.
-    return L * np.sqrt(2 / max(D[:, -1].mean(), 0.01))
+    return L * np.sqrt((2 if penalised else 0.5) / max(D[:, -1].mean(), 0.01))
 
 
 def initial_map(model: Any, Z: Any, y: Array | None = None) -> Array:

@@ -1,6 +1,8 @@
 """Reading what users pass: features, labels, weights and pairs."""
 
 from datetime import date, time, timedelta
+from enum import Enum
+from numbers import Number
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -110,6 +112,8 @@ def _plain_objects(y: Array, name: str) -> Array:
     labels = y.tolist()
     if all(isinstance(label, int | float | np.number | np.bool_) for label in labels):
         return np.array(labels)
+    if isinstance(labels[0], Enum) and len(set(map(type, labels))) == 1:
+        return y
     try:
         if all(label is not None and label == label for label in sorted(set(labels))):
             return y
@@ -145,6 +149,26 @@ def read_target(y: Any, n: int | None = None, name: str = "y") -> Array:
     return y
 
 
+def read_numbers(y: Any, n: int | None = None, name: str = "y") -> Array:
+    """Return a numeric target as floats, whatever the type of its numbers."""
+    y = read_target(y, n, name)
+    if y.dtype == object and all(isinstance(value, Number) for value in y):  # Such as Decimal.
+        return read_target(y.astype(float), n, name)
+    if y.dtype.kind not in "biuf":
+        remedy = "Convert it to seconds" if y.dtype.kind in "Mm" else "A classifier takes classes"
+        raise ValueError(f"This learner is a regressor, and {name} is not numeric. {remedy}.")
+    return y.astype(float)
+
+
+def distinct_labels(y: Array) -> tuple[Array, Array]:
+    """Return the sorted labels of a checked target, and each row's place. An Enum has its order."""
+    if not isinstance(y[0], Enum):
+        return np.unique(y, return_inverse=True)
+    place = {member: i for i, member in enumerate(type(y[0]))}
+    _, first, codes = np.unique([place[v] for v in y], return_index=True, return_inverse=True)
+    return y[first], codes
+
+
 def read_labels(y: Any, n: int, weights: Array | None = None) -> tuple[Array, Array]:
     """Return the sorted classes of the rows of positive weight, and each row's place."""
     y = read_target(y, n)
@@ -155,7 +179,7 @@ def read_labels(y: Any, n: int, weights: Array | None = None) -> tuple[Array, Ar
             "Unknown label type: y is continuous, and this learner is a classifier. Bin y into "
             "classes, or use DeepNCARegressor, MLKR or StochasticNCARegressor."
         )
-    classes, codes = np.unique(y, return_inverse=True)
+    classes, codes = distinct_labels(y)
     if len(classes) < 2:
         raise ValueError(f"y has only one class ({classes.tolist()[0]!r}); two are needed.")
     return classes, codes

@@ -14,10 +14,12 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from ..kernels.blocks import block_rows, map_blocks
 from ..kernels.types import Array
-from .outliers import inlier_ranges
+from .outliers import inlier_ranges, shorten_tails
 from .parts import part
 from .rows import sort_rows
 from .warning import warn
+
+_TAIL_UNIT = 0.005  # In deviations. A value 1,000 beyond the others is learned as if 0.06 beyond.
 
 
 class OutlierWarning(UserWarning):
@@ -45,6 +47,8 @@ class Scaling:
     #: The least and largest value of each column, if any had outliers. They lie a million
     #: deviations out, beyond which one row would drown all other distances in rounding.
     bounds: Array | None = None
+    #: Each column's unit for `shorten_tails` beyond the bounds. With none, values are clipped.
+    tail_units: Array | None = None
 
     def apply(self, X: Any, rows: Array | None = None, dtype: Any = float) -> Any:
         """Scale all rows of `X`, or these. Sparse rows stay sparse unless they must be centred."""
@@ -57,7 +61,10 @@ class Scaling:
             block = X[rows[start : start + step]]
             block = block.toarray() if sparse.issparse(X) else block
             block = block.take(self.columns, axis=1)
-            block = block if self.bounds is None else block.clip(*self.bounds)
+            if self.bounds is not None and self.tail_units is not None:
+                block = shorten_tails(block.astype(float), *self.bounds, unit=self.tail_units)
+            elif self.bounds is not None:
+                block = block.clip(*self.bounds)
             block = (block - self.centre) / self.scale
             if abs(block).max() > min(1e60, np.finfo(dtype).max):
                 raise ValueError("Some features are too large to measure: check their units.")
@@ -79,9 +86,10 @@ class Scaling:
 class Training:
     """The training rows of positive weight, scaled and sorted."""
 
-    #: What a learner learns from. An outlier stands at the edge of its column's other values.
+    #: What a learner learns from. Outliers keep their order, just beyond the other values.
     Z: Any
     #: What is searched afterwards: the same rows, with outliers where they really are.
+    #: A map that is not linear should shorten tails itself, and learn from these too.
     unclipped: Any
     #: Sorted row i is the user's row ``rows[i]``.
     rows: Array
@@ -171,9 +179,13 @@ def fit_scaling(
     scaling = Scaling(X.shape[1], columns, centre, scale)
     if outliers.any():
         scaling.bounds = centre + np.outer([-1e6, 1e6], np.where(outliers, deviation, np.inf))
+        scaling.tail_units = 1e3 * deviation
     Z = unclipped = scaling.apply(X, rows, dtype)
     if outliers.any():
-        Z = Z.clip(((low - centre) / scale).astype(dtype), ((high - centre) / scale).astype(dtype))
+        # The tails start two deviations out at least, so that a far value stays distinct.
+        knees = np.minimum(low - centre, -2 * deviation), np.maximum(high - centre, 2 * deviation)
+        edges = np.where(outliers, knees, [[-np.inf], [np.inf]]) / scale
+        Z = shorten_tails(Z, *edges.astype(dtype), unit=_TAIL_UNIT * deviation / scale)
         _warn_of_outliers([names[column] for column in columns.tolist()], outliers, low, high)
     return scaling, Training(Z, unclipped, rows, weights)
 
@@ -186,8 +198,8 @@ def _warn_of_outliers(names: list[Any], counts: Array, low: Array, high: Array) 
     more = f"; and {len(found) - 20} more columns" if len(found) > 20 else ""
     warn(
         f"Some values are outliers: {'; '.join(found[:20])}{more}. They were left out of the "
-        "scaling and clipped for learning. If they stand for missing values, mark them as NaN "
-        "and impute them.",
+        "scaling, and drawn nearer for learning. If they stand for missing values, mark them as "
+        "NaN and impute them.",
         OutlierWarning,
     )
 

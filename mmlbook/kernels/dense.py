@@ -117,6 +117,7 @@ def all_pairs_objective(
     weigh: Callable[[Array, int, int], tuple[float, Array]],
     offset: Array | None = None,
     order: Array | slice = slice(None),
+    single: bool = False,
 ) -> tuple[float, Array]:
     """Return a loss over all ordered pairs of rows and its gradient ``2 L S(W)``.
 
@@ -125,24 +126,27 @@ def all_pairs_objective(
     their weights ``W = df/dD``, and may overwrite `D`. Memory is O(n r) a thread.
 
     Rows are taken in `order`. `X` may be float32 or a sparse array. It is copied only if it is
-    dense and `L` is square.
+    dense and `L` is square. With `single`, the blocks are float32, which is twice as fast, unless
+    that would cost a distance more than about 0.01.
     """
     n, thin = X.shape[0], low_rank(X, L)
     Z = centred_image(X, L)[order]
     left, right = distance_factors(Z, Z)
     if offset is not None:
         right[-1] += offset
+    real = np.float32 if single and left[:, -2].max() < 1e5 else np.float64
+    left, right = left.astype(real, copy=False), right.astype(real, copy=False)
     # With a square map, S(W) needs one product with W. Without S(W), two are needed, in rank r.
     points = Z if thin else X[order] - X.mean(axis=0, dtype=float)
-    padded, pulls = np.column_stack([points, np.ones(n)]), np.empty((n, points.shape[1] + 1))
-    across = padded if thin else np.ones((n, 1))
+    padded = np.column_stack([points, np.ones(n)]).astype(real, copy=False)
+    pulls, across = np.empty(padded.shape), padded if thin else np.ones((n, 1), real)
 
     def block(start: int, stop: int) -> tuple[float, Array]:
         D = left[start:stop] @ right
         D[np.arange(stop - start), np.arange(start, stop)] = np.inf
         loss, W = weigh(D, start, stop)
         pulls[start:stop] = W @ padded
-        return loss, across[start:stop].T @ W
+        return loss, (across[start:stop].T @ W).astype(float, copy=False)
 
     loss, by_column = sum_blocks(block, n, max(64, block_rows(n)) if n < 2**15 else 16)
     own = (pulls[:, -1] + by_column[-1])[:, None] * points

@@ -34,10 +34,19 @@ def _checksum(file: Path) -> int:
     return zlib.crc32(f"{sums}{text}".encode())
 
 
+def _refuse(*_: Any) -> None:
+    raise RuntimeError(
+        "NUMBA_DISABLE_JIT is set, and mmlbook's loops use vector instructions that Python lacks. "
+        "Unset that environment variable."
+    )
+
+
 def _compiler(**options: Any) -> Callable[[F], F]:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
     def decorate(function: F) -> F:
+        if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+            return _refuse  # type: ignore[return-value]
         try:
             # numba files its cache under this name, and itself watches only the function's file.
             function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename)):08x}"

@@ -131,7 +131,7 @@ def bregman_sweep(
         if p <= 0.0:
             continue
         q = signs[t]
-        step = min(duals[t], q * gamma / (gamma + 1) * (1 / p - 1 / bounds[t]))
+        step = min(duals[t], q / (1 + 1 / gamma) * (1 / p - 1 / bounds[t]))
         if step == 0.0:
             continue
         duals[t] -= step

@@ -8,25 +8,28 @@ from .jit import loop, loop_simd
 from .types import Array
 
 _CUTOFF = 48.0  # exp(-48) is 1e-21. Smaller terms count as 0, so none is ever subnormal.
-_MIDDLE = _CUTOFF / 256
-_TAYLOR = tuple(exp(-_MIDDLE) / factorial(power) for power in range(10, -1, -1))
+_TAYLOR = tuple(exp(-0.375) * 0.75**power / factorial(power) for power in range(11, -1, -1))
 
 
 @loop_simd
 def exponentiate(row: Array, low: float, rate: float) -> float:
-    """Overwrite `row` with ``exp(-rate (row - low))``, none of them above 1; return their sum."""
-    total = 0.0
+    """Overwrite `row` with ``exp(-rate (row - low))``, none of them above 1; return their sum.
+
+    It is right to 12 digits in float64, and to five in float32.
+    """
+    real = row.dtype.type
+    single = real(1 + 1e-9) == 1  # Known when compiling.
+    total, start, slope = real(0), real(low), real(rate / _CUTOFF)
     for j in range(len(row)):
-        # exp(-x) = exp(-x / 128)^128, to 13 digits: a polynomial vectorises and exp does not.
-        x = (row[j] - low) * rate
-        near = x < _CUTOFF
-        t = _MIDDLE - (x if near else 0.0) / 128
-        e = _TAYLOR[0]
-        for power in range(1, 11):
-            e = e * t + _TAYLOR[power]
-        for _ in range(7):
+        # exp(-48 x) = exp(-0.75 x)^64, for x from 0 to 1: a polynomial vectorises and exp does not.
+        x = (row[j] - start) * slope
+        near = x < real(1)
+        t, e = real(0.5) - (x if near else real(0)), real(0)
+        for power in range(5 if single else 0, 12):
+            e = e * t + real(_TAYLOR[power])
+        for _ in range(6):
             e *= e
-        e = e if near else 0.0
+        e = e if near else real(0)
         row[j] = e
         total += e
     return total

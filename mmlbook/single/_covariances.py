@@ -5,11 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ..core.classifier import MetricClassifier
-from ..core.constraints import pair_covariances
+from ..core.constraints import chains, pair_covariances
 from ..core.linalg import class_covariances, row_space
 from ..core.metrics import LinearMetric, Metric
-from ..inputs.reading import column_names
-from ..inputs.warning import warn
 from ..kernels.dense import matmul
 from ..kernels.types import Array
 
@@ -23,8 +21,10 @@ class CovarianceLearner(MetricClassifier):
     _metric_kind = LinearMetric
     #: Whether the map ignores what lies outside the span of the training rows.
     _stays_in_span = True
+    #: Whether the ridge is in units of the mean variance.
+    _ridge_is_relative = True
 
-    def _solve(self, matched: Array, mismatched: Array, d: int) -> Array:
+    def _solve(self, matched: Array, mismatched: Array, ridge: float, d: int) -> Array:
         """Return the map, best rows first. The covariances may be of a subspace of `d` features."""
         raise NotImplementedError
 
@@ -32,44 +32,39 @@ class CovarianceLearner(MetricClassifier):
         return 10.0 * (min(n, d) if self._stays_in_span else d) ** 2
 
     def _learn(self, Z: Array, y: Array) -> Metric:
-        return self._from_covariances(Z, lambda X: class_covariances(X, y))
+        return self._from_covariances(Z, y, lambda X: class_covariances(X, y))
 
     def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:
-        return self._from_covariances(Z, lambda X: pair_covariances(X, pairs, same))
+        groups = chains(pairs[same], len(Z))
+        return self._from_covariances(Z, groups, lambda X: pair_covariances(X, pairs, same))
 
-    def _from_covariances(self, Z: Array, covariances: Covariances) -> Metric:
+    def _from_covariances(self, Z: Array, groups: Array, covariances: Covariances) -> Metric:
+        """Learn from rows that match where their `groups` are equal."""
         n, d = Z.shape
-        rank = self._rank(d)
+        rank, ridge = self._rank(d), self._ridge(Z, groups)
+        lifts = np.ones(d) if self.standardize else self._lifts(Z, ridge)
+        Z = Z * lifts if (lifts != 1).any() else Z
         if d > n and self._stays_in_span:
             coordinates, mix = row_space(Z)
-            L = matmul(self._solve(*covariances(coordinates), d)[:rank] @ mix, Z)
+            L = matmul(self._solve(*covariances(coordinates), ridge, d)[:rank] @ mix, Z)
         else:
-            L = self._solve(*covariances(Z), d)[:rank]
-        if not self.standardize:
-            self._warn_if_drowned(Z, covariances)
-        return self._linear(L)
+            L = self._solve(*covariances(Z), ridge, d)[:rank]
+        return self._linear(L * lifts)
 
-    def _warn_if_drowned(self, Z: Array, covariances: Covariances) -> None:
-        """Warn if a column far smaller than the largest tells the classes apart best."""
-        sizes = Z.std(axis=0)
-        small = sizes < 0.01 * sizes.max()
-        if not small.any():
-            return
-        blocks = (covariances(Z[:, a : a + 64]) for a in range(0, len(sizes), 64))
-        near, far = np.hstack([[matrix.diagonal() for matrix in pair] for pair in blocks])
-        ratios = far / (near + 1e-9 * far + 1e-300)
-        best = np.flatnonzero(small)[ratios[small].argmax()]
-        drowned = sizes[best] ** 2 < 10 * self._ridge_size(float(np.mean(sizes**2)))
-        if drowned and ratios[best] > max(1.2, 0.5 + ratios[~small].max() / 2):
-            name = column_names(self)[self._scaling.columns[best]]
-            warn(
-                f"Column {name!r} tells the classes apart, but is so small that the ridge of "
-                f"{type(self).__name__} drowns it. Set standardize=True.",
-            )
+    def _ridge(self, Z: Array, groups: Array) -> float:
+        return self.ridge
 
-    def _ridge_size(self, variance: float) -> float:
-        """Return about what the ridge adds to the diagonal, for features of this mean variance."""
-        return self.ridge * variance
+    def _lifts(self, Z: Array, ridge: float) -> Array:
+        """Return factors that make each column that the ridge would drown as large as the largest.
+
+        With few rows for each feature, as in a descriptor, drowning the small ones is the ridge's
+        job. So a column must then be smaller still, to be taken for one in other units.
+        """
+        n, d = Z.shape
+        variances = np.einsum("ij,ij->j", Z, Z) / n
+        lifts = np.sqrt(variances.max() / variances)
+        drowned = variances < 10 * ridge * (variances.mean() if self._ridge_is_relative else 1)
+        return np.where(drowned & (lifts > max(10, 300 * d / n)), lifts, 1.0)
 
 
 def with_ridge(matched: Array, mismatched: Array, ridge: float, d: int) -> tuple[Array, Array]:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from ..core.linalg import discriminant_directions, spectrum
-from ..inputs.warning import warn
 from ..kernels.types import Array
 
 
@@ -31,12 +30,15 @@ def fisher_directions(
     return np.pad(ratios.clip(0), (0, lacking)), np.pad(rows @ span, ((0, lacking), (0, 0)))
 
 
-def warn_if_few_rows(name: str, groups: Array, Z: Array, ridge: float) -> None:
-    """Warn if the rows of the `groups` are too few to differ in every direction of `Z`."""
-    differences = len(groups) - len(np.unique(groups))
-    if ridge < 1e-3 and differences < min(Z.shape[1], len(Z) - 1):
-        warn(
-            f"{name} has {differences} independent differences within groups for {Z.shape[1]} "
-            "features, so it will trust directions that it has not seen vary. Raise ridge, to "
-            "0.1 or so, or reduce the features with PCA.",
-        )
+def ridge_for(
+    ridge: float | str, groups: Array, d: int, plenty: float = 0.25, least: float = 1e-9
+) -> float:
+    """Return `ridge`, or for "auto" one that grows as differences within `groups` become few.
+
+    With few, the directions that happen not to have varied would be trusted without limit. It is
+    `least` while there are at most `plenty` features for each independent difference.
+    """
+    if not isinstance(ridge, str):
+        return ridge
+    differences = max(1, len(groups) - len(np.unique(groups)))
+    return float(np.clip(0.3 * (d / differences - plenty), least, 0.5))

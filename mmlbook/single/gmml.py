@@ -67,5 +67,5 @@ class GMML(CovarianceLearner):
     standardize: bool = True
     n_jobs: int | None = None
 
-    def _solve(self, matched: Array, mismatched: Array, d: int) -> Array:
-        return gmml_map(*with_ridge(matched, mismatched, self.ridge, d), self.t)
+    def _solve(self, matched: Array, mismatched: Array, ridge: float, d: int) -> Array:
+        return gmml_map(*with_ridge(matched, mismatched, ridge, d), self.t)

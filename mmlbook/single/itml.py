@@ -12,12 +12,15 @@ from ..core.constraints import random_pairs
 from ..core.linalg import matrix_power, spread
 from ..core.metrics import LinearMetric, Metric
 from ..core.starts import PRIOR, prior_map
-from ..inputs.parameters import AUTO, COUNT, NONE, POSITIVE, Rule, require_memory
+from ..inputs.parameters import AUTO, COUNT, NON_NEGATIVE, NONE, POSITIVE, Rule, require_memory
 from ..inputs.warning import warn
 from ..kernels.losses import bregman_sweep
 from ..kernels.types import Array, Seed
 
-_BOUNDS = Rule(lambda v: np.shape(v) == (2,) and all(map(POSITIVE.allows, v)), "two numbers over 0")
+_BOUNDS = Rule(
+    lambda v: np.shape(v) == (2,) and all(map(NON_NEGATIVE.allows, v)), "two numbers of at least 0"
+)
+_INFINITY = Rule(lambda v: isinstance(v, float) and v == np.inf, "infinity")
 
 
 def itml_solve(
@@ -41,8 +44,8 @@ def itml_solve(
         before = duals.copy()
         bregman_sweep(M, V, signs, relaxed, duals, float(gamma))
         M, ratios = (M + M.T) / 2, relaxed / wanted
-        slack = (ratios - np.log(ratios) - 1).sum()
-        history.append(np.trace(M) - np.linalg.slogdet(M)[1] - len(M) + gamma * slack)
+        slack = gamma * (ratios - np.log(ratios) - 1).sum() if gamma < np.inf else 0.0
+        history.append(np.trace(M) - np.linalg.slogdet(M)[1] - len(M) + slack)
         if abs(duals - before).sum() <= tol * duals.sum():
             break
     else:
@@ -64,6 +67,7 @@ class ITML(MetricClassifier):
     gamma : float or "auto"
         The cost of each pair's slack. Small values keep the metric near the prior. "auto" is 60
         over the number of pairs, at most 1, so that few pairs together weigh as much as many.
+        Infinity allows no slack, and has a solution only if some metric meets every bound.
     prior : {"identity", "covariance"} or array of shape (d, d)
         Euclidean distance after scaling, the inverse covariance, or a positive definite M in
         the units of the raw features.
@@ -113,7 +117,12 @@ class ITML(MetricClassifier):
     """
 
     _metric_kind = LinearMetric
-    _rules = {"gamma": POSITIVE | AUTO, "prior": PRIOR, "bounds": _BOUNDS | NONE, "n_pairs": COUNT}
+    _rules = {
+        "gamma": POSITIVE | _INFINITY | AUTO,
+        "prior": PRIOR,
+        "bounds": _BOUNDS | NONE,
+        "n_pairs": COUNT,
+    }
 
     _: KW_ONLY
     gamma: float | str = "auto"
@@ -149,7 +158,8 @@ class ITML(MetricClassifier):
         V = X[pairs[:, 0]] - X[pairs[:, 1]]
         apart = (V**2).sum(axis=1) > 1e-12
         gamma = min(1.0, 60 / len(pairs)) if isinstance(self.gamma, str) else self.gamma
-        settings = tuple(self.bounds_ / unit**2), gamma, self.max_iter, self.tol, self.verbose
+        bounds = np.maximum(self.bounds_ / unit**2, 1e-9)  # Only a singular metric reaches 0.
+        settings = tuple(bounds), gamma, self.max_iter, self.tol, self.verbose
         M, _, _, self.loss_history_ = itml_solve(V[apart], same[apart], *settings)
         self.n_iter_ = len(self.loss_history_) - 1
         return self._linear(matrix_power(M, 0.5) @ prior)

@@ -5,9 +5,10 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from ..core.linalg import matrix_power, spectrum
-from ..inputs.parameters import POSITIVE
+from ..inputs.parameters import AUTO, POSITIVE
 from ..kernels.types import Array
 from ._covariances import CovarianceLearner, with_ridge
+from ._whitening import ridge_for
 
 
 def kissme_map(matched: Array, mismatched: Array) -> Array:
@@ -33,13 +34,16 @@ class KISSME(CovarianceLearner):
     ----------
     n_components : int, optional
         Keep this many leading rows of the map. By default, one per positive eigenvalue.
-    ridge : float
+    ridge : float or "auto"
         Added to the diagonals of both covariances, in units of the matched pairs' mean variance.
+        "auto" is 1e-6 with up to 0.6 features for each independent matched difference, and then
+        rises to 0.5.
     n_neighbors : int
         Neighbours that vote in `predict`.
     standardize : bool
         Scale each feature to unit variance. Off by default, for descriptors that are already
-        normalised; turn it on for features in mixed units.
+        normalised. A feature so small beside the others that the ridge would drown it is scaled
+        up even so.
     n_jobs : int, optional
         Threads. The result does not depend on them.
 
@@ -64,14 +68,17 @@ class KISSME(CovarianceLearner):
     (178, 2)
     """
 
-    _rules = {"ridge": POSITIVE}
+    _rules = {"ridge": POSITIVE | AUTO}
 
     n_components: int | None = None
     _: KW_ONLY
-    ridge: float = 1e-6
+    ridge: float | str = "auto"
     n_neighbors: int = 3
     standardize: bool = False
     n_jobs: int | None = None
 
-    def _solve(self, matched: Array, mismatched: Array, d: int) -> Array:
-        return kissme_map(*with_ridge(matched, mismatched, self.ridge, d))
+    def _ridge(self, Z: Array, groups: Array) -> float:
+        return ridge_for(self.ridge, groups, Z.shape[1], plenty=0.6, least=1e-6)
+
+    def _solve(self, matched: Array, mismatched: Array, ridge: float, d: int) -> Array:
+        return kissme_map(*with_ridge(matched, mismatched, ridge, d))

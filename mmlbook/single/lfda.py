@@ -7,11 +7,11 @@ import numpy as np
 from ..core.classifier import MetricClassifier
 from ..core.linalg import require_matches
 from ..core.metrics import LinearMetric, Metric
-from ..inputs.parameters import COUNT, POSITIVE, one_of
+from ..inputs.parameters import AUTO, COUNT, POSITIVE, one_of
 from ..kernels.blocks import block_rows, map_blocks
 from ..kernels.dense import gram, matmul, squared_distances
 from ..kernels.types import Array
-from ._whitening import fisher_directions, warn_if_few_rows
+from ._whitening import fisher_directions, ridge_for
 
 
 def _pulls(X: Array, k: int) -> Array:
@@ -64,10 +64,11 @@ class LFDA(MetricClassifier):
         A row's local scale is the distance to its `k`-th nearest neighbour in its own class.
     embedding : {"weighted", "plain", "orthonormalized"}
         Each direction is scaled by the root of its eigenvalue, as in the paper; or is left with
-        unit local variance within classes; or the directions become an orthonormal basis.
-    ridge : float
+        unit local variance within classes; or the directions become an orthonormal basis, in
+        the units of the raw features.
+    ridge : float or "auto"
         This fraction of each feature's variance is added to its local variance within classes.
-        Raise it when rows are few.
+        "auto" is as in `RCA`: next to nothing, unless rows are few.
     n_neighbors : int
         Neighbours that vote in `predict`.
     standardize : bool
@@ -94,14 +95,14 @@ class LFDA(MetricClassifier):
     _rules = {
         "k": COUNT,
         "embedding": one_of("weighted", "plain", "orthonormalized"),
-        "ridge": POSITIVE,
+        "ridge": POSITIVE | AUTO,
     }
 
     n_components: int | None = None
     _: KW_ONLY
     k: int = 7
     embedding: str = "weighted"
-    ridge: float = 1e-6
+    ridge: float | str = "auto"
     n_neighbors: int = 3
     standardize: bool = True
     n_jobs: int | None = None
@@ -112,12 +113,12 @@ class LFDA(MetricClassifier):
     def _learn(self, Z: Array, y: Array) -> Metric:
         require_matches(y)
         rank = self._rank(Z.shape[1])
-        warn_if_few_rows("LFDA", y, Z, self.ridge)
+        ridge = ridge_for(self.ridge, y, Z.shape[1])
         total = gram(Z - Z.mean(axis=0)) / len(Z)
-        ratios, L = fisher_directions(*local_scatters(Z, y, self.k), total, self.ridge)
+        ratios, L = fisher_directions(*local_scatters(Z, y, self.k), total, ridge)
         if self.embedding == "weighted":
             L = np.sqrt(ratios)[:, None] * L
         if self.embedding == "orthonormalized":
-            basis, triangle = np.linalg.qr(L.T)
-            L = (basis * np.sign(triangle.diagonal())).T
+            basis, triangle = np.linalg.qr((L / self._scaling.scale).T)
+            L = (basis * np.sign(triangle.diagonal())).T * self._scaling.scale
         return self._linear(L[:rank])

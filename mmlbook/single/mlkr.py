@@ -10,8 +10,9 @@ from sklearn.base import RegressorMixin
 from ..core.learner import MetricLearner
 from ..core.metrics import LinearMetric
 from ..core.starts import INIT, focused_map, given_map, named_map
+from ..inputs.outliers import inlier_ranges, shorten_tails
 from ..inputs.parameters import NON_NEGATIVE
-from ..inputs.reading import read_target
+from ..inputs.reading import read_numbers
 from ..inputs.scaling import warn_of_target_outliers
 from ..kernels.blocks import block_rows, map_blocks, threads
 from ..kernels.dense import all_pairs_objective, distance_factors
@@ -36,15 +37,15 @@ def mlkr_objective(L: Array, X: Array, y: Array, penalty: float = 0.0) -> tuple[
 
 
 def _read_numbers(y: Any, n: int) -> Array:
-    y = read_target(y, n)
-    if y.dtype.kind not in "biuf":
-        raise ValueError("MLKR is a regressor, and y is not numeric. For classes, use NCA.")
-    y = y.astype(float)
+    y = read_numbers(y, n)
     warn_of_target_outliers(y)
     return y
 
 
 def _standardised(y: Array) -> Array:
+    """Scale the targets for learning, with outliers drawn near, or they alone would be fitted."""
+    low, high = inlier_ranges(y[:, None])
+    y = shorten_tails(y, low, high, high / 30 - low / 30)
     unit = (y - y.min()) / (np.ptp(y) or 1.0)  # Its squares cannot overflow.
     return (unit - unit.mean()) / (unit.std() or 1.0)
 
@@ -141,7 +142,8 @@ class MLKR(RegressorMixin, MetricLearner):
     def _learn_map(self, Z: Array, y: Array) -> Array:
         start = given_map(self)
         if start is None:
-            start = focused_map(named_map(str(self.init), Z, self._rank(Z.shape[1]), _slices(y)), Z)
+            axes = named_map(self.init, Z, self._rank(Z.shape[1]), _slices(y))
+            start = focused_map(axes, Z, self.penalty > 0)
         return self._minimise(lambda L: mlkr_objective(L, Z, y, self.penalty), start)
 
     def _label_gallery(self, y: Any) -> None:

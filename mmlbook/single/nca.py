@@ -1,6 +1,7 @@
 """NCA: maximise the expected leave-one-out accuracy of a randomly chosen neighbour."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,14 +10,21 @@ from ..core.linalg import class_runs, require_matches
 from ..core.metrics import LinearMetric, Metric
 from ..core.starts import INIT, focused_map, given_map, named_map
 from ..inputs.parameters import NON_NEGATIVE
-from ..kernels.nca import nca_errors
+from ..kernels.dense import all_pairs_objective
+from ..kernels.nca import nca_rows
 from ..kernels.types import Array
 
 
-def nca_objective(L: Array, X: Array, y: Array, penalty: float = 0.0) -> tuple[float, Array]:
-    """Return ``(sum_i (1 - p_i) + penalty |L|^2) / n`` and its gradient."""
-    n = len(y)
-    errors, gradient = nca_errors(L, X, *class_runs(y))
+def nca_objective(
+    L: Array, X: Array, y: Array, penalty: float = 0.0, single: bool = False
+) -> tuple[float, Array]:
+    """Return ``(sum_i (1 - p_i) + penalty |L|^2) / n`` and its gradient; in float32 if `single`."""
+    n, (order, runs) = len(y), class_runs(y)
+
+    def weigh(D: Array, a: int, b: int) -> tuple[float, Array]:
+        return nca_rows(D, runs[a:b]), D
+
+    errors, gradient = all_pairs_objective(L, X, weigh, order=order, single=single)
     return (errors + penalty * np.vdot(L, L)) / n, (gradient + 2 * penalty * L) / n
 
 
@@ -60,7 +68,8 @@ class NCA(MetricClassifier):
     Notes
     -----
     Every pair is visited: an iteration takes :math:`O(n^2 d)` time, in :math:`O(nd + d^2)`
-    memory. The loss is not convex, so the result depends on the start.
+    memory. Past 256 rows their weights are in float32. The loss is not convex, so the result
+    depends on the start.
 
     Examples
     --------
@@ -86,7 +95,7 @@ class NCA(MetricClassifier):
     n_neighbors: int = 3
     standardize: bool = True
     max_iter: int = 200
-    tol: float = 1e-4
+    tol: float = 1e-3
     n_jobs: int | None = None
     verbose: bool = False
 
@@ -98,5 +107,7 @@ class NCA(MetricClassifier):
         require_matches(y)
         start = given_map(self)
         if start is None:
-            start = focused_map(named_map(self.init, Z, self._rank(Z.shape[1]), y), Z)
-        return self._linear(self._minimise(lambda L: nca_objective(L, Z, y, self.penalty), start))
+            axes = named_map(self.init, Z, self._rank(Z.shape[1]), y)
+            start = focused_map(axes, Z, self.penalty > 0)
+        objective = partial(nca_objective, X=Z, y=y, penalty=self.penalty, single=len(y) > 256)
+        return self._linear(self._minimise(objective, start))

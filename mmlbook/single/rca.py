@@ -5,17 +5,17 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 
 from ..core.classifier import MetricClassifier
+from ..core.constraints import chains
 from ..core.linalg import require_matches
 from ..core.metrics import LinearMetric, Metric
-from ..inputs.parameters import POSITIVE
-from ..inputs.reading import read_target
+from ..inputs.parameters import AUTO, POSITIVE
+from ..inputs.reading import distinct_labels, read_target
 from ..inputs.warning import warn
 from ..kernels.dense import gram
 from ..kernels.types import Array
-from ._whitening import fisher_directions, warn_if_few_rows
+from ._whitening import fisher_directions, ridge_for
 
 
 def chunk_covariance(X: Array, chunks: Array) -> Array:
@@ -38,9 +38,10 @@ class RCA(MetricClassifier):
     ----------
     n_components : int, optional
         Keep this many directions: those in which chunks differ most, beside their own spread.
-    ridge : float
-        This fraction of each feature's variance is added to its variance within chunks. Raise it
-        when chunks are few.
+    ridge : float or "auto"
+        This fraction of each feature's variance is added to its variance within chunks. "auto" is
+        next to nothing with four differences within chunks for each feature, and rises to 0.5 as
+        they become fewer.
     n_neighbors : int
         Neighbours that vote in `predict`.
     standardize : bool
@@ -63,11 +64,11 @@ class RCA(MetricClassifier):
     """
 
     _metric_kind = LinearMetric
-    _rules = {"ridge": POSITIVE}
+    _rules = {"ridge": POSITIVE | AUTO}
 
     n_components: int | None = None
     _: KW_ONLY
-    ridge: float = 1e-9
+    ridge: float | str = "auto"
     n_neighbors: int = 3
     standardize: bool = True
     n_jobs: int | None = None
@@ -84,16 +85,15 @@ class RCA(MetricClassifier):
         return self._learn_chunks(Z, y)
 
     def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:
-        links = csr_array((np.ones(same.sum()), tuple(pairs[same].T)), shape=(len(Z), len(Z)))
-        chunks = connected_components(links, directed=False)[1]
+        chunks = chains(pairs[same], len(Z))
         return self._learn_chunks(Z, np.where(np.bincount(chunks)[chunks] > 1, chunks, -1))
 
     def _learn_chunks(self, Z: Array, chunks: Array) -> Metric:
         members, chunks = Z[chunks >= 0], chunks[chunks >= 0]
-        warn_if_few_rows("RCA", chunks, Z, self.ridge)
+        ridge = ridge_for(self.ridge, chunks, Z.shape[1])
         within = chunk_covariance(members, chunks)
         overall, total = (gram(X - X.mean(axis=0)) / len(X) for X in (members, Z))
-        directions = fisher_directions(within, overall, total, self.ridge)[1]
+        directions = fisher_directions(within, overall, total, ridge)[1]
         return self._linear(directions[: self._rank(Z.shape[1])])
 
     def fit_chunks(self, X: Any, chunks: Any) -> Self:
@@ -108,7 +108,7 @@ class RCA(MetricClassifier):
         """
         with self._fitting() as model:
             X = model._read(X)
-            names, chunks = np.unique(read_target(chunks, len(X), "chunks"), return_inverse=True)
+            names, chunks = distinct_labels(read_target(chunks, len(X), "chunks"))
             loose = np.array([name in (-1, "-1") for name in names.tolist()])[chunks]
             if np.bincount(chunks[~loose]).max(initial=0) < 2:
                 raise ValueError("No chunk has two rows, and at least one must.")

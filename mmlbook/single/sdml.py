@@ -26,13 +26,13 @@ def sdml_target(matched: Array, mismatched: Array, balance: float, root: Array) 
     return inverse @ inverse.T + balance / widest * (matched - mismatched)
 
 
-def sdml_matrix(target: Array, sparsity: float) -> Array:
+def sdml_matrix(target: Array, sparsity: float, verbose: bool = False) -> Array:
     """Return the M that minimises ``tr(M target) - log det M + sparsity sum_{a != b} |M_ab|``."""
     if len(target) == 1 or not sparsity:
         return matrix_power(target, -1)
     with warnings.catch_warnings():  # Of an inner step; the solver still warns about the whole.
         warnings.filterwarnings("ignore", "Objective did not converge")
-        return np.asarray(graphical_lasso(target, sparsity, enet_tol=1e-10, max_iter=1000)[1])
+        return graphical_lasso(target, sparsity, enet_tol=1e-10, max_iter=1000, verbose=verbose)[1]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -59,6 +59,8 @@ class SDML(MetricClassifier):
         Scale each feature to unit variance first. If not, all are scaled by one factor.
     n_jobs : int, optional
         Threads. The result does not depend on them.
+    verbose : bool
+        Print the solver's progress.
 
     Notes
     -----
@@ -89,6 +91,7 @@ class SDML(MetricClassifier):
     n_neighbors: int = 3
     standardize: bool = True
     n_jobs: int | None = None
+    verbose: bool = False
 
     def _floats_needed(self, n: int, d: int) -> float:
         return 12.0 * d * d
@@ -102,7 +105,7 @@ class SDML(MetricClassifier):
     def _solve(self, Z: Array, matched: Array, mismatched: Array) -> Metric:
         target = sdml_target(matched, mismatched, self.balance, prior_map(self, Z))
         try:
-            M = sdml_matrix(target, self.sparsity)
+            M = sdml_matrix(target, self.sparsity, self.verbose)
         except FloatingPointError:
             raise ValueError(
                 "The graphical lasso failed, since its matrix is nearly singular. Raise sparsity, "

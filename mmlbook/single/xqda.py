@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.linalg import class_covariances, discriminant_directions
 from ..inputs.parameters import POSITIVE
-from ..inputs.reading import read_target
+from ..inputs.reading import distinct_labels, read_target
 from ..inputs.warning import warn
 from ..kernels.types import Array
 from ._covariances import CovarianceLearner
@@ -28,12 +28,14 @@ class XQDA(CovarianceLearner):
         Keep this many leading directions. By default, all with :math:`\nu > 1`.
     ridge : float
         Added to the diagonal of :math:`\Sigma_S`. As in the paper it is absolute, and the
-        default suits descriptors of about unit length. It warns if they are far shorter.
+        default suits descriptors of about unit length. It shrinks with the features if their
+        variances add up to less than a quarter.
     n_neighbors : int
         Neighbours that vote in `predict`.
     standardize : bool
         Scale each feature to unit variance. Off by default, for descriptors that are already
-        normalised; turn it on for features in mixed units.
+        normalised. A feature so small beside the others that the ridge would drown it is scaled
+        up even so.
     n_jobs : int, optional
         Threads. The result does not depend on them.
 
@@ -59,6 +61,7 @@ class XQDA(CovarianceLearner):
     """
 
     _rules = {"ridge": POSITIVE}
+    _ridge_is_relative = False
 
     n_components: int | None = None
     _: KW_ONLY
@@ -77,21 +80,18 @@ class XQDA(CovarianceLearner):
             training, labels = model._fit_labelled(X, y)
             if cameras is not None:
                 names = read_target(cameras, len(labels), "cameras")
-                cameras = np.unique(names, return_inverse=True)[1][training.rows]
+                cameras = distinct_labels(names)[1][training.rows]
             covariances = partial(class_covariances, y=labels, cameras=cameras)
-            model._keep(model._from_covariances(training.Z, covariances), training)
+            model._keep(model._from_covariances(training.Z, labels, covariances), training)
         return self
 
-    def _ridge_size(self, variance: float) -> float:
-        return self.ridge
+    def _ridge(self, Z: Array, groups: Array) -> float:
+        return self.ridge * min(1.0, 4 * float(np.vdot(Z, Z)) / len(Z))
 
-    def _solve(self, matched: Array, mismatched: Array, d: int) -> Array:
-        ridge = np.maximum(self.ridge, 1e-12 * np.diag(mismatched))  # Never lost in rounding.
-        ratios, rows = discriminant_directions(matched + np.diag(ridge), mismatched)
+    def _solve(self, matched: Array, mismatched: Array, ridge: float, d: int) -> Array:
+        shift = np.maximum(ridge, 1e-12 * mismatched.diagonal())  # Never lost in rounding.
+        ratios, rows = discriminant_directions(matched + np.diag(shift), mismatched)
         keep = ratios > 1 + 1e-9
-        if self.ridge > np.trace(mismatched) / 100:
-            message = f"The features are so small that XQDA's ridge={self.ridge} drowns them."
-            warn(f"{message} Lower it, or set standardize=True.")
         if not keep.any():
             message = "XQDA found no direction that sets mismatched pairs farther than matched ones"
             warn(f"{message}, and kept only the best.")
