@@ -57,6 +57,7 @@ parts:
     chapters:
       - file: book/own_data
       - file: book/own_embeddings
+      - file: book/own_learner
       - file: book/choosing
       - file: book/from_metric_learn
       - file: book/speed
