@@ -26,6 +26,17 @@ def test_distinct_rows_are_numpys(X):
     assert_array_equal(distinct_rows(X)[1], numbers)
 
 
+@pytest.mark.parametrize("dtype", [float, np.float32, int])
+@pytest.mark.parametrize("shape", [(20_000, 3), (9, 9001)])
+def test_copies_are_found_in_long_and_wide_tables_and_beside_huge_values(dtype, shape):
+    X = (1000 * np.random.default_rng(0).normal(size=shape)).astype(dtype)
+    X[::2, 0] = 2**62  # It swamps the other columns in a row's hash.
+    X = np.asfortranarray(np.vstack([X, X[::-1]]))
+    first, numbers = distinct_rows(X)
+    assert_array_equal(X[first][numbers], X)
+    assert len(first) == len({row.tobytes() for row in X})
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", EMBEDDED_SETS)
 def test_clean_data_is_standardised_as_scikit_learn_does(name):

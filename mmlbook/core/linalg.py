@@ -1,10 +1,19 @@
 """Scatter matrices of all pairs without listing them, and symmetric eigenproblems."""
 
-import numpy as np
-from scipy.sparse import csr_array
+from typing import Any
 
+import numpy as np
+from scipy.sparse import csc_array
+
+from ..inputs.rows import distinct_rows
 from ..kernels.dense import gram
 from ..kernels.types import Array
+
+
+def group_means(X: Any, groups: Array) -> Any:
+    """Return the mean row of each group, numbered from 0. `X` may be sparse, and is not copied."""
+    shares = 1 / np.bincount(groups)[groups]
+    return csc_array((shares.astype(X.dtype), groups, np.arange(len(groups) + 1))) @ X
 
 
 def group_scatter(X: Array, groups: Array) -> tuple[Array, int]:
@@ -12,10 +21,15 @@ def group_scatter(X: Array, groups: Array) -> tuple[Array, int]:
 
     A group of m rows adds m times its centred scatter matrix, so the cost is O(n d^2).
     """
-    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    members = csr_array((np.ones(len(X)), (groups, np.arange(len(X)))))
-    rest = (X - (members @ X / sizes[:, None])[groups]) * np.sqrt(sizes[groups, None])
+    sizes = np.bincount(groups)
+    rest = X - (group_means(X, groups).take(groups, axis=0) if len(sizes) > 1 else X.mean(axis=0))
+    rest *= np.sqrt(sizes)[groups, None]
     return gram(rest), int(sizes @ (sizes - 1)) // 2
+
+
+def covariance(X: Array) -> Array:
+    """Return the covariance matrix of the rows, divided by their number."""
+    return gram(X - X.mean(axis=0)) / len(X)
 
 
 def require_matches(y: Array) -> None:
@@ -41,7 +55,7 @@ def class_covariances(X: Array, y: Array, cameras: Array | None = None) -> tuple
         total, count = group_scatter(X, groups)
         if cameras is None:
             return total, count
-        inside, skipped = group_scatter(X, groups * (cameras.max() + 1) + cameras)
+        inside, skipped = group_scatter(X, distinct_rows(np.c_[groups, cameras])[1])
         return total - inside, count - skipped
 
     (matched, n_matched), (every, n_pairs) = scatter(y), scatter(np.zeros_like(y))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import issparse
 from sklearn.utils import check_array
 from sklearn.utils.extmath import randomized_svd
 
@@ -13,7 +13,15 @@ from ..inputs.rows import distinct_rows
 from ..kernels.dense import centred_image, gram, matmul
 from ..kernels.search import Index
 from ..kernels.types import Array
-from .linalg import class_covariances, discriminant_directions, matrix_power, spectrum, starting_map
+from .linalg import (
+    class_covariances,
+    covariance,
+    discriminant_directions,
+    group_means,
+    matrix_power,
+    spectrum,
+    starting_map,
+)
 
 ARRAY = Rule(lambda v: not isinstance(v, str) and np.ndim(v) == 2, "a two-dimensional array")
 INIT = one_of("auto", "identity", "pca", "lda") | ARRAY
@@ -26,8 +34,7 @@ def _subspace(Z: Any, rank: int, y: Array | None) -> Array:
     """Return orthonormal rows that span the leading principal axes, and those of the means."""
     rows = randomized_svd(Z, rank + 10, random_state=0)[2]
     if y is not None:
-        members = csr_array((1 / np.bincount(y)[y], (y, np.arange(len(y)))))
-        means = members.astype(Z.dtype) @ Z
+        means = group_means(Z, y)
         rows = np.vstack([rows, randomized_svd(means, rank + 1, random_state=0)[2]])
     _, sizes, basis = np.linalg.svd(rows.astype(float), full_matrices=False)
     return basis[sizes > 1e-5]
@@ -139,6 +146,5 @@ def prior_map(model: Any, Z: Array) -> Array:
             raise ValueError("prior must be positive definite.")
         return np.asarray(np.linalg.qr(L, mode="r"))
     if model.prior == "covariance":
-        covariance = gram(Z - Z.mean(axis=0)) / len(Z)
-        return matrix_power(covariance + 1e-8 * np.diag(covariance.diagonal()), -0.5)
+        return matrix_power(covariance(Z) * (1 + 1e-8 * np.eye(d)), -0.5)
     return np.eye(d)

@@ -14,6 +14,7 @@ from sklearn.utils.validation import validate_data
 from ..kernels.types import Array
 
 _DATES = date, time, timedelta, np.datetime64, np.timedelta64
+_FLOATS = np.float64, np.float32
 
 
 def _numbers(name: Any, column: Array, temporal: bool = False) -> Array:
@@ -50,6 +51,8 @@ def read_table(X: Any, accept_sparse: bool = False) -> Array:
 
     This is the one reader of data frames. Text and dates are refused by the column's name.
     """
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
+        return np.ascontiguousarray(X)  # The checks below would take longer than a small fit.
     if nw.dependencies.is_polars_lazyframe(X):
         raise TypeError("X is a lazy frame: pass X.collect().")
     if nw.dependencies.is_into_dataframe(X):
@@ -67,8 +70,7 @@ def read_table(X: Any, accept_sparse: bool = False) -> Array:
             "Sparse input is taken only by NCA and LMNN with n_components. Reduce it with "
             "sklearn.decomposition.TruncatedSVD, or make it dense with X.toarray()."
         )
-    dtypes = [np.float64, np.float32]
-    X = check_array(X, accept_sparse="csr", dtype=dtypes, order="C", ensure_all_finite=False)
+    X = check_array(X, accept_sparse="csr", dtype=_FLOATS, order="C", ensure_all_finite=False)
     return sparse.csr_array(X, dtype=float) if sparse.issparse(X) else X
 
 
@@ -92,7 +94,7 @@ def read_features(estimator: Any, X: Any, *, reset: bool, accept_sparse: bool = 
     if nw.dependencies.is_pandas_like_dataframe(X):
         _check_order(estimator, X, reset)
     table = read_table(X, accept_sparse)
-    named = nw.dependencies.is_into_dataframe(X)
+    named = X is not table and nw.dependencies.is_into_dataframe(X)
     validate_data(estimator, X if named else table, reset=reset, skip_check_array=True)
     if not np.isfinite([table.min(), table.max()]).all():
         cells = sparse.coo_array(table)

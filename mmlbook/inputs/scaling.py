@@ -58,9 +58,8 @@ class Scaling:
         Z = np.empty((len(rows), len(self.columns)), dtype)
         step = 16 * block_rows(self.n_features)
         for start in range(0, len(rows), step):
-            block = X[rows[start : start + step]]
-            block = block.toarray() if sparse.issparse(X) else block
-            block = block.take(self.columns, axis=1)
+            some = rows[start : start + step]
+            block = (X[some].toarray() if sparse.issparse(X) else X[some]).take(self.columns, 1)
             if self.bounds is not None and self.tail_units is not None:
                 block = shorten_tails(block.astype(float), *self.bounds, unit=self.tail_units)
             elif self.bounds is not None:
@@ -118,13 +117,12 @@ def varying_columns(X: Any, weights: Array | None, names: Sequence[Any]) -> Arra
 
 
 def _moments(values: Array, low: Array, high: Array, weights: Array | None) -> Array:
-    """Return the means and standard deviations of the values from `low` to `high`, by column."""
-    unit = (values.clip(low, high) - low) / (high - low)  # Its squares cannot overflow.
-    inside = (low <= values) & (values <= high)
-    if not inside.all():
-        weights = inside if weights is None else inside * weights[:, None]
-    mean = np.average(unit, axis=0, weights=weights)
-    deviation = np.sqrt(np.average((unit - mean) ** 2, axis=0, weights=weights))
+    """Return the mean and standard deviation of each row of `values`, all from `low` to `high`."""
+    unit = values - low[:, None]
+    unit /= (high - low)[:, None]  # So that its squares cannot overflow.
+    mean = np.average(unit, axis=1, weights=weights)
+    unit -= mean[:, None]
+    deviation = np.sqrt(np.average(np.square(unit, out=unit), axis=1, weights=weights))
     return np.array([low + (high - low) * mean, (high - low) * deviation])
 
 
@@ -132,12 +130,18 @@ def _describe(X: Array, rows: Array, columns: Array, weights: Any, is_first: Arr
     """Return five rows: each column's least and largest inlier, outliers, mean and deviation."""
 
     def block(a: int, b: int) -> Array:
-        values = X[np.ix_(rows, columns[a:b])].astype(float, copy=False)
-        low, high = inlier_ranges(values)
-        outliers = ((values < low) | (values > high)).sum(axis=0)
-        moments = distinct = _moments(values, low, high, weights)
-        if weights is not None or not is_first.all():
-            distinct = _moments(values[is_first], low, high, None)
+        values = X.T[columns[a:b]].take(rows, axis=1).astype(float, copy=False)
+        low, high = inlier_ranges(values.T)
+        inside, outliers = None, np.zeros(len(values))
+        if (low > values.min(axis=1)).any() or (high < values.max(axis=1)).any():
+            inside = values == (values := values.clip(low[:, None], high[:, None]))
+            outliers = len(rows) - inside.sum(axis=1)
+        counted = inside if weights is None else weights if inside is None else inside * weights
+        moments = distinct = _moments(values, low, high, counted)
+        if weights is not None or is_first.mean() < 1 / 16:
+            distinct = _moments(
+                values, low, high, is_first if inside is None else inside & is_first
+            )
         return np.vstack([low, high, outliers, moments, distinct])
 
     table = np.hstack(list(map_blocks(block, len(columns), max(2, 2**21 // len(rows)))))

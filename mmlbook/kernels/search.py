@@ -15,9 +15,10 @@ import numpy as np
 from scipy.sparse import issparse
 
 from .blocks import block_rows, map_blocks, run_blocks
+from .copies import first_copies, next_copies
 from .dense import matmul, middle
 from .lanes import LANES
-from .tree import aligned, build_forest, first_copies, next_copies
+from .tree import aligned, build_forest
 from .types import Array
 from .walk import select, walk
 

@@ -18,34 +18,6 @@ def aligned(*shape: int) -> Array:
     return room[start : start + prod(shape)].reshape(shape)
 
 
-def first_copies(Z: Array) -> Array:
-    """Return, for each row, the first row that equals it."""
-    hashes = np.einsum("ij,j->i", Z, np.sin(np.arange(Z.shape[1]) ** 2 + 1.0))
-    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    first = first[inverse]
-    copies = np.flatnonzero(first != np.arange(len(Z)))
-    unlike = copies[(Z[copies] != Z[first[copies]]).any(axis=1)]  # Equal hashes by chance.
-    if len(unlike):
-        _, index, inverse = np.unique(Z[unlike], return_index=True, return_inverse=True, axis=0)
-        first[unlike] = unlike[index][inverse.ravel()]
-    return first
-
-
-def next_copies(first: Array, labels: Array | None = None, most: int = 0) -> Array:
-    """Link each row to its next copy, or -1. Of each label, only the first `most` are linked."""
-    rows = np.flatnonzero(np.bincount(first)[first] > 1)
-    if labels is not None:
-        rows = rows[np.lexsort((labels[rows], first[rows]))]
-        early, late = rows[:-most], rows[most:]
-        surplus = (first[early] == first[late]) & (labels[early] == labels[late])
-        rows = np.r_[rows[:most], late[~surplus]]
-    rows = rows[np.lexsort((rows, first[rows]))]
-    linked = first[rows[:-1]] == first[rows[1:]]
-    next_copy = np.full(len(first), -1)
-    next_copy[rows[:-1][linked]] = rows[1:][linked]
-    return next_copy
-
-
 def _split(Z: Array, rows: Array, nodes: list[Any], leaves: list[Array]) -> int:
     """Append the tree over these `rows` to `nodes` and `leaves`; return its root.
 

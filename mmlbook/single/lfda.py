@@ -5,11 +5,12 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from ..core.classifier import MetricClassifier
-from ..core.linalg import require_matches
+from ..core.linalg import covariance, group_means, require_matches
 from ..core.metrics import LinearMetric, Metric
 from ..inputs.parameters import AUTO, COUNT, POSITIVE, one_of
 from ..kernels.blocks import block_rows, map_blocks
-from ..kernels.dense import gram, matmul, squared_distances
+from ..kernels.dense import matmul, squared_distances
+from ..kernels.search import group_rows
 from ..kernels.types import Array
 from ._whitening import fisher_directions, ridge_for
 
@@ -38,13 +39,12 @@ def local_scatters(X: Array, y: Array, k: int = 7) -> tuple[Array, Array]:
     neighbour in its own class.
     """
     n, sizes = len(X), np.bincount(y)
-    classes = np.split(X[np.argsort(y, kind="stable")], np.cumsum(sizes)[:-1])
-    classes = [rows - rows.mean(axis=0) for rows in classes]
-    centred, size = np.vstack(classes), np.repeat(sizes, sizes)[:, None]
-    pulls = np.vstack([_pulls(rows, k) for rows in classes])
+    centred, size, pulls = X - group_means(X, y)[y], sizes[y, None], np.empty_like(X)
+    for _, rows in group_rows(y):
+        pulls[rows] = _pulls(centred[rows], k)
     within = matmul(centred.T, pulls / size)
     # Every pair counts 1 / n in the mixture of the two, but a pair of one class A / n.
-    mixture = gram(X - X.mean(axis=0)) + matmul(centred.T, pulls - size * centred) / n
+    mixture = n * covariance(X) + matmul(centred.T, pulls - size * centred) / n
     return within / n, (mixture - within) / n
 
 
@@ -114,8 +114,7 @@ class LFDA(MetricClassifier):
         require_matches(y)
         rank = self._rank(Z.shape[1])
         ridge = ridge_for(self.ridge, y, Z.shape[1])
-        total = gram(Z - Z.mean(axis=0)) / len(Z)
-        ratios, L = fisher_directions(*local_scatters(Z, y, self.k), total, ridge)
+        ratios, L = fisher_directions(*local_scatters(Z, y, self.k), covariance(Z), ridge)
         if self.embedding == "weighted":
             L = np.sqrt(ratios)[:, None] * L
         if self.embedding == "orthonormalized":

@@ -102,7 +102,7 @@ class LSML(NearPrior):
     n_neighbors: int = 3
     standardize: bool = True
     max_iter: int = 500
-    tol: float = 1e-5
+    tol: float = 1e-3
     random_state: Seed = 0
     n_jobs: int | None = None
     verbose: bool = False

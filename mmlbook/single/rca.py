@@ -4,25 +4,22 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ..core.classifier import MetricClassifier
 from ..core.constraints import chains
-from ..core.linalg import require_matches
+from ..core.linalg import covariance, group_means, require_matches
 from ..core.metrics import LinearMetric, Metric
 from ..inputs.parameters import AUTO, POSITIVE
 from ..inputs.reading import distinct_labels, read_target
 from ..inputs.warning import warn
-from ..kernels.dense import gram
 from ..kernels.types import Array
 from ._whitening import fisher_directions, ridge_for
 
 
 def chunk_covariance(X: Array, chunks: Array) -> Array:
     """Return the covariance of the rows of `X` about the means of their own chunks."""
-    _, chunks, sizes = np.unique(chunks, return_inverse=True, return_counts=True)
-    averaging = csr_array((1 / sizes[chunks], (chunks, np.arange(len(X)))))
-    return gram(X - (averaging @ X)[chunks]) / len(X)
+    chunks = np.unique(chunks, return_inverse=True)[1]
+    return covariance(X - group_means(X, chunks)[chunks])
 
 
 @dataclass(eq=False, repr=False)
@@ -92,7 +89,8 @@ class RCA(MetricClassifier):
         members, chunks = Z[chunks >= 0], chunks[chunks >= 0]
         ridge = ridge_for(self.ridge, chunks, Z.shape[1])
         within = chunk_covariance(members, chunks)
-        overall, total = (gram(X - X.mean(axis=0)) / len(X) for X in (members, Z))
+        total = covariance(Z)
+        overall = total if len(members) == len(Z) else covariance(members)
         directions = fisher_directions(within, overall, total, ridge)[1]
         return self._linear(directions[: self._rank(Z.shape[1])])
 
