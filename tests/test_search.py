@@ -10,9 +10,9 @@ from scipy.spatial.distance import cdist
 
 from mmlbook.kernels import search
 from mmlbook.kernels.blocks import threads
+from mmlbook.kernels.copies import next_copies
 from mmlbook.kernels.dense import squared_distances
 from mmlbook.kernels.search import Index, smallest
-from mmlbook.kernels.tree import next_copies
 
 seeds = st.integers(0, 2**31)
 

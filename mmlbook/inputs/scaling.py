@@ -139,9 +139,8 @@ def _describe(X: Array, rows: Array, columns: Array, weights: Any, is_first: Arr
         counted = inside if weights is None else weights if inside is None else inside * weights
         moments = distinct = _moments(values, low, high, counted)
         if weights is not None or is_first.mean() < 1 / 16:
-            distinct = _moments(
-                values, low, high, is_first if inside is None else inside & is_first
-            )
+            once = is_first if inside is None else inside & is_first
+            distinct = _moments(values, low, high, once)
         return np.vstack([low, high, outliers, moments, distinct])
 
     table = np.hstack(list(map_blocks(block, len(columns), max(2, 2**21 // len(rows)))))
