@@ -26,14 +26,14 @@ sphinx:
         sphinx_togglebutton, sphinx_copybutton, myst_nb, jupyter_book, sphinx_external_toc,
         sphinx_design, sphinx_book_theme, sphinx_comments, sphinx.ext.autodoc,
         sphinx.ext.autosummary, sphinx.ext.viewcode, numpydoc,
-        api_pages, chapters, execution, name_links, passages, repo_links,
+        api_details, api_pages, chapters, execution, name_links, passages, repo_links,
       ]
     include_patterns: [book/*.ipynb, book/*.md, book/api/*.rst]
     suppress_warnings: [etoc.toctree] # autosummary lists its pages itself.
     templates_path: [book/_templates]
     html_static_path: [book/_static]
     html_css_files: [book.css]
-    html_js_files: [enlarge.js]
+    html_js_files: [drawer.js, enlarge.js]
     mathjax_path: mathjax/tex-svg-full.js
     mathjax3_config:
       svg: { fontCache: global }

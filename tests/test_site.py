@@ -10,8 +10,10 @@ from urllib.parse import unquote, urlsplit
 
 import api
 import look
+import nbformat
 import pages
 import pytest
+from playwright.sync_api import expect
 
 pytestmark = pytest.mark.site
 
@@ -126,10 +128,40 @@ def test_no_link_is_dead():
     assert not dead
 
 
-def test_the_download_button_gives_the_committed_notebook(page):
+def test_the_download_button_gives_the_chapter_with_no_link_to_a_missing_file(page):
     page.goto("/book/why.html")
     link = page.locator("a.btn-download-source-button").evaluate("link => link.href")
-    assert page.request.get(link).body() == pages.path_of("why").read_bytes()
+    given = nbformat.reads(page.request.get(link).text(), as_version=4).cells
+    stored = nbformat.read(pages.path_of("why"), as_version=4).cells
+    assert [c for c in given if "outputs" in c] == [c for c in stored if "outputs" in c]
+    prose = "\n".join(cell.source for cell in given if cell.cell_type == "markdown")
+    assert "Guo et al. (2023)" in prose and not re.findall(r"\]\((?!#|https://).*", prose)
+
+
+def test_the_contents_number_the_chapters_as_their_notebooks_do(page):
+    page.goto("/book/index.html")
+    listed = [text.strip() for text in page.locator(".bd-links a").all_text_contents()]
+    for name in pages.reading_order()[1:]:
+        number = pages.chapter_number(name)
+        assert (f"{number}. " if number else "") + pages.title(name) in listed
+
+
+def test_on_a_phone_the_drawer_closes_on_the_section_tapped(page):
+    page.goto("/book/why.html")
+    page.locator(".secondary-toggle:visible").first.tap()
+    page.locator("dialog[open] a", has_text="Mahalanobis distances").tap()
+    expect(page.locator("dialog[open]")).to_have_count(0)
+    expect(page.locator("#mahalanobis-distances > h2")).to_be_in_viewport()
+
+
+def test_the_installation_and_the_index_to_the_papers_need_no_scrolling(page):
+    overflow = "all => all.filter(node => node.scrollWidth > node.clientWidth + 2).length"
+    page.goto("/book/index.html")
+    assert page.locator("pre:has-text('pip install')").evaluate_all(overflow) == 0
+    has_rocket = page.locator(".dropdown-launch-buttons").count() > 0
+    assert ("rocket" in page.locator("article").inner_text()) == has_rocket
+    page.goto("/book/paper_index.html")
+    assert page.locator(".pst-scrollable-table-container, table").evaluate_all(overflow) == 0
 
 
 def test_equations_have_the_numbers_that_their_notebooks_give_them():
@@ -217,6 +249,35 @@ def test_search_opens_at_the_passage(page, query, chapter, word):
     assert word in page.locator(":target").locator("xpath=..").inner_text().lower()
 
 
+@pytest.mark.parametrize(
+    ("query", "place"),
+    [
+        ("partial_fit", r"api/.*\.partial_fit$"),
+        ("predict_quantiles", r"api/.*\.predict_quantiles$"),
+        ("DeepNCA.fit", r"api/.*\.DeepNCA\.fit$"),
+        ("triplet", r"/triplets\.html"),
+        ("NCA", r"/neighbour_losses\.html"),
+        ("hubs", r"/when_neighbours\.html"),
+        ("data leakage", r"/evaluation\.html"),
+        ("install", r"/index\.html"),
+        ("how to save a model", r"/own_data\.html"),
+    ],
+)
+def test_search_puts_the_method_or_the_passage_that_teaches_first(page, query, place):
+    page.goto(f"/search.html?q={query}")
+    expect(page.locator("#search-results a").first).to_have_attribute("href", re.compile(place))
+
+
+def test_the_api_spells_out_arguments_and_links_to_sources_and_derivations(page):
+    page.goto("/book/api/mmlbook.DeepNCARegressor.html")
+    assert not re.findall(r"^As for \S+$", page.locator("article").inner_text(), re.M)
+    page.goto("/book/api/mmlbook.NCA.html")
+    page.locator("[id='mmlbook.NCA.kneighbors'] a:has(.viewcode-link)").click()
+    assert "def kneighbors" in page.locator(":target").inner_text()
+    page.goto("/book/api/mmlbook.equations.update_biases.html")
+    assert page.locator("article a[href*='fusion.html']").count()
+
+
 def test_every_listed_name_has_an_entry():
     for name in (name for names in api.groups().values() for name in names):
         file = "api.html" if api.is_constant(name) else f"api/{name}.html"
@@ -243,6 +304,9 @@ def test_binder_and_the_installation_follow_the_repository_given_at_build_time(
     tmp_path, monkeypatch
 ):
     monkeypatch.setenv("BOOK_REPO_URL", "https://github.com/someone/theirs.git")
-    text = (look.build("index", tmp_path) / "book" / "index.html").read_text(encoding="utf-8")
+    site = look.build("index", tmp_path)
+    text = (site / "book" / "index.html").read_text(encoding="utf-8")
     assert "mybinder.org/v2/gh/someone/theirs/main?urlpath=lab/tree/book/index.ipynb" in text
-    assert "git+https://github.com/someone/theirs" in text
+    assert "git+https://github.com/someone/theirs" in text and "rocket button" in text
+    download = (site / "_sources" / "book" / "index.ipynb").read_text(encoding="utf-8")
+    assert "(https://github.com/someone/theirs/blob/main/book/why.ipynb)" in download

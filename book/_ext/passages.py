@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pages
 from docutils import nodes
 from sphinx import addnodes
 
@@ -27,7 +28,7 @@ def _words(node):
 
 
 def _is_passage(node):
-    """Is this a paragraph or a table's row, and not a method that many classes inherit?"""
+    """Is this a paragraph or a table's row, and not part of a method that many classes inherit?"""
     if not isinstance(node, PASSAGES):
         return False
     around = list(_ancestors(node))
@@ -36,22 +37,55 @@ def _is_passage(node):
     return depth < 2 and not is_listing and not any(isinstance(p, PASSAGES) for p in around)
 
 
-def collect(app, doctree, docname):
-    page = app.builder.get_target_uri(docname)
-    found = app.passages[docname] = []
+def _text(node):
+    return " ".join(_words(node).split())
+
+
+def _kind(docname):
+    name = docname.removeprefix("book/")
+    if name.startswith(("api", "bibliography")):
+        return "reference"
+    return "chapter" if pages.chapter_number(name) else "guide"
+
+
+def _terms(node, docname):
+    """Return what a passage introduces: its words in italics, or its row of the glossary."""
+    if isinstance(node, nodes.row) and docname == "book/notation":
+        return _text(node[0]).split(", ")
+    return [_text(term) for term in node.findall(nodes.emphasis)]
+
+
+def _passages(doctree, docname):
     for number, node in enumerate(doctree.findall(_is_passage)):
-        if text := " ".join(_words(node).split()):
+        if text := _text(node):
             # The paragraph of a tight list has no tag of its own to carry an id.
             holder = node.parent if isinstance(node.parent, nodes.list_item) else node
             holder["ids"] = holder["ids"] or [f"passage-{number}"]
             sections = [p for p in _ancestors(node) if isinstance(p, nodes.section)]
-            titles = dict.fromkeys(_words(s[0]).strip() for s in sections[-1:] + sections[:1])
-            found.append([f"{page}#{holder['ids'][0]}", " › ".join(titles), text])
+            title = " › ".join(dict.fromkeys(_text(s[0]) for s in sections[-1:] + sections[:1]))
+            yield holder["ids"][0], title, text, _kind(docname), _terms(node, docname)
+
+
+def _names(doctree):
+    """Yield each class, function and method of the API, with its first paragraph."""
+    for signature in doctree.findall(addnodes.desc_signature):
+        summary = signature.parent[-1].next_node(nodes.paragraph)
+        for name in signature["ids"][:1]:
+            yield name, name.removeprefix("mmlbook."), _text(summary) if summary else "", "name", []
+
+
+def collect(app, doctree, docname):
+    page = app.builder.get_target_uri(docname)
+    found = [*_passages(doctree, docname), *_names(doctree)]
+    app.passages[docname] = [[f"{page}#{anchor}", *rest] for anchor, *rest in found]
 
 
 def write(app, error):
+    """List the passages in reading order, which settles a tie between two of them."""
     if not error:
-        passages = [passage for name in sorted(app.passages) for passage in app.passages[name]]
+        book = [f"book/{name}" for name in pages.reading_order()]
+        order = dict.fromkeys(book + sorted(app.passages))
+        passages = [passage for name in order for passage in app.passages.get(name, ())]
         script = f"const PASSAGES = {json.dumps(passages, ensure_ascii=False)};"
         Path(app.outdir, "_static", "passages.js").write_text(script, encoding="utf-8")
 

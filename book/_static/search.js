@@ -20,20 +20,33 @@
   const stemmer = new Stemmer();
   const american = (word) => word.replace(/our/, "or").replace(/is(e|ing|ation)/, "iz$1");
   const stem = (word) => stemmer.stemWord(american(word.toLowerCase()));
+  const IGNORED = [...stopwords, "how", "what", "do", "does", "i", "can", "my", "your"];
   const stems = (text) =>
-    splitQuery(text).filter((word) => !stopwords.includes(word.toLowerCase())).map(stem);
+    splitQuery(text).filter((word) => !IGNORED.includes(word.toLowerCase())).map(stem);
   const phrase = (words) => ` ${words.join(" ")} `;
 
-  function score([address, title, text], terms) {
+  // First comes the passage that introduces a term, then a section named for it, then mentions.
+  function score([, title, text, kind, introduced], terms) {
+    if (kind === "name" || !terms.length) return 0;
     const inTitle = stems(title), inText = stems(text);
-    if (!terms.length || !terms.every((term) => inTitle.includes(term) || inText.includes(term)))
-      return 0;
+    if (!terms.every((term) => inTitle.includes(term) || inText.includes(term))) return 0;
     const says = (words) => phrase(words).includes(phrase(terms));
-    const isNamed = phrase(stems(title.split(" › ").pop())) === phrase(terms);
-    const mentions = inText.filter((word) => terms.includes(word)).length;
-    const isChapter = !/\/(api|bibliography)/.test(address);
-    return 1 + 20 * isNamed + 10 * says(inTitle) + 5 * says(inText) + 2 * isChapter
-      + (isNamed ? 0 : Math.min(mentions / terms.length, 3));
+    const is = (words) => phrase(words) === phrase(terms);
+    const mentions = Math.min(inText.filter((word) => terms.includes(word)).length / terms.length, 3);
+    if (kind === "reference") return 1 + 4 * says(inTitle) + 2 * says(inText) + mentions / 3;
+    const heading = stems(title.split(" › ").pop()), isChapter = kind === "chapter";
+    if (introduced.map(stems).some(is)) return isChapter ? 50 : 30;
+    if (is(heading)) return 40;
+    if (says(heading)) return 25 + 5 * (phrase(heading).startsWith(phrase(terms))) + isChapter;
+    return 3 + isChapter + 8 * introduced.map(stems).some(says) + 6 * says(inTitle)
+      + 5 * says(inText) + mentions;
+  }
+
+  // A class, function or method answers to its name alone. One that is no plain word leads.
+  function scoreName([, title, , kind], query) {
+    const name = query.trim().replace(/\(.*/, "").replace(/\s+/g, "_").toLowerCase();
+    if (kind !== "name" || !`.mmlbook.${title.toLowerCase()}`.endsWith(`.${name}`)) return 0;
+    return /[_.]/.test(query) ? 60 : 24;
   }
 
   function show([address, title, text], terms) {
@@ -58,10 +71,12 @@
     const asked = stems(query);
     const row = SYNONYMS.find((terms) => terms.some((t) => phrase(stems(t)) === phrase(asked)));
     const others = (row ?? []).map(stems);
-    const best = new Map(); // One passage for each section.
+    const best = new Map(); // One passage for each section, and one class for an inherited method.
     for (const passage of PASSAGES) {
-      const points = Math.max(score(passage, asked), ...others.map((t) => 0.8 * score(passage, t)));
-      if (points > (best.get(passage[1])?.points ?? 0)) best.set(passage[1], { passage, points });
+      const [, title, text, kind] = passage, key = kind === "name" ? text : title;
+      const synonyms = others.map((terms) => 0.8 * score(passage, terms));
+      const points = Math.max(scoreName(passage, query), score(passage, asked), ...synonyms);
+      if (points > (best.get(key)?.points ?? 0)) best.set(key, { passage, points });
     }
     const found = [...best.values()].sort((a, b) => b.points - a.points);
     found.slice(0, MOST_RESULTS).forEach(({ passage }) => show(passage, [asked, ...others].flat()));
