@@ -43,14 +43,15 @@ def spell_out_arguments(app, what, name, thing, options, lines):
 
 
 @cache
-def _importers(name):
+def _callers(name):
     chapters = filter(pages.chapter_number, pages.reading_order())
-    return [chapter for chapter in chapters if name in api.imports(api.code_of(chapter)).values()]
+    call = re.compile(rf"(?<!def )\b{name.rpartition('.')[2]}[(,.]")
+    return [chapter for chapter in chapters if call.search(api.code_of(chapter))]
 
 
 def link_derivation(app, what, name, thing, options, lines):
     """Under an equation's summary, name the chapters that derive it and check it."""
-    if name.startswith("mmlbook.equations.") and (chapters := _importers(name)):
+    if name.startswith("mmlbook.equations.") and (chapters := _callers(name)):
         links = ", ".join(f":doc:`/book/{chapter}`" for chapter in chapters)
         end = lines.index("") if "" in lines else len(lines)
         lines[end:end] = ["", f"Derived or used in: {links}.", ""]

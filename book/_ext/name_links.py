@@ -1,13 +1,16 @@
 """Link the library's names, in prose and in code cells, to their entries in the API reference."""
 
+import inspect
 import pkgutil
 import re
 from collections import defaultdict
 
 import api
 from docutils import nodes
+from sphinx import addnodes
 from sphinx.util.nodes import make_refnode
 
+INDEX = "book/paper_index"
 NAME = r'<span class="n">\w+</span>'
 DOT = r'<span class="o">\.</span>'
 DOTTED_NAME = re.compile(rf"(?<!{DOT}){NAME}(?:{DOT}{NAME})?")
@@ -41,6 +44,31 @@ def find(app, name):
         return None
 
 
+def _definition(name):
+    """Return the function or class that the index to the papers calls ``name``, if it is one."""
+    package = "mmlbook.book" if name.startswith("experiments.") else "mmlbook"
+    try:
+        thing = pkgutil.resolve_name(f"{package}.{name}")
+    except (AttributeError, ImportError, ValueError):
+        return None
+    return inspect.unwrap(thing) if hasattr(thing, "__qualname__") else None
+
+
+def ask_for_sources(app, doctree):
+    """Have viewcode publish all that the index names, since the API lists only some of it."""
+    if app.env.docname == INDEX:
+        things = filter(None, (_definition(n.astext()) for n in doctree.findall(nodes.literal)))
+        unseen = addnodes.desc(domain="py", objtype="function")
+        for thing in things:
+            unseen += addnodes.desc_signature(module=thing.__module__, fullname=thing.__qualname__)
+        doctree += unseen
+
+
+def drop_signatures(app, doctree):
+    if app.env.docname == INDEX:
+        doctree.remove(doctree.next_node(addnodes.desc))
+
+
 def link_prose(app, doctree, docname):
     for node in list(doctree.findall(nodes.literal)):
         entry = find(app, re.sub(r"\(.*\)$", "", node.astext()))
@@ -48,6 +76,9 @@ def link_prose(app, doctree, docname):
         if entry and unlinked and entry.docname != docname:
             link = make_refnode(app.builder, docname, entry.docname, entry.node_id, node.deepcopy())
             node.replace_self(link)
+        elif docname == INDEX and (thing := _definition(node.astext())):
+            page, anchor = f"_modules/{thing.__module__.replace('.', '/')}", thing.__qualname__
+            node.replace_self(make_refnode(app.builder, docname, page, anchor, node.deepcopy()))
 
 
 def link_code(app, docname, template, context, doctree):
@@ -71,6 +102,8 @@ def link_code(app, docname, template, context, doctree):
 
 
 def setup(app):
+    app.connect("doctree-read", ask_for_sources, priority=450)  # viewcode comes at 500.
+    app.connect("doctree-read", drop_signatures, priority=550)
     app.connect("env-updated", index_names)
     app.connect("doctree-resolved", link_prose)
     app.connect("html-page-context", link_code)

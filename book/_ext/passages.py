@@ -1,6 +1,7 @@
 """Index the book paragraph by paragraph, so that ``_static/search.js`` can open at the passage."""
 
 import json
+import re
 from pathlib import Path
 
 import pages
@@ -49,10 +50,12 @@ def _kind(docname):
 
 
 def _terms(node, docname):
-    """Return what a passage introduces: its words in italics, or its row of the glossary."""
+    """Return what a passage introduces: *italics* (ABBREVIATED), or a row of the glossary."""
     if isinstance(node, nodes.row) and docname == "book/notation":
         return _text(node[0]).split(", ")
-    return [_text(term) for term in node.findall(nodes.emphasis)]
+    terms = [_text(term) for term in node.findall(nodes.emphasis)]
+    abbreviated = (re.search(rf"{re.escape(term)} \(([\w-]+)\)", _text(node)) for term in terms)
+    return terms + [found[1] for found in abbreviated if found]
 
 
 def _passages(doctree, docname):

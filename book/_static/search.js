@@ -35,11 +35,11 @@
     const mentions = Math.min(inText.filter((word) => terms.includes(word)).length / terms.length, 3);
     if (kind === "reference") return 1 + 4 * says(inTitle) + 2 * says(inText) + mentions / 3;
     const heading = stems(title.split(" › ").pop()), isChapter = kind === "chapter";
-    if (introduced.map(stems).some(is)) return isChapter ? 50 : 30;
+    if (introduced.map(stems).some(is)) return isChapter ? 50 + says(heading) : 30;
     if (is(heading)) return 40;
     if (says(heading)) return 25 + 5 * (phrase(heading).startsWith(phrase(terms))) + isChapter;
     return 3 + isChapter + 8 * introduced.map(stems).some(says) + 6 * says(inTitle)
-      + 5 * says(inText) + mentions;
+      + 5 * says(inText) + mentions + 8 * heading.includes(terms[0]);
   }
 
   // A class, function or method answers to its name alone. One that is no plain word leads.
