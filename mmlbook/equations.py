@@ -2,6 +2,7 @@
 
 They take clean arrays, and check nothing: rows are float64, and classes are integers from 0.
 """
+# ruff: noqa: F401
 
 from .core.constraints import Constraints, Triplets
 from .core.likelihood import Likelihood
@@ -24,30 +25,4 @@ from .single.mmc import mmc_objective
 from .single.nca import nca_objective
 from .single.scml import scml_objective
 
-__all__ = [
-    "Constraints",
-    "Likelihood",
-    "PairList",
-    "Triplets",
-    "all_pairs_objective",
-    "anml_objective",
-    "class_covariances",
-    "cmml_objective",
-    "contrastive_loss",
-    "fused_objective",
-    "global_objective",
-    "gnsml_objective",
-    "initial_biases",
-    "itml_solve",
-    "lemma1_inverse",
-    "lift_objective",
-    "lmnn_objective",
-    "local_scml_objective",
-    "lsml_objective",
-    "mlkr_objective",
-    "mmc_objective",
-    "nca_objective",
-    "neighbour_loss",
-    "scml_objective",
-    "update_biases",
-]
+__all__ = [name for name in dir() if not name.startswith("_")]

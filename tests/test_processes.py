@@ -64,3 +64,15 @@ def test_an_install_with_nowhere_to_cache_still_runs(tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", script], **options)
     assert printed.split() == [str(package / "__init__.py"), "b"]
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_a_kernel_gives_the_same_digits_when_it_is_compiled_and_when_it_is_loaded(tmp_path):
+    script = (
+        "import numpy as np; from mmlbook.equations import nca_objective;"
+        "X = np.random.default_rng(0).normal(size=(300, 3));"
+        "print(nca_objective(np.eye(3), X, 1 * (X[:, 0] > 0), single=True)[1].tolist())"
+    )
+    options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}}
+    command = [sys.executable, "-c", script]
+    compiled = subprocess.check_output(command, **options)
+    assert subprocess.check_output(command, **options) == compiled

@@ -214,7 +214,7 @@ def test_no_kernel_returns_a_tuple_of_arrays():
         for file in Path(kernels.__file__).parents[1].rglob("*.py")
         for node in ast.parse(file.read_text(encoding="utf-8")).body
         if isinstance(node, ast.FunctionDef)
-        and any(re.fullmatch("(jit|loop)(_simd)?", ast.unparse(d)) for d in node.decorator_list)
+        and any(re.fullmatch("jit(_simd)?", ast.unparse(d)) for d in node.decorator_list)
     }
     assert "walk.walk" in returns
     assert not [name for name, kind in returns.items() if re.match(r"tuple\[.*rray", kind)]

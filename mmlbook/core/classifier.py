@@ -1,5 +1,6 @@
 """Learners that are taught by classes or by judgements, and predict by a vote of neighbours."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ from .vote import Vote
 @only_if(
     lambda cls: hasattr(cls, "_learn_comparisons") and cls._takes_quadruplets, "fit_quadruplets"
 )
+@dataclass(eq=False, repr=False, kw_only=True)
 class MetricClassifier(ClassifierMixin, MetricLearner):
     """A metric learner that predicts by a vote of the `n_neighbors` nearest training rows.
 
@@ -31,6 +33,10 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
     `fit_triplets` and `fit_quadruplets` it gives ``_learn_comparisons(Z, quadruplets)``, which
     gets sorted rows (a, b, c, d), where a and b are nearer than c and d.
     """
+
+    n_neighbors: int = 3
+    standardize: bool = True
+    n_jobs: int | None = None
 
     #: Whether `_learn_comparisons` can compare two pairs that share no row.
     _takes_quadruplets: ClassVar[bool] = True
@@ -72,13 +78,14 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
             model._keep(model._learn_pairs(training.Z, pairs, same), training)
         return self
 
-    def _fit_judged_rows(self, X: Any, rows: Any, width: int, name: str) -> Self:
+    def _fit_judged_rows(self, X: Any, rows: Any, name: str, weights: Any = None) -> Self:
         with self._fitting() as model:
             X = model._read(X)
-            rows = reading.read_rows(rows, X.shape[0], width, name)
+            rows = reading.read_rows(rows, X.shape[0], 3 if name == "triplets" else 4, name)
             training = model._fit_scaling(X)
-            quadruplets = sorted_comparisons(training, rows)[0]
-            model._keep(model._learn_comparisons(training.Z, quadruplets), training)
+            quadruplets, kept = sorted_comparisons(training, rows)
+            given = [] if weights is None else [reading.read_weights(weights, len(rows))[kept]]
+            model._keep(model._learn_comparisons(training.Z, quadruplets, *given), training)
         return self
 
     def fit_triplets(self, X: Any, triplets: Any) -> Self:
@@ -91,7 +98,7 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
             Row numbers (anchor, nearer, farther). One whose farther point equals its anchor
             can never be met, and is skipped.
         """
-        return self._fit_judged_rows(X, triplets, 3, "triplets")
+        return self._fit_judged_rows(X, triplets, "triplets")
 
     def fit_quadruplets(self, X: Any, quadruplets: Any) -> Self:
         """Learn the metric from quadruplets alone. The model then measures, but does not classify.
@@ -103,7 +110,7 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
             Row numbers (a, b, c, d), where a and b are nearer to each other than c and d. One
             whose c equals its d can never be met, and is skipped.
         """
-        return self._fit_judged_rows(X, quadruplets, 4, "quadruplets")
+        return self._fit_judged_rows(X, quadruplets, "quadruplets")
 
     def _fit_labelled(self, X: Any, y: Any, weights: Any = None) -> tuple[Training, Array]:
         """Fit the scaling and the vote; return the training rows, and their classes' numbers."""

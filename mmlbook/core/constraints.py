@@ -281,7 +281,8 @@ class Triplets:
         hinge rounded over (0, 0.1). `weights`, one per anchor, replace the mean's equal ones.
         """
         weights = self._equal if weights is None else weights
-        return triplet_hinge(D, self._split, self._sizes[rows], weights[rows], 0.1)
+        W = np.zeros(D.shape)
+        return triplet_hinge(D, self._split, self._sizes[rows], weights[rows], W), W
 
 
 class Impostors:

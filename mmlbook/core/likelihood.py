@@ -74,13 +74,13 @@ class Likelihood:
         """Return the loss, and ``W = df/dD`` for each state's candidates."""
         assert self._pairs is not None
         W, weighted = self._pairs.distances(maps), self._offset.any()
-        rest = *self._outcomes, self.shares.data, self.mass, self.shares.shape[1], self.floor
+        outcomes = *self._outcomes, self.shares.data, self.mass, self.shares.shape[1]
 
         def block(a: int, b: int) -> tuple[float]:
             if weighted:
                 W[a:b] += self._offset.take(self.candidates[a:b])
             softmin_rows(W[a:b])
-            return (likelihood_rows(W[a:b], a, self.candidates[a:b], *rest),)
+            return (likelihood_rows(W[a:b], a, self.candidates[a:b], outcomes, self.floor),)
 
         return sum_blocks(block, len(W), block_rows(W.shape[1]))[0], W
 

@@ -10,6 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from ..inputs.parameters import Rule, one_of
 from ..inputs.rows import distinct_rows
+from ..inputs.scaling import Scaling
 from ..kernels.dense import centred_image, gram, matmul
 from ..kernels.search import Index
 from ..kernels.types import Array
@@ -70,22 +71,13 @@ def thin_start(rank: int, d: int, covariances: Callable[[], tuple[Array, Array]]
     return np.eye(d) if rank == d else discriminant_axes(*covariances(), rank)
 
 
-def given_map(model: Any) -> Array | None:
-    """Return the map, in scaled units, that `warm_start` or an array as `init` starts from."""
-    if model.warm_start and hasattr(model._earlier, "_metric"):
-        L, name = model._earlier.components_, "With warm_start, the earlier map"
-        before, now = (getattr(m, "feature_names_in_", None) for m in (model._earlier, model))
-        if before is not None and now is not None and list(before) != list(now):
-            raise ValueError("With warm_start, the columns must be those of the earlier fit.")
-    elif isinstance(model.init, str):
-        return None
-    else:
-        L, name = check_array(model.init, dtype=float, input_name="init"), "init"
-    width = model.n_features_in_
-    rows = getattr(model, "n_components", width) or min(len(L), width)
-    if L.shape != (rows, width):
-        raise ValueError(f"{name} has shape {L.shape}, and this fit needs {(rows, width)}.")
-    if not (L := model._scaling.from_raw(L)).any():
+def given_map(matrix: Any, name: str, n_rows: int | None, scaling: Scaling) -> Array:
+    """Check a starting map of raw features, with `n_rows` rows if that is given, and scale it."""
+    L, width = check_array(matrix, dtype=float, input_name=name), scaling.n_features
+    shape = n_rows or min(len(L), width), width
+    if L.shape != shape:
+        raise ValueError(f"{name} has shape {L.shape}, and this fit needs {shape}.")
+    if not (L := scaling.from_raw(L)).any():
         raise ValueError(f"{name} is zero, where every gradient is zero too.")
     return L
 
@@ -117,12 +109,6 @@ def focused_map(L: Array, X: Array, penalised: bool = True) -> Array:
     return L * np.sqrt((2 if penalised else 0.5) / max(D[:, -1].mean(), 0.01))
 
 
-def initial_map(model: Any, Z: Any, y: Array | None = None) -> Array:
-    """Return the start of a learner that has the arguments `init` and `warm_start`."""
-    L = given_map(model)
-    return named_map(model.init, Z, model._rank(Z.shape[1]), y) if L is None else L
-
-
 def root_of(matrix: Any, d: int, name: str) -> Array:
     """Return L such that ``L.T @ L`` is the user's positive semidefinite `matrix`."""
     M = check_array(matrix, dtype=float, input_name=name)
@@ -136,15 +122,15 @@ def root_of(matrix: Any, d: int, name: str) -> Array:
     return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T * units
 
 
-def prior_map(model: Any, Z: Array) -> Array:
-    """Return a square map, in scaled units, whose metric is the learner's `prior`."""
+def prior_map(prior: Any, Z: Array, scaling: Scaling) -> Array:
+    """Return a square map, in scaled units, whose metric is the `prior`."""
     d = Z.shape[1]
-    if not isinstance(model.prior, str):
-        L = model._scaling.from_raw(root_of(model.prior, model.n_features_in_, "prior"))
+    if not isinstance(prior, str):
+        L = scaling.from_raw(root_of(prior, scaling.n_features, "prior"))
         lengths = np.linalg.norm(L, axis=0)
         if not lengths.all() or np.linalg.matrix_rank(L / lengths, 1e-7) < d:
             raise ValueError("prior must be positive definite.")
         return np.asarray(np.linalg.qr(L, mode="r"))
-    if model.prior == "covariance":
+    if prior == "covariance":
         return matrix_power(covariance(Z) * (1 + 1e-8 * np.eye(d)), -0.5)
     return np.eye(d)

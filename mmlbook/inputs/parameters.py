@@ -56,13 +56,16 @@ POSITIVE = number(lambda v: v > 0, "a positive number")
 NON_NEGATIVE = number(lambda v: v >= 0, "a number of at least 0")
 FRACTION = number(lambda v: 0 <= v <= 1, "a number from 0 to 1")
 
-#: Arguments that mean the same in every learner.
-COMMON = {
+_COUNTS = "max_iter", "n_neighbors", "n_metrics", "n_bases"
+_CONSTRAINT_COUNTS = "n_targets", "n_impostors", "n_partners", "n_pairs", "n_quadruplets"
+
+#: Arguments that mean the same in every learner that has no rule of its own for them.
+COMMON = dict.fromkeys(_COUNTS + _CONSTRAINT_COUNTS, COUNT) | {
     "standardize": FLAG,
     "warm_start": FLAG,
-    "n_neighbors": COUNT,
     "n_components": COUNT | NONE,
-    "max_iter": COUNT,
+    "penalty": NON_NEGATIVE,
+    "partners": one_of("nearest", "random"),
     "tol": NON_NEGATIVE,
     "n_jobs": number(lambda v: v != 0, "a non-zero integer", Integral) | NONE,
 }

@@ -61,7 +61,8 @@ class Scaling:
             some = rows[start : start + step]
             block = (X[some].toarray() if sparse.issparse(X) else X[some]).take(self.columns, 1)
             if self.bounds is not None and self.tail_units is not None:
-                block = shorten_tails(block.astype(float), *self.bounds, unit=self.tail_units)
+                low, high = self.bounds
+                block = shorten_tails(block.astype(float), low, high, self.tail_units)
             elif self.bounds is not None:
                 block = block.clip(*self.bounds)
             block = (block - self.centre) / self.scale
@@ -187,8 +188,8 @@ def fit_scaling(
     if outliers.any():
         # The tails start two deviations out at least, so that a far value stays distinct.
         knees = np.minimum(low - centre, -2 * deviation), np.maximum(high - centre, 2 * deviation)
-        edges = np.where(outliers, knees, [[-np.inf], [np.inf]]) / scale
-        Z = shorten_tails(Z, *edges.astype(dtype), unit=_TAIL_UNIT * deviation / scale)
+        lower, upper = (np.where(outliers, knees, [[-np.inf], [np.inf]]) / scale).astype(dtype)
+        Z = shorten_tails(Z, lower, upper, _TAIL_UNIT * deviation / scale)
         _warn_of_outliers([names[column] for column in columns.tolist()], outliers, low, high)
     return scaling, Training(Z, unclipped, rows, weights)
 

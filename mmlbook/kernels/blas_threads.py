@@ -34,6 +34,7 @@ def _per_thread(library: Any) -> bool:
 
 def _set(library: Any, count: int) -> None:
     # From 3.8 on, threadpoolctl's own setter takes a lock, and obeys only the first thread to call.
+    # So this uses a private one, for as long as there is one; the tests of racing callers need it.
     getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
 
 
@@ -61,12 +62,12 @@ def _settle() -> None:
 
 
 def _allowed(limits: dict[Any, int]) -> int:
-    """Return BLAS's limit. Where none is visible, as with Accelerate, return what it was told."""
+    """Return BLAS's limit. Where none is visible, as with Accelerate, read the variables."""
     counts = [count for library, count in limits.items() if library.user_api == "blas"]
     if not counts:
         names = "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"
-        told = [os.environ.get(name, "").split(",")[0].strip() for name in names]
-        counts = [*limits.values(), *(int(text) for text in told if text.isdecimal())]
+        requested = [os.environ.get(name, "").split(",")[0].strip() for name in names]
+        counts = [*limits.values(), *(int(text) for text in requested if text.isdecimal())]
     return min([cores(), *filter(None, counts)])
 
 

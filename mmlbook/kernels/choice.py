@@ -2,43 +2,20 @@
 
 import numpy as np
 
-from .jit import loop_simd
+from .jit import jit_simd
 from .types import Array
 
 
+@jit_simd
 def best_maps(
-    X: Array,
-    ends: Array,
-    signs: Array,
-    offsets: Array,
-    map_of: Array,
-    maps: Array,
-    starts: Array,
-    held: Array,
-    out: Array,
+    X: Array, constraints: tuple[Array, ...], maps: Array, starts: Array, held: Array, out: Array
 ) -> None:
     """Give each point the map, among its constraints', with the least ``sum max(1, -margin)``.
 
     Point p holds the constraints ``held[starts[p]:starts[p + 1]]``. Ties go to the lower number.
     """
-    constraints, scratch = (
-        (ends, signs, offsets, map_of),
-        (np.full(len(maps), -1), np.empty(X.shape[1])),
-    )
-    _best_maps(X, constraints, maps, starts, held, scratch, out)
-
-
-@loop_simd
-def _best_maps(
-    X: Array,
-    constraints: tuple[Array, ...],
-    maps: Array,
-    starts: Array,
-    held: Array,
-    scratch: tuple[Array, ...],
-    out: Array,
-) -> None:
-    (ends, signs, offsets, map_of), (tried, v) = constraints, scratch
+    ends, signs, offsets, map_of = constraints
+    tried, v = np.full(len(maps), -1), np.empty(X.shape[1])
     for p in range(len(out)):
         mixed = False
         for s in range(starts[p], starts[p + 1]):

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .jit import loop_simd
+from .jit import jit_simd
 from .types import Array
 
 
-@loop_simd
+@jit_simd
 def hinge(z: float, width: float) -> tuple[float, float]:
     """Return ``max(0, z)``, with its corner rounded over (0, `width`), and its slope."""
     z = 0.0 if z < 0.0 else z
@@ -15,7 +15,7 @@ def hinge(z: float, width: float) -> tuple[float, float]:
     return slope * (z - slope * (width / 2)), slope
 
 
-@loop_simd
+@jit_simd
 def _each(z: Array, width: float, values: Array, slopes: Array) -> None:
     for t in range(len(z)):
         values[t], slopes[t] = hinge(z[t], width)

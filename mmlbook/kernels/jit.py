@@ -16,7 +16,8 @@ from numba.core.compiler_lock import global_compiler_lock
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-if hasattr(os, "register_at_fork"):  # Or a child could wait for a compilation that nobody ends.
+# The lock is not public, but a child forked while another thread holds it could never compile.
+if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=global_compiler_lock.acquire,
         after_in_parent=global_compiler_lock.release,
@@ -42,7 +43,8 @@ def _refuse(*_: Any) -> None:
 
 
 def _compiler(**options: Any) -> Callable[[F], F]:
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    # Unless it is inlined, a kernel that another calls rounds differently once that one is cached.
+    options |= {"nogil": True, "error_model": "numpy", "forceinline": True}
 
     def decorate(function: F) -> F:
         if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
@@ -65,7 +67,3 @@ jit = _compiler(fastmath=False)
 #: The same, but sums may be regrouped, which lets reductions use vector instructions.
 #: Results stay repeatable on one machine, and infinities and NaN keep their meaning.
 jit_simd = _compiler(fastmath=_REGROUP)
-
-#: The two for a loop that makes no array. Without reference counts it compiles faster.
-loop = _compiler(fastmath=False, _nrt=False)
-loop_simd = _compiler(fastmath=_REGROUP, _nrt=False)

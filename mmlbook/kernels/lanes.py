@@ -1,7 +1,8 @@
 """Rows of 64 float32 numbers that stay in the processor's vector registers.
 
 LLVM cuts each operation into whatever instructions the processor has. Loops written with these
-compile several times faster than loops that it must vectorise by itself.
+compile several times faster than loops that it must vectorise by itself. `intrinsic` is numba's
+public way to write them; only `_address` depends on how llvmlite types a pointer.
 """
 
 from collections.abc import Iterable

@@ -5,7 +5,7 @@ from math import log
 import numpy as np
 
 from .hinge import hinge
-from .jit import jit_simd, loop_simd
+from .jit import jit_simd
 from .softmax import exponentiate
 from .types import Array
 
@@ -94,7 +94,7 @@ def anml_rows(
     return loss
 
 
-@loop_simd
+@jit_simd
 def margin_hinges(near: Array, anchors: Array, far: Array, slopes: Array) -> float:
     """Return the sum of ``h(1 + near[anchors[t], j] - far[t])`` over all t and j.
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from .jit import loop_simd
+from .jit import jit_simd
 from .softmax import exponentiate
 from .types import Array
 
 
-@loop_simd
+@jit_simd
 def _nca_rows(D: Array, lowest: Array, runs: Array) -> float:
     errors, real = 0.0, D.dtype.type
     for i in range(D.shape[0]):

@@ -12,13 +12,13 @@ from scipy.sparse import issparse
 
 from .blocks import map_blocks, run_blocks
 from .dense import centred_image, low_rank, matmul
-from .jit import loop, loop_simd
+from .jit import jit, jit_simd
 from .types import Array
 
 _PAIRS_PER_BLOCK = 2**16
 
 
-@loop_simd
+@jit_simd
 def _lengths(Z: Array, first: Array, second: Array, out: Array) -> None:
     for t in range(len(out)):
         i, j, total = first[t], second[t], 0.0
@@ -28,7 +28,7 @@ def _lengths(Z: Array, first: Array, second: Array, out: Array) -> None:
         out[t] = total
 
 
-@loop
+@jit
 def _incidence(first: Array, second: Array, starts: Array, other: Array, pair: Array) -> None:
     """List, point by point, the pairs that a point is in and their other ends."""
     for t in range(len(first)):
@@ -37,22 +37,15 @@ def _incidence(first: Array, second: Array, starts: Array, other: Array, pair: A
             starts[i] += 1
 
 
-@loop_simd
+@jit_simd
 def _pull(
-    X: Array,
-    start: int,
-    starts: Array,
-    other: Array,
-    pair: Array,
-    w: Array,
-    weights: Array,
-    ends: Array,
-    out: Array,
+    X: Array, start: int, lists: tuple[Array, ...], w: Array, scratch: tuple[Array, ...], out: Array
 ) -> None:
     """Write rows of the graph Laplacian times X: ``sum_j w_ij (x_i - x_j)``.
 
-    `weights` and `ends` are scratch space for one point's pairs, and four more.
+    `lists` come from `_incidence`. `scratch` has room for one point's pairs, and four more.
     """
+    (starts, other, pair), (weights, ends) = lists, scratch
     for row in range(len(out)):
         count, total = 0, 0.0
         for s in range(starts[row], starts[row + 1]):  # Pairs of weight 0 are passed over.
@@ -140,7 +133,7 @@ class PairList:
         """Return ``sum_j w_ij (p_i - p_j)`` for the slots i from `start` to `stop`."""
         out, room = np.empty((stop - start, points.shape[1])), self._most_pairs + 4
         lists = self._starts[start : stop + 1], self._other, self._pair
-        _pull(points, start, *lists, w, np.empty(room), np.zeros(room, np.uint32), out)
+        _pull(points, start, lists, w, (np.empty(room), np.zeros(room, np.uint32)), out)
         return out
 
     def _sum_by_map(self, term: Callable[[int, int], Array], height: int) -> Array:

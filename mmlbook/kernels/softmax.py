@@ -1,17 +1,18 @@
 """Softmax rows over negative distances, and the likelihood's weights on neighbour lists."""
 
 from math import exp, factorial, log
+from typing import Any
 
 import numpy as np
 
-from .jit import loop, loop_simd
+from .jit import jit, jit_simd
 from .types import Array
 
 _CUTOFF = 48.0  # exp(-48) is 1e-21. Smaller terms count as 0, so none is ever subnormal.
 _TAYLOR = tuple(exp(-0.375) * 0.75**power / factorial(power) for power in range(11, -1, -1))
 
 
-@loop_simd
+@jit_simd
 def exponentiate(row: Array, low: float, rate: float) -> float:
     """Overwrite `row` with ``exp(-rate (row - low))``, none of them above 1; return their sum.
 
@@ -35,7 +36,7 @@ def exponentiate(row: Array, low: float, rate: float) -> float:
     return total
 
 
-@loop_simd
+@jit_simd
 def _normalise(D: Array, lowest: Array) -> None:
     for i in range(D.shape[0]):
         total = exponentiate(D[i], lowest[i], 1.0)
@@ -56,30 +57,17 @@ def softmin_rows(D: Array) -> Array:
     return lowest
 
 
+@jit
 def likelihood_rows(
-    P: Array,
-    start: int,
-    neighbours: Array,
-    starts: Array,
-    classes: Array,
-    shares: Array,
-    mass: Array,
-    n_classes: int,
-    floor: float,
+    P: Array, start: int, neighbours: Array, outcomes: tuple[Any, ...], floor: float
 ) -> float:
     """Overwrite the neighbour probabilities of rows `start` on with df/dD; return their loss.
 
-    `starts`, `classes` and `shares` are the rows of q(y | state) in compressed form.
+    `outcomes` holds the rows of q(y | state) in compressed form, the states' mass, and the number
+    of classes.
     """
-    outcomes = starts, classes, shares, mass
-    return _likelihood_rows(P, start, neighbours, outcomes, np.zeros(n_classes), floor)
-
-
-@loop
-def _likelihood_rows(
-    P: Array, start: int, neighbours: Array, outcomes: tuple[Array, ...], ratio: Array, floor: float
-) -> float:
-    (starts, classes, shares, mass), loss = outcomes, 0.0
+    starts, classes, shares, mass, n_classes = outcomes
+    loss, ratio = 0.0, np.zeros(n_classes)
     for row in range(P.shape[0]):
         i = start + row
         for k in range(P.shape[1]):

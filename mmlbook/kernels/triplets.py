@@ -3,31 +3,22 @@
 import numpy as np
 
 from .hinge import hinge
-from .jit import jit_simd, loop_simd
+from .jit import jit_simd
 from .types import Array
 
 
-def triplet_hinge(
-    D: Array, split: int, sizes: Array, weights: Array, width: float
-) -> tuple[float, Array]:
-    """Return the sum of ``weights[i] * h(1 + D[i, j] - D[i, l])``, and its slopes in `D`.
+@jit_simd
+def triplet_hinge(D: Array, split: int, sizes: Array, weights: Array, W: Array) -> float:
+    """Return the sum of ``weights[i] * h(1 + D[i, j] - D[i, l])``; add its slopes to `W`.
 
     Row i has ``sizes[i, 0]`` targets j from column 0 on, and ``sizes[i, 1]`` impostors l from
-    column `split` on. The hinge h is rounded over (0, `width`).
+    column `split` on. The hinge h is rounded over (0, 0.1).
     """
-    W = np.zeros(D.shape)
-    return _triplet_hinge(D, split, sizes, weights, width, W), W
-
-
-@loop_simd
-def _triplet_hinge(
-    D: Array, split: int, sizes: Array, weights: Array, width: float, W: Array
-) -> float:
     loss = 0.0
     for i in range(len(D)):
         for j in range(sizes[i, 0]):
             for l in range(split, split + sizes[i, 1]):
-                value, slope = hinge(1 + D[i, j] - D[i, l], width)
+                value, slope = hinge(1 + D[i, j] - D[i, l], 0.1)
                 loss += weights[i] * value
                 W[i, j] += weights[i] * slope
                 W[i, l] -= weights[i] * slope

@@ -8,7 +8,7 @@ from math import sqrt
 
 import numpy as np
 
-from .jit import loop
+from .jit import jit
 from .lanes import (
     LANES,
     add_square,
@@ -27,7 +27,7 @@ _ZERO = np.float32(0)
 _NARROW = 128
 
 
-@loop
+@jit
 def _offer(distance: float, index: int, tiny: float, best: Array, found: Array, q: int) -> bool:
     """Put a candidate into row `q`'s heap, whose worst entry is first; say whether it belonged."""
     shifted = distance + tiny  # Rounding noise around zero must not order duplicates.
@@ -48,7 +48,7 @@ def _offer(distance: float, index: int, tiny: float, best: Array, found: Array, 
     return place >= 0
 
 
-@loop
+@jit
 def select(D: Array, tiny: float, best: Array, found: Array) -> None:
     """Offer every finite entry of `D` to its row's heap."""
     for q in range(D.shape[0]):
@@ -57,7 +57,7 @@ def select(D: Array, tiny: float, best: Array, found: Array) -> None:
                 _offer(D[q, j], j, tiny, best, found, q)
 
 
-@loop
+@jit
 def walk(
     Z: Array,
     forest: tuple[Array, ...],

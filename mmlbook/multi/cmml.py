@@ -1,17 +1,15 @@
 """Clustered multi-metric learning."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.classifier import MetricClassifier
-from ..core.clusters import region_floats, regions
 from ..core.constraints import Triplets
 from ..core.metrics import ClusterMetric, LocalMetric, Metric
-from ..core.starts import thin_start
-from ..inputs.parameters import COUNT, NON_NEGATIVE, POSITIVE
+from ..inputs.parameters import POSITIVE
 from ..kernels.pairs import PairList
-from ..kernels.types import Array, Objective, Seed
+from ..kernels.types import Array, Objective
+from ._regions import TripletRegionLearner
 
 
 def shared_metric(metrics: Array, shrinkage: float) -> Array:
@@ -43,8 +41,8 @@ def cmml_objective(
     return objective
 
 
-@dataclass(eq=False, repr=False)
-class CMML(MetricClassifier):
+@dataclass(eq=False, repr=False, kw_only=True)
+class CMML(TripletRegionLearner):
     r"""Clustered multi-metric learning (Nguyen, Ferri, Morell and De Baets 2019).
 
     Each k-means cluster learns a metric :math:`M_c` from the triplets anchored in it, and all
@@ -103,43 +101,15 @@ class CMML(MetricClassifier):
     """
 
     _metric_kind = LocalMetric
-    _rules = {
-        "n_metrics": COUNT,
-        "penalty": NON_NEGATIVE,
-        "coupling": POSITIVE,
-        "n_targets": COUNT,
-        "n_impostors": COUNT,
-    }
-    _unit_spread = True
+    _rules = {"coupling": POSITIVE}
 
-    n_components: int | None = None
-    _: KW_ONLY
-    n_metrics: int = 3
-    penalty: float = 1e-3
     coupling: float = 1e-2
     n_targets: int = 3
     n_impostors: int = 3
-    n_neighbors: int = 3
-    standardize: bool = True
     max_iter: int = 300
-    tol: float = 1e-5
-    random_state: Seed = 0
-    n_jobs: int | None = None
-    verbose: bool = False
 
-    def _floats_needed(self, n: int, d: int) -> float:
-        return region_floats(self.n_metrics, n, d)
-
-    def _learn(self, Z: Array, y: Array) -> Metric:
-        return self._learn_triplets(Z, Triplets(Z, y, self.n_targets, self.n_impostors))
-
-    def _learn_comparisons(self, Z: Array, quadruplets: Array) -> Metric:
-        return self._learn_triplets(Z, Triplets.from_quadruplets(quadruplets))
-
-    def _learn_triplets(self, Z: Array, triplets: Triplets) -> Metric:
-        d = Z.shape[1]
-        axes = thin_start(self._rank(d), d, lambda: triplets.covariances(Z))
-        centres, cluster = regions(Z, self.n_metrics, self.random_state)
-        self.n_metrics_ = K = len(centres)
+    def _learn_triplets(self, Z: Array, triplets: Triplets, axes: Array) -> Metric:
+        centres, cluster = self._regions(Z)
+        K = len(centres)
         objective = cmml_objective(Z, triplets, cluster, K, self.penalty, self.coupling)
         return ClusterMetric(self._minimise(objective, np.tile(axes, (K, 1, 1))), centres)

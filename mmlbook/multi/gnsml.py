@@ -1,21 +1,19 @@
 """Local metrics glued into a smooth field: GNSML (reconstruction)."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax
 
-from ..core.classifier import MetricClassifier
-from ..core.clusters import region_floats, regions
 from ..core.constraints import Triplets
 from ..core.gallery import Gallery
 from ..core.metrics import Metric
-from ..core.starts import thin_start
-from ..inputs.parameters import COUNT, FRACTION, NON_NEGATIVE, POSITIVE
+from ..inputs.parameters import FRACTION, POSITIVE
 from ..inputs.parts import part
 from ..kernels.dense import squared_distances
 from ..kernels.pairs import PairList
-from ..kernels.types import Array, Objective, Seed
+from ..kernels.types import Array, Objective
+from ._regions import TripletRegionLearner
 
 
 def whitening_map(points: Array) -> Array:
@@ -75,8 +73,8 @@ class BlendedMetric(Metric):
         return np.tensordot(self.shares(Z).T, self.maps.mT @ self.maps, axes=1)
 
 
-@dataclass(eq=False, repr=False)
-class GNSML(MetricClassifier):
+@dataclass(eq=False, repr=False, kw_only=True)
+class GNSML(TripletRegionLearner):
     r"""GNSML (reconstruction), after Peng, Hu, Ying and Shen (2018): local metrics, glued.
 
     A softmax :math:`\rho_k(x)` over k-means centres blends one map per cluster, and a pair
@@ -134,47 +132,20 @@ class GNSML(MetricClassifier):
     (5, 13, 13)
     """
 
-    _rules = {
-        "n_metrics": COUNT,
-        "smoothness": POSITIVE,
-        "push": FRACTION,
-        "penalty": NON_NEGATIVE,
-        "n_targets": COUNT,
-        "n_impostors": COUNT,
-    }
-    _unit_spread = True
+    _rules = {"smoothness": POSITIVE, "push": FRACTION}
 
-    n_components: int | None = None
-    _: KW_ONLY
-    n_metrics: int = 3
     smoothness: float = 0.5
     push: float = 0.5
-    penalty: float = 1e-3
     n_targets: int = 3
     n_impostors: int = 10
-    n_neighbors: int = 3
-    standardize: bool = True
-    max_iter: int = 200
-    tol: float = 1e-5
-    random_state: Seed = 0
-    n_jobs: int | None = None
-    verbose: bool = False
 
     def _floats_needed(self, n: int, d: int) -> float:
         pairs = n * min(self.n_metrics, n) * (self.n_targets + self.n_impostors)
-        return region_floats(self.n_metrics, n, d) + 8.0 * pairs
+        return super()._floats_needed(n, d) + 8.0 * pairs
 
-    def _learn(self, Z: Array, y: Array) -> Metric:
-        return self._learn_triplets(Z, Triplets(Z, y, self.n_targets, self.n_impostors))
-
-    def _learn_comparisons(self, Z: Array, quadruplets: Array) -> Metric:
-        return self._learn_triplets(Z, Triplets.from_quadruplets(quadruplets))
-
-    def _learn_triplets(self, Z: Array, triplets: Triplets) -> Metric:
-        d = Z.shape[1]
-        axes = thin_start(self._rank(d), d, lambda: triplets.covariances(Z))
-        centres, cluster = regions(Z, self.n_metrics, self.random_state)
-        self.n_metrics_ = K = len(centres)
+    def _learn_triplets(self, Z: Array, triplets: Triplets, axes: Array) -> Metric:
+        centres, cluster = self._regions(Z)
+        K = len(centres)
         width = self.smoothness * ((Z - centres[cluster]) ** 2).sum(axis=1).mean()
         start = axes @ np.stack([whitening_map(Z[cluster == k]) for k in range(K)])
         shares = BlendedMetric(start, centres, width).shares(Z)

@@ -1,19 +1,18 @@
 """A global map plus a bias for each cluster: LIFT (reconstruction)."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..core.classifier import MetricClassifier
-from ..core.clusters import region_floats, regions
 from ..core.constraints import class_pairs, pair_covariances
 from ..core.metrics import ClusterMetric, LocalMetric, Metric
 from ..core.starts import thin_start
-from ..inputs.parameters import COUNT, NON_NEGATIVE, POSITIVE, one_of
+from ..inputs.parameters import NON_NEGATIVE, POSITIVE, one_of
 from ..kernels.hinge import smooth_hinge
 from ..kernels.pairs import PairList
-from ..kernels.types import Array, Objective, Seed
+from ..kernels.types import Array, Objective
+from ._regions import RegionLearner
 
 
 def lift_objective(
@@ -51,8 +50,8 @@ def lift_objective(
     return objective
 
 
-@dataclass(eq=False, repr=False)
-class LIFT(MetricClassifier):
+@dataclass(eq=False, repr=False, kw_only=True)
+class LIFT(RegionLearner):
     r"""LIFT (reconstruction), after Ye, Zhan, Li and Jiang (2019): a global map and local biases.
 
     Cluster k measures with :math:`L_0 + \Delta_k`. The loss :eq:`eq-lift-loss` asks matched
@@ -121,37 +120,21 @@ class LIFT(MetricClassifier):
 
     _metric_kind = LocalMetric
     _rules = {
-        "n_metrics": COUNT,
-        "penalty": NON_NEGATIVE,
         "bias_penalty": NON_NEGATIVE,
         "local_weight": NON_NEGATIVE,
         "threshold": POSITIVE,
-        "partners": one_of("nearest", "random"),
-        "n_partners": COUNT,
         "assign": one_of("centre", "neighbour"),
     }
-    _unit_spread = True
 
-    n_components: int | None = None
-    _: KW_ONLY
-    n_metrics: int = 3
-    penalty: float = 1e-3
     bias_penalty: float = 1e-2
     local_weight: float = 1.0
     threshold: float = 2.0
     partners: str = "nearest"
     n_partners: int = 3
     assign: str = "centre"
-    n_neighbors: int = 3
-    standardize: bool = True
-    max_iter: int = 200
-    tol: float = 1e-5
-    random_state: Seed = 0
-    n_jobs: int | None = None
-    verbose: bool = False
 
     def _floats_needed(self, n: int, d: int) -> float:
-        return region_floats(self.n_metrics, n, d) + 60.0 * n * self.n_partners
+        return super()._floats_needed(n, d) + 60.0 * n * self.n_partners
 
     def _learn(self, Z: Array, y: Array) -> Metric:
         pairs, same = class_pairs(Z, y, self.partners, self.n_partners, self.random_state)
@@ -160,8 +143,7 @@ class LIFT(MetricClassifier):
     def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:
         d = Z.shape[1]
         axes = thin_start(self._rank(d), d, lambda: pair_covariances(Z, pairs, same))
-        centres, cluster = regions(Z, self.n_metrics, self.random_state)
-        self.n_metrics_ = len(centres)
+        centres, cluster = self._regions(Z)
         typical = PairList(Z, pairs[:, 0], pairs[:, 1]).distances(axes).mean()
         start = np.zeros((1 + self.n_metrics_, *axes.shape))
         start[0] = axes * np.sqrt(self.threshold / (typical or self.threshold))

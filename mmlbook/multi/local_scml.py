@@ -1,7 +1,6 @@
 """Sparse compositional metric learning, with weights that vary smoothly over the space."""
 
-from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, Self, cast
 
 import numpy as np
@@ -10,7 +9,7 @@ from sklearn.utils import check_random_state
 from ..core.constraints import Triplets
 from ..core.gallery import Gallery
 from ..core.metrics import NEEDS_ROWS, Metric
-from ..core.optimise import lbfgs, warn_if_cut_short
+from ..core.optimise import lbfgs
 from ..inputs.parts import part
 from ..inputs.rows import distinct_rows
 from ..inputs.warning import warn
@@ -103,7 +102,7 @@ class ComposedMetric(Metric):
         raise ValueError(NEEDS_ROWS)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class LocalSCML(SparseComposition):
     r"""Sparse compositional metric learning (Shi, Bellet and Sha 2014), in its local form.
 
@@ -161,27 +160,12 @@ class LocalSCML(SparseComposition):
 
     _takes_quadruplets = False
 
-    _: KW_ONLY
     n_bases: int = 100
-    penalty: float = 1e-3
-    n_targets: int = 3
-    n_impostors: int = 10
-    n_neighbors: int = 3
-    standardize: bool = True
     max_iter: int = 300
-    tol: float = 1e-5
-    random_state: Seed = 0
-    n_jobs: int | None = None
-    verbose: bool = False
 
     def _compose(self, Z: Array, basis: Array, triplets: Triplets) -> Metric:
-        descend = partial(
-            lbfgs,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            progress="LocalSCML" if self.verbose else None,
-        )
-        w, _ = descend(*self._global_problem(Z, basis, triplets), non_negative=True)
+        problem = self._global_problem(Z, basis, triplets)
+        w, _ = lbfgs(*problem, max_iter=self.max_iter, tol=self.tol, non_negative=True)
         if not w.any():
             warn(
                 "LocalSCML starts from a zero metric: no direction helps over the whole space, "
@@ -191,11 +175,9 @@ class LocalSCML(SparseComposition):
         Y, places = Z @ basis.T, metric.places(Z)
         A = np.zeros((places.shape[1], len(w)))
         A[-1] = np.sqrt(w) + 1e-3  # A zero column would be stationary.
-        metric.coefficients, self.loss_history_ = descend(
+        metric.coefficients = self._minimise(
             lambda A: local_scml_objective(A, Y, places, triplets, self.penalty), A
         )
-        self.n_iter_ = max(1, len(self.loss_history_) - 1)
-        warn_if_cut_short("LocalSCML", self.loss_history_, self.max_iter)
         return metric
 
     def local_weights(self, X: Any) -> Array:

@@ -1,17 +1,16 @@
 """MM-LMNN: LMNN with one metric per class."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..core.classifier import MetricClassifier
 from ..core.metrics import LocalMetric, Metric, ReferenceMetric
-from ..inputs.parameters import NON_NEGATIVE
 from ..kernels.types import Array
 from ..single.lmnn import MARGIN_RULES, fit_margins, impostor_floats
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class MMLMNN(MetricClassifier):
     r"""Multi-metric LMNN (Weinberger and Saul 2009).
 
@@ -67,18 +66,14 @@ class MMLMNN(MetricClassifier):
     """
 
     _metric_kind = LocalMetric
-    _rules = MARGIN_RULES | {"penalty": NON_NEGATIVE}
+    _rules = MARGIN_RULES
     _unit_spread = True
 
-    _: KW_ONLY
     n_targets: int = 3
     push: float = 0.5
     penalty: float = 10.0
-    n_neighbors: int = 3
-    standardize: bool = True
     max_iter: int = 200
     tol: float = 1e-4
-    n_jobs: int | None = None
     verbose: bool = False
 
     def _floats_needed(self, n: int, d: int) -> float:

@@ -1,15 +1,16 @@
 """What MMC and LSML share: a convex loss, and a LogDet penalty for leaving a prior metric."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..core.classifier import MetricClassifier
 from ..core.linalg import matrix_power
-from ..core.metrics import LinearMetric
-from ..core.starts import given_map, named_map
+from ..core.starts import INIT, PRIOR, named_map
 from ..kernels.pairs import PairList
-from ..kernels.types import Array
+from ..kernels.types import Array, Seed
+from ._from_start import FromStart
 
 
 def logdet_divergence(L: Array) -> tuple[float, Array]:
@@ -26,15 +27,19 @@ def pair_lengths(listed: PairList, L: Array) -> tuple[Array, Callable[[Array], A
     return lengths, lambda slopes: listed.gradient(L, slopes / (2 * lengths + 1e-100))
 
 
-class NearPrior(MetricClassifier):
+@dataclass(eq=False, repr=False, kw_only=True)
+class NearPrior(MetricClassifier, FromStart):
     """A learner that works on ``Z @ root.T``, where its prior metric is the identity."""
 
-    _metric_kind = LinearMetric
-    _unit_spread = True
+    _rules = {"prior": PRIOR, "init": INIT}
+
+    prior: str | Array = "identity"
+    max_iter: int = 500
+    random_state: Seed = 0
 
     def _start(self, Z: Array, y: Array | None, root: Array) -> Array:
         """Return the first map of ``Z @ root.T``: square, and of full rank."""
-        L = given_map(self)
+        L = self._given_map()
         if L is None:
             L = root if self.init == "auto" else named_map(self.init, Z, len(root), y)
         L = np.linalg.solve(root.T, L.T).T

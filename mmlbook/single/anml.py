@@ -5,12 +5,13 @@ from dataclasses import KW_ONLY, dataclass
 from ..core.classifier import MetricClassifier
 from ..core.constraints import class_neighbours
 from ..core.linalg import class_runs, require_matches
-from ..core.metrics import LinearMetric, Metric
-from ..core.starts import INIT, initial_map
+from ..core.metrics import Metric
+from ..core.starts import INIT
 from ..inputs.parameters import NON_NEGATIVE, POSITIVE, REAL
 from ..kernels.dense import all_pairs_objective
 from ..kernels.losses import anml_rows
 from ..kernels.types import Array, Objective
+from ._from_start import FromStart
 
 _TARGETS = 10
 
@@ -34,7 +35,7 @@ def anml_objective(
 
 
 @dataclass(eq=False, repr=False)
-class ANML(MetricClassifier):
+class ANML(MetricClassifier, FromStart):
     r"""Adaptive neighbourhood metric learning (Song et al. 2021), linear form: a reconstruction.
 
     Each row has a soft radius for its own class and one for the others, both log-exp means of
@@ -94,30 +95,15 @@ class ANML(MetricClassifier):
     (178, 13)
     """
 
-    _metric_kind = LinearMetric
-    _rules = {
-        "gamma_same": REAL,
-        "gamma_other": POSITIVE,
-        "pull": NON_NEGATIVE,
-        "init": INIT,
-    }
-    _unit_spread = True
+    _rules = {"gamma_same": REAL, "gamma_other": POSITIVE, "pull": NON_NEGATIVE, "init": INIT}
 
     n_components: int | None = None
     _: KW_ONLY
-    init: str | Array = "auto"
-    warm_start: bool = False
     gamma_same: float = 4.0
     gamma_other: float = 4.0
     pull: float = 0.1
-    n_neighbors: int = 3
-    standardize: bool = True
-    max_iter: int = 200
-    tol: float = 1e-4
-    n_jobs: int | None = None
-    verbose: bool = False
 
     def _learn(self, Z: Array, y: Array) -> Metric:
         require_matches(y)
         objective = anml_objective(Z, y, self.gamma_same, self.gamma_other, self.pull)
-        return self._linear(self._minimise(objective, initial_map(self, Z, y)))
+        return self._linear(self._minimise(objective, self._first_map(Z, y)))

@@ -12,7 +12,7 @@ from ..core.classifier import MetricClassifier
 from ..core.constraints import class_pairs, pair_covariances
 from ..core.metrics import EmbeddedMetric, Metric
 from ..core.starts import thin_start
-from ..inputs.parameters import COUNT, NON_NEGATIVE, POSITIVE, number, one_of
+from ..inputs.parameters import POSITIVE, number
 from ..inputs.parts import part
 from ..kernels.blocks import map_blocks
 from ..kernels.curves import nearest_on_curve, speed_moments
@@ -162,9 +162,6 @@ class CDML(MetricClassifier):
     _metric_kind = EmbeddedMetric
     _rules = {
         "degree": number(lambda v: 1 <= v <= 8, "an integer from 1 to 8", Integral),
-        "penalty": NON_NEGATIVE,
-        "partners": one_of("nearest", "random"),
-        "n_partners": COUNT,
         "learning_rate": POSITIVE,
     }
     _unit_spread = True
@@ -176,11 +173,8 @@ class CDML(MetricClassifier):
     partners: str = "nearest"
     n_partners: int = 3
     learning_rate: float = 0.03
-    n_neighbors: int = 3
-    standardize: bool = True
     max_iter: int = 50
     random_state: Seed = 0
-    n_jobs: int | None = None
     verbose: bool = False
 
     def _floats_needed(self, n: int, d: int) -> float:

@@ -1,7 +1,5 @@
 """Covariance: Mahalanobis's own distance, which needs no labels."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ..core.classifier import Unsupervised
@@ -11,7 +9,6 @@ from ..kernels.types import Array
 from ._whitening import whitening_map
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class Covariance(Unsupervised):
     """The inverse of the data's covariance matrix as the metric (Mahalanobis 1936).
 
@@ -42,10 +39,6 @@ class Covariance(Unsupervised):
     """
 
     _metric_kind = LinearMetric
-
-    n_neighbors: int = 3
-    standardize: bool = True
-    n_jobs: int | None = None
 
     def _floats_needed(self, n: int, d: int) -> float:
         return 6.0 * d * d

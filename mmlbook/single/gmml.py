@@ -1,6 +1,6 @@
 """GMML: the metric as a geometric mean of two matrices."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 
 from ..core.linalg import matrix_power
 from ..inputs.parameters import FRACTION, POSITIVE
@@ -17,7 +17,7 @@ def gmml_map(matched: Array, mismatched: Array, t: float = 0.5) -> Array:
     return matrix_power(root @ mismatched @ root, t / 2) @ matrix_power(matched, -0.5)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class GMML(CovarianceLearner):
     r"""Geometric mean metric learning (Zadeh, Hosseini and Sra 2016).
 
@@ -60,12 +60,8 @@ class GMML(CovarianceLearner):
     _rules = {"t": FRACTION, "ridge": POSITIVE}
     _stays_in_span = False
 
-    _: KW_ONLY
     t: float = 0.5
     ridge: float = 1e-3
-    n_neighbors: int = 3
-    standardize: bool = True
-    n_jobs: int | None = None
 
     def _solve(self, matched: Array, mismatched: Array, ridge: float, d: int) -> Array:
         return gmml_map(*with_ridge(matched, mismatched, ridge, d), self.t)

@@ -1,6 +1,6 @@
 """ITML: the metric nearest to the Euclidean one that keeps pairs within their bounds."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -12,7 +12,7 @@ from ..core.constraints import random_pairs
 from ..core.linalg import matrix_power, spread
 from ..core.metrics import LinearMetric, Metric
 from ..core.starts import PRIOR, prior_map
-from ..inputs.parameters import AUTO, COUNT, NON_NEGATIVE, NONE, POSITIVE, Rule, require_memory
+from ..inputs.parameters import AUTO, NON_NEGATIVE, NONE, POSITIVE, Rule, require_memory
 from ..inputs.warning import warn
 from ..kernels.losses import bregman_sweep
 from ..kernels.types import Array, Seed
@@ -54,7 +54,7 @@ def itml_solve(
     return M, relaxed, duals, np.array(history)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class ITML(MetricClassifier):
     r"""Information-theoretic metric learning (Davis et al. 2007).
 
@@ -117,24 +117,15 @@ class ITML(MetricClassifier):
     """
 
     _metric_kind = LinearMetric
-    _rules = {
-        "gamma": POSITIVE | _INFINITY | AUTO,
-        "prior": PRIOR,
-        "bounds": _BOUNDS | NONE,
-        "n_pairs": COUNT,
-    }
+    _rules = {"gamma": POSITIVE | _INFINITY | AUTO, "prior": PRIOR, "bounds": _BOUNDS | NONE}
 
-    _: KW_ONLY
     gamma: float | str = "auto"
     prior: str | Array = "identity"
     bounds: tuple[float, float] | None = None
     n_pairs: int = 3000
-    n_neighbors: int = 3
-    standardize: bool = True
     max_iter: int = 1000
     tol: float = 1e-3
     random_state: Seed = 0
-    n_jobs: int | None = None
     verbose: bool = False
 
     def _floats_needed(self, n: int, d: int) -> float:
@@ -146,7 +137,7 @@ class ITML(MetricClassifier):
         return self._learn_pairs(Z, pairs, same)
 
     def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:
-        prior = prior_map(self, Z)
+        prior = prior_map(self.prior, Z, self._scaling)
         X = Z @ prior.T  # Here the prior is the identity.
         unit = spread(X)
         X /= unit

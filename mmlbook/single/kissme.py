@@ -73,9 +73,7 @@ class KISSME(CovarianceLearner):
     n_components: int | None = None
     _: KW_ONLY
     ridge: float | str = "auto"
-    n_neighbors: int = 3
     standardize: bool = False
-    n_jobs: int | None = None
 
     def _ridge(self, Z: Array, groups: Array) -> float:
         return ridge_for(self.ridge, groups, Z.shape[1], plenty=0.6, least=1e-6)

@@ -103,9 +103,6 @@ class LFDA(MetricClassifier):
     k: int = 7
     embedding: str = "weighted"
     ridge: float | str = "auto"
-    n_neighbors: int = 3
-    standardize: bool = True
-    n_jobs: int | None = None
 
     def _floats_needed(self, n: int, d: int) -> float:
         return 12.0 * d * d

@@ -9,18 +9,19 @@ from tqdm import tqdm
 from ..core.classifier import MetricClassifier
 from ..core.constraints import MOST_IMPOSTORS, Impostors, Triplets, class_neighbours
 from ..core.linalg import require_matches
-from ..core.metrics import LinearMetric, Metric
+from ..core.metrics import Metric
 from ..core.optimise import lbfgs, warn_if_cut_short
-from ..core.starts import INIT, initial_map
-from ..inputs.parameters import COUNT, number
+from ..core.starts import INIT
+from ..inputs.parameters import number
 from ..kernels.dense import centred_image
 from ..kernels.losses import margin_hinges
 from ..kernels.pairs import PairList
 from ..kernels.types import Array
+from ._from_start import FromStart
 
 _FIRST_ROUND = 4  # Iterations before the second scan; each round doubles them.
 
-MARGIN_RULES = {"n_targets": COUNT, "push": number(lambda v: 0 < v <= 1, "above 0 and at most 1")}
+MARGIN_RULES = {"push": number(lambda v: 0 < v <= 1, "above 0 and at most 1")}
 
 
 class MarginLoss(Impostors):
@@ -133,7 +134,7 @@ def impostor_floats(n: int) -> float:
 
 
 @dataclass(eq=False, repr=False)
-class LMNN(MetricClassifier):
+class LMNN(MetricClassifier, FromStart):
     r"""Large margin nearest neighbour (Weinberger and Saul 2009).
 
     Each row pulls in a few fixed target neighbours of its class, and pays a hinge for every row
@@ -193,23 +194,12 @@ class LMNN(MetricClassifier):
     (2, 13)
     """
 
-    _metric_kind = LinearMetric
-
     n_components: int | None = None
     _: KW_ONLY
-    init: str | Array = "auto"
-    warm_start: bool = False
     n_targets: int = 3
     push: float = 0.5
-    n_neighbors: int = 3
-    standardize: bool = True
-    max_iter: int = 200
-    tol: float = 1e-4
-    n_jobs: int | None = None
-    verbose: bool = False
 
     _rules = MARGIN_RULES | {"init": INIT}
-    _unit_spread = True
 
     @property
     def _accepts_sparse(self) -> bool:
@@ -220,7 +210,7 @@ class LMNN(MetricClassifier):
 
     def _learn(self, Z: Array, y: Array) -> Metric:
         require_matches(y)
-        return self._linear(fit_margins(self, Z, y, initial_map(self, Z, y)))
+        return self._linear(fit_margins(self, Z, y, self._first_map(Z, y)))
 
     def _learn_comparisons(self, Z: Array, quadruplets: Array) -> Metric:
         triplets = Triplets.from_quadruplets(quadruplets)
@@ -232,4 +222,4 @@ class LMNN(MetricClassifier):
             hinge, W = triplets.hinge(D)
             return np.vdot(pull, D) + self.push * hinge, pairs.gradient(L, pull + self.push * W)
 
-        return self._linear(self._minimise(objective, initial_map(self, Z)))
+        return self._linear(self._minimise(objective, self._first_map(Z)))

@@ -6,14 +6,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ..core.constraints import random_pairs, sorted_comparisons
+from ..core.constraints import random_pairs
 from ..core.metrics import Metric
-from ..core.starts import INIT, PRIOR, prior_map
-from ..inputs.parameters import COUNT, POSITIVE, require_memory
-from ..inputs.reading import read_rows, read_weights
+from ..core.starts import prior_map
+from ..inputs.parameters import POSITIVE, require_memory
 from ..kernels.dense import matmul
 from ..kernels.pairs import PairList
-from ..kernels.types import Array, Objective, Seed
+from ..kernels.types import Array, Objective
 from ._near_prior import NearPrior, logdet_divergence, pair_lengths
 
 
@@ -92,33 +91,21 @@ class LSML(NearPrior):
     1.0
     """
 
-    _rules = {"penalty": POSITIVE, "prior": PRIOR, "init": INIT, "n_quadruplets": COUNT}
+    _rules = NearPrior._rules | {"penalty": POSITIVE}
 
     penalty: float = 3.0
-    prior: str | Array = "identity"
-    init: str | Array = "auto"
-    warm_start: bool = False
     n_quadruplets: int = 2000
-    n_neighbors: int = 3
-    standardize: bool = True
-    max_iter: int = 500
     tol: float = 1e-3
-    random_state: Seed = 0
-    n_jobs: int | None = None
-    verbose: bool = False
 
     def _learn(self, Z: Array, y: Array) -> Metric:
         require_memory(30.0 * self.n_quadruplets, "n_quadruplets", "Lower it")
         pairs, same = random_pairs(y, self.n_quadruplets, check_random_state(self.random_state))
-        return self._solve(Z, y, np.hstack([pairs[same], pairs[~same]]))
+        return self._learn_comparisons(Z, np.hstack([pairs[same], pairs[~same]]), y=y)
 
-    def _learn_comparisons(self, Z: Array, quadruplets: Array) -> Metric:
-        return self._solve(Z, None, quadruplets)
-
-    def _solve(
-        self, Z: Array, y: Array | None, quadruplets: Array, weights: Array | float = 1.0
+    def _learn_comparisons(
+        self, Z: Array, quadruplets: Array, weights: Array | float = 1.0, y: Array | None = None
     ) -> Metric:
-        root = prior_map(self, Z)
+        root = prior_map(self.prior, Z, self._scaling)
         objective = lsml_objective(matmul(Z, root.T), quadruplets, self.penalty, weights)
         return self._linear(self._minimise(objective, self._start(Z, y, root)) @ root)
 
@@ -134,15 +121,6 @@ class LSML(NearPrior):
         sample_weight : array-like of shape (m,), optional
             How many times each quadruplet counts.
         """
-        with self._fitting() as model:
-            X = model._read(X)
-            quadruplets = read_rows(quadruplets, len(X), 4, "quadruplets")
-            if np.ndim(sample_weight) and len(sample_weight) != len(quadruplets):
-                raise ValueError(
-                    f"sample_weight needs {len(quadruplets)} values: one a quadruplet."
-                )
-            weights = read_weights(sample_weight, len(quadruplets))
-            training = model._fit_scaling(X)
-            quadruplets, kept = sorted_comparisons(training, quadruplets)
-            model._keep(model._solve(training.Z, None, quadruplets, weights[kept]), training)
-        return self
+        if np.ndim(sample_weight) and len(sample_weight) != len(quadruplets):
+            raise ValueError(f"sample_weight needs {len(quadruplets)} values: one a quadruplet.")
+        return self._fit_judged_rows(X, quadruplets, "quadruplets", sample_weight)

@@ -1,6 +1,6 @@
 """A learner that learns nothing: a metric of your own, or the Euclidean one."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -45,10 +45,6 @@ class Mahalanobis(Unsupervised):
     _metric_kind = LinearMetric
 
     matrix: Any = None
-    _: KW_ONLY
-    n_neighbors: int = 3
-    standardize: bool = True
-    n_jobs: int | None = None
 
     _rules = {"matrix": ARRAY | NONE}
 

@@ -7,17 +7,14 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import RegressorMixin
 
-from ..core.learner import MetricLearner
-from ..core.metrics import LinearMetric
-from ..core.starts import INIT, focused_map, given_map, named_map
 from ..inputs.outliers import inlier_ranges, shorten_tails
-from ..inputs.parameters import NON_NEGATIVE
 from ..inputs.reading import read_numbers
 from ..inputs.scaling import warn_of_target_outliers
 from ..kernels.blocks import block_rows, map_blocks, threads
 from ..kernels.dense import all_pairs_objective, distance_factors
 from ..kernels.softmax import softmin_rows
 from ..kernels.types import Array
+from ._from_start import FromStart
 
 
 def mlkr_objective(L: Array, X: Array, y: Array, penalty: float = 0.0) -> tuple[float, Array]:
@@ -58,7 +55,7 @@ def _slices(y: Array) -> Array | None:
 
 
 @dataclass(eq=False, repr=False)
-class MLKR(RegressorMixin, MetricLearner):
+class MLKR(RegressorMixin, FromStart):
     r"""Metric learning for kernel regression (Weinberger and Tesauro 2007).
 
     It predicts a mean of the training targets, weighted by :math:`\exp(-D)`. L-BFGS minimises the
@@ -108,22 +105,14 @@ class MLKR(RegressorMixin, MetricLearner):
     0.9
     """
 
-    _metric_kind = LinearMetric
-    _rules = {"init": INIT, "penalty": NON_NEGATIVE}
-    _saved = MetricLearner._saved | {"targets": "_targets"}
+    _saved = FromStart._saved | {"targets": "_targets"}
     _of_gallery = ("_gallery", "_targets")
-    _unit_spread = True
 
     n_components: int | None = None
     _: KW_ONLY
-    init: str | Array = "auto"
-    warm_start: bool = False
     penalty: float = 1.0
     standardize: bool = True
-    max_iter: int = 200
-    tol: float = 1e-4
     n_jobs: int | None = None
-    verbose: bool = False
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the metric from features `X` of shape (n, d) and numeric targets `y`.
@@ -140,10 +129,7 @@ class MLKR(RegressorMixin, MetricLearner):
         return self
 
     def _learn_map(self, Z: Array, y: Array) -> Array:
-        start = given_map(self)
-        if start is None:
-            axes = named_map(self.init, Z, self._rank(Z.shape[1]), _slices(y))
-            start = focused_map(axes, Z, self.penalty > 0)
+        start = self._first_map(Z, _slices(y), for_softmax=True)
         return self._minimise(lambda L: mlkr_objective(L, Z, y, self.penalty), start)
 
     def _label_gallery(self, y: Any) -> None:

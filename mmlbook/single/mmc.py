@@ -8,11 +8,11 @@ from sklearn.utils import check_random_state
 from ..core.constraints import pair_covariances, random_pairs
 from ..core.linalg import class_covariances
 from ..core.metrics import Metric
-from ..core.starts import INIT, PRIOR, prior_map
-from ..inputs.parameters import COUNT, FLAG, NON_NEGATIVE, require_memory
+from ..core.starts import prior_map
+from ..inputs.parameters import FLAG, require_memory
 from ..kernels.dense import matmul
 from ..kernels.pairs import PairList
-from ..kernels.types import Array, Objective, Seed
+from ..kernels.types import Array, Objective
 from ._near_prior import NearPrior, logdet_divergence, pair_lengths
 
 
@@ -95,27 +95,12 @@ class MMC(NearPrior):
     array([1, 0, 3, 2])
     """
 
-    _rules = {
-        "penalty": NON_NEGATIVE,
-        "diagonal": FLAG,
-        "prior": PRIOR,
-        "init": INIT,
-        "n_pairs": COUNT,
-    }
+    _rules = NearPrior._rules | {"diagonal": FLAG}
 
     penalty: float = 1.0
     diagonal: bool = False
-    prior: str | Array = "identity"
-    init: str | Array = "auto"
-    warm_start: bool = False
     n_pairs: int = 3000
-    n_neighbors: int = 3
-    standardize: bool = True
-    max_iter: int = 500
     tol: float = 1e-8
-    random_state: Seed = 0
-    n_jobs: int | None = None
-    verbose: bool = False
 
     def _learn(self, Z: Array, y: Array) -> Metric:
         require_memory(20.0 * self.n_pairs, "n_pairs", "Lower it")
@@ -126,7 +111,7 @@ class MMC(NearPrior):
         return self._solve(Z, None, pair_covariances(Z, pairs, same)[0], pairs[~same])
 
     def _solve(self, Z: Array, y: Array | None, matched: Array, apart: Array) -> Metric:
-        root = prior_map(self, Z)
+        root = prior_map(self.prior, Z, self._scaling)
         if self.diagonal:
             root = np.diag(np.linalg.norm(root, axis=0))
         # With no penalty, a direction in which no matched pair differs would grow without end.

@@ -7,12 +7,11 @@ import numpy as np
 
 from ..core.classifier import MetricClassifier
 from ..core.linalg import class_runs, require_matches
-from ..core.metrics import LinearMetric, Metric
-from ..core.starts import INIT, focused_map, given_map, named_map
-from ..inputs.parameters import NON_NEGATIVE
+from ..core.metrics import Metric
 from ..kernels.dense import all_pairs_objective
 from ..kernels.nca import nca_rows
 from ..kernels.types import Array
+from ._from_start import FromStart
 
 
 def nca_objective(
@@ -29,7 +28,7 @@ def nca_objective(
 
 
 @dataclass(eq=False, repr=False)
-class NCA(MetricClassifier):
+class NCA(MetricClassifier, FromStart):
     r"""Neighbourhood components analysis (Goldberger et al. 2004).
 
     Each row picks a neighbour with probability :math:`p_{ij} \propto \exp(-D_{ij})`. L-BFGS
@@ -83,21 +82,10 @@ class NCA(MetricClassifier):
     (178, 2)
     """
 
-    _metric_kind = LinearMetric
-    _rules = {"init": INIT, "penalty": NON_NEGATIVE}
-    _unit_spread = True
-
     n_components: int | None = None
     _: KW_ONLY
-    init: str | Array = "auto"
-    warm_start: bool = False
     penalty: float = 1.0
-    n_neighbors: int = 3
-    standardize: bool = True
-    max_iter: int = 200
     tol: float = 1e-3
-    n_jobs: int | None = None
-    verbose: bool = False
 
     @property
     def _accepts_sparse(self) -> bool:
@@ -105,9 +93,5 @@ class NCA(MetricClassifier):
 
     def _learn(self, Z: Array, y: Array) -> Metric:
         require_matches(y)
-        start = given_map(self)
-        if start is None:
-            axes = named_map(self.init, Z, self._rank(Z.shape[1]), y)
-            start = focused_map(axes, Z, self.penalty > 0)
         objective = partial(nca_objective, X=Z, y=y, penalty=self.penalty, single=len(y) > 256)
-        return self._linear(self._minimise(objective, start))
+        return self._linear(self._minimise(objective, self._first_map(Z, y, for_softmax=True)))

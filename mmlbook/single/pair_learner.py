@@ -8,7 +8,7 @@ import numpy as np
 from ..core.classifier import MetricClassifier
 from ..core.constraints import class_pairs
 from ..core.metrics import LinearMetric, Metric
-from ..inputs.parameters import COUNT, FUNCTION, NON_NEGATIVE, NONE
+from ..inputs.parameters import FUNCTION, NON_NEGATIVE, NONE
 from ..kernels.pairs import PairList
 from ..kernels.types import Array
 
@@ -69,7 +69,7 @@ class PairLearner(MetricClassifier):
     True
     """
 
-    _rules = {"loss": FUNCTION | NONE, "n_partners": COUNT, "pull": NON_NEGATIVE}
+    _rules = {"loss": FUNCTION | NONE, "pull": NON_NEGATIVE}
     _metric_kind = LinearMetric
     _unit_spread = True
 
@@ -77,11 +77,8 @@ class PairLearner(MetricClassifier):
     _: KW_ONLY
     n_partners: int = 3
     pull: float = 0.03
-    n_neighbors: int = 3
-    standardize: bool = True
     max_iter: int = 200
     tol: float = 1e-6
-    n_jobs: int | None = None
     verbose: bool = False
 
     def _learn(self, Z: Array, y: Array) -> Metric:

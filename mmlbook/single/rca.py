@@ -55,7 +55,7 @@ class RCA(MetricClassifier):
     --------
     >>> from mmlbook import RCA
     >>> X = [[0, 0], [0, 9], [1, 3], [1.2, -4], [5, 5]]
-    >>> model = RCA().fit_chunks(X, [0, 0, 1, 1, -1])
+    >>> model = RCA(ridge=1e-6).fit_chunks(X, [0, 0, 1, 1, -1])  # Trust these two chunks fully.
     >>> model.kneighbors(n_neighbors=1, return_distance=False)[:4].ravel()
     array([1, 0, 3, 2])
     """
@@ -66,9 +66,6 @@ class RCA(MetricClassifier):
     n_components: int | None = None
     _: KW_ONLY
     ridge: float | str = "auto"
-    n_neighbors: int = 3
-    standardize: bool = True
-    n_jobs: int | None = None
 
     def _floats_needed(self, n: int, d: int) -> float:
         return 12.0 * d * d

@@ -10,7 +10,6 @@ from ..core.clusters import k_means
 from ..core.constraints import Triplets
 from ..core.linalg import discriminant_directions, spectrum
 from ..core.metrics import LinearMetric, Metric
-from ..inputs.parameters import COUNT, NON_NEGATIVE
 from ..inputs.rows import distinct_rows
 from ..kernels.blocks import map_blocks
 from ..kernels.dense import gram, squared_distances
@@ -100,16 +99,18 @@ def comparison_basis(Z: Array, quadruplets: Array, n_bases: int, random_state: S
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SparseComposition(MetricClassifier):
     """What both forms of SCML share: a basis and triplets, from classes or from comparisons."""
 
-    _rules = {
-        "n_bases": COUNT,
-        "penalty": NON_NEGATIVE,
-        "n_targets": COUNT,
-        "n_impostors": COUNT,
-    }
     _unit_spread = True
+
+    penalty: float = 1e-3
+    n_targets: int = 3
+    n_impostors: int = 10
+    tol: float = 1e-5
+    random_state: Seed = 0
+    verbose: bool = False
 
     def _floats_needed(self, n: int, d: int) -> float:
         per_row = 3 * self.n_bases + 4 * d + 10 * (self.n_targets + self.n_impostors)
@@ -201,16 +202,7 @@ class SCML(SparseComposition):
     n_components: int | None = None
     _: KW_ONLY
     n_bases: int = 200
-    penalty: float = 1e-3
-    n_targets: int = 3
-    n_impostors: int = 10
-    n_neighbors: int = 3
-    standardize: bool = True
     max_iter: int = 200
-    tol: float = 1e-5
-    random_state: Seed = 0
-    n_jobs: int | None = None
-    verbose: bool = False
 
     def _compose(self, Z: Array, basis: Array, triplets: Triplets) -> Metric:
         rank = self._rank(Z.shape[1])

@@ -88,9 +88,6 @@ class SDML(MetricClassifier):
     balance: float = 0.5
     sparsity: float = 0.01
     prior: str | Array = "identity"
-    n_neighbors: int = 3
-    standardize: bool = True
-    n_jobs: int | None = None
     verbose: bool = False
 
     def _floats_needed(self, n: int, d: int) -> float:
@@ -103,7 +100,8 @@ class SDML(MetricClassifier):
         return self._solve(Z, *pair_covariances(Z, pairs, same))
 
     def _solve(self, Z: Array, matched: Array, mismatched: Array) -> Metric:
-        target = sdml_target(matched, mismatched, self.balance, prior_map(self, Z))
+        root = prior_map(self.prior, Z, self._scaling)
+        target = sdml_target(matched, mismatched, self.balance, root)
         try:
             M = sdml_matrix(target, self.sparsity, self.verbose)
         except FloatingPointError:

@@ -66,9 +66,7 @@ class XQDA(CovarianceLearner):
     n_components: int | None = None
     _: KW_ONLY
     ridge: float = 1e-3
-    n_neighbors: int = 3
     standardize: bool = False
-    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any = None, cameras: Any = None) -> Self:
         """Learn the metric from features `X` of shape (n, d) and identities `y`.

@@ -134,6 +134,6 @@ def choose_metrics(constraints: Constraints, maps: Array, map_of: Array) -> Arra
     """
     c, (starts, held) = constraints, constraints.by_holder
     out = np.zeros(len(c.X), np.int64)
-    given = c.X, c.ends, c.signs, c.offsets, map_of, maps
+    given = c.X, (c.ends, c.signs, c.offsets, map_of), maps
     run_blocks(lambda a, b: best_maps(*given, starts[a : b + 1], held, out[a:b]), len(out), 1024)
     return out
