@@ -1,12 +1,12 @@
 """Metric learning with one metric, several metrics, or stochastic outcomes."""
 
 import importlib as _importlib
+import typing as _typing
 
 from .deep.adapter.learner import EmbeddingAdapter
 from .deep.classifier import DeepNCA
 from .deep.regressor import DeepNCARegressor
 from .inputs.scaling import OutlierWarning
-from .lineup import compare
 from .multi.cmml import CMML
 from .multi.fused_nca import FusedNCA
 from .multi.gnsml import GNSML
@@ -36,8 +36,11 @@ from .single.xqda import XQDA
 from .stochastic.classifier import StochasticNCA
 from .stochastic.counts import StateCounts
 from .stochastic.regressor import StochasticNCARegressor
-from .table1 import compare_with_table1
 from .verifier import PairVerifier
+
+if _typing.TYPE_CHECKING:
+    from .lineup import compare
+    from .table1 import compare_with_table1
 
 __all__ = [
     "ANML",
@@ -84,4 +87,6 @@ def __getattr__(name: str) -> object:
     """Import a subpackage when it is first named, so that matplotlib loads only if it is used."""
     if name in ("datasets", "equations", "evaluation", "features", "plotting", "simulation"):
         return _importlib.import_module(f"{__name__}.{name}")
+    if module := {"compare": "lineup", "compare_with_table1": "table1"}.get(name):
+        return getattr(_importlib.import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -12,29 +12,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+import mmlbook
 from mmlbook import evaluation
-from mmlbook.deep.classifier import DeepNCA
-from mmlbook.deep.regressor import DeepNCARegressor
 from mmlbook.inputs.reading import read_target
-from mmlbook.multi.cmml import CMML
-from mmlbook.multi.fused_nca import FusedNCA
-from mmlbook.multi.gnsml import GNSML
-from mmlbook.multi.lift import LIFT
-from mmlbook.multi.local_scml import LocalSCML
-from mmlbook.multi.mmllmf import MMLLMF
-from mmlbook.multi.mmlmnn import MMLMNN
-from mmlbook.single.anml import ANML
-from mmlbook.single.cdml import CDML
-from mmlbook.single.gmml import GMML
-from mmlbook.single.itml import ITML
-from mmlbook.single.kissme import KISSME
-from mmlbook.single.lmnn import LMNN
-from mmlbook.single.mahalanobis import Mahalanobis
-from mmlbook.single.mlkr import MLKR
-from mmlbook.single.nca import NCA
-from mmlbook.single.scml import SCML
-from mmlbook.single.xqda import XQDA
-from mmlbook.stochastic.regressor import StochasticNCARegressor
 
 
 class _Method(NamedTuple):
@@ -45,37 +25,39 @@ class _Method(NamedTuple):
 
 # The first setting of a grid wins ties.
 _METHODS = {
-    "euclidean": _Method("Euclidean", Mahalanobis()),
-    "nca": _Method("NCA", NCA(), {"penalty": [1, 0.1, 5]}),
-    "lmnn": _Method("LMNN", LMNN(), {"n_targets": [3, 6]}),
-    "gmml": _Method("GMML", GMML(), {"t": [0.5, 0.3, 0.1]}),
-    "gnsml": _Method("GNSML (reconstruction)", GNSML(), [{}, {"penalty": [1e-2]}]),
-    "anml": _Method("ANML (reconstruction)", ANML(), [{}, {"gamma_same": [-1], "pull": [0.5]}]),
-    "mmlmnn": _Method("MM-LMNN", MMLMNN(), {"penalty": [10, 300, 0.3]}),
-    "scml": _Method("SCML (global)", SCML(), {"penalty": [1e-3, 1e-2]}),
-    "localscml": _Method("SCML (local)", LocalSCML(), {"penalty": [1e-3, 1e-2]}),
-    "cmml": _Method("CMML", CMML(), [{}, {"penalty": [1e-2], "coupling": [0.1]}]),
-    "lift": _Method(
-        "LIFT (reconstruction)", LIFT(), [{}, {"n_metrics": [6]}, {"partners": ["random"]}]
+    "euclidean": _Method("Euclidean", mmlbook.Mahalanobis()),
+    "nca": _Method("NCA", mmlbook.NCA(), {"penalty": [1, 0.1, 5]}),
+    "lmnn": _Method("LMNN", mmlbook.LMNN(), {"n_targets": [3, 6]}),
+    "gmml": _Method("GMML", mmlbook.GMML(), {"t": [0.5, 0.3, 0.1]}),
+    "gnsml": _Method("GNSML (reconstruction)", mmlbook.GNSML(), [{}, {"penalty": [1e-2]}]),
+    "anml": _Method(
+        "ANML (reconstruction)", mmlbook.ANML(), [{}, {"gamma_same": [-1], "pull": [0.5]}]
     ),
-    "mmllmf": _Method("MML-LMF", MMLLMF(), [{"k1": [k], "k2": [k]} for k in (3, 1)]),
-    "fusednca_3nn": _Method("FusedNCA (3-NN)", FusedNCA(n_neighbors=3)),
-    "fusednca": _Method("FusedNCA (own vote)", FusedNCA()),
+    "mmlmnn": _Method("MM-LMNN", mmlbook.MMLMNN(), {"penalty": [10, 300, 0.3]}),
+    "scml": _Method("SCML (global)", mmlbook.SCML(), {"penalty": [1e-3, 1e-2]}),
+    "localscml": _Method("SCML (local)", mmlbook.LocalSCML(), {"penalty": [1e-3, 1e-2]}),
+    "cmml": _Method("CMML", mmlbook.CMML(), [{}, {"penalty": [1e-2], "coupling": [0.1]}]),
+    "lift": _Method(
+        "LIFT (reconstruction)", mmlbook.LIFT(), [{}, {"n_metrics": [6]}, {"partners": ["random"]}]
+    ),
+    "mmllmf": _Method("MML-LMF", mmlbook.MMLLMF(), [{"k1": [k], "k2": [k]} for k in (3, 1)]),
+    "fusednca_3nn": _Method("FusedNCA (3-NN)", mmlbook.FusedNCA(n_neighbors=3)),
+    "fusednca": _Method("FusedNCA (own vote)", mmlbook.FusedNCA()),
     "forest": _Method("Random forest", RandomForestClassifier()),
     "svm": _Method(
         "RBF SVM",
         make_pipeline(StandardScaler(), SVC()),
         {"svc__C": [1, 10, 100], "svc__gamma": ["scale", 0.01, 0.25]},
     ),
-    "kissme": _Method("KISSME", KISSME(standardize=True), {"ridge": [1e-6, 1.0]}),
-    "xqda": _Method("XQDA", XQDA(standardize=True)),
-    "itml": _Method("ITML", ITML()),
-    "cdml": _Method("CDML", CDML(), {"partners": ["nearest", "random"]}),
+    "kissme": _Method("KISSME", mmlbook.KISSME(standardize=True), {"ridge": [1e-6, 1.0]}),
+    "xqda": _Method("XQDA", mmlbook.XQDA(standardize=True)),
+    "itml": _Method("ITML", mmlbook.ITML()),
+    "cdml": _Method("CDML", mmlbook.CDML(), {"partners": ["nearest", "random"]}),
     "mmllmf_ranked": _Method(
         "MML-LMF (ranked, global)",
-        MMLLMF(1, constraints="ranked", k1=10, k2=10, n_rounds=8, pull=0.01, max_metrics=1),
+        mmlbook.MMLLMF(1, constraints="ranked", k1=10, k2=10, n_rounds=8, pull=0.01, max_metrics=1),
     ),
-    "deepnca": _Method("DeepNCA", DeepNCA()),
+    "deepnca": _Method("DeepNCA", mmlbook.DeepNCA()),
 }
 _REGRESSORS = {
     "euclidean": _Method(
@@ -83,16 +65,28 @@ _REGRESSORS = {
         make_pipeline(StandardScaler(), KNeighborsRegressor()),
         {"kneighborsregressor__n_neighbors": [5, 3, 10]},
     ),
-    "mlkr": _Method("MLKR", MLKR()),
-    "stochasticnca": _Method("Stochastic NCA", StochasticNCARegressor()),
-    "deepnca": _Method("DeepNCA", DeepNCARegressor()),
+    "mlkr": _Method("MLKR", mmlbook.MLKR()),
+    "stochasticnca": _Method("Stochastic NCA", mmlbook.StochasticNCARegressor()),
+    "deepnca": _Method("DeepNCA", mmlbook.DeepNCARegressor()),
     "forest": _Method("Random forest", RandomForestRegressor()),
 }
 
 
-def _is_continuous(y: ArrayLike) -> bool:
+def _is_quantity(y: Any) -> bool:
+    """Say whether `y` holds numbers to predict, and not classes; refuse if it could be either."""
     target = read_target(y)
-    return target.dtype.kind == "f" and bool((target != np.round(target)).any())
+    if target.dtype.kind not in "iuf" or str(getattr(y, "dtype", "")) == "category":
+        return False
+    values, counts = np.unique(target, return_counts=True)
+    if (values % 1).any():
+        return True
+    numbered = values[0] in (0, 1) and np.ptp(values) == len(values) - 1
+    if len(values) <= min(10, len(target) / 2) or counts.min() > 1 and numbered:
+        return False
+    raise ValueError(
+        f"y holds {len(values):,} different whole numbers. Pass regression=True if they are "
+        "quantities, such as prices or counts, or regression=False if they name classes."
+    )
 
 
 def compare(
@@ -126,7 +120,8 @@ def compare(
         Estimators of your own, by name, to run beside these.
     regression : bool, optional
         Whether to compare regressors, by R². By default they are compared if `y` has a value
-        that is not a whole number, so pass True for counts or whole prices.
+        that is not a whole number. Whole numbers are classes if there are at most ten, or if they
+        run from 0 or 1 with no gap and each occurs twice; for others you must say.
     plot : bool, default=True
         Draw `mmlbook.plotting.plot_comparison` on a new figure.
     **options
@@ -148,7 +143,7 @@ def compare(
     (2, 2)
     """
     if regression is None:
-        regression = _is_continuous(y)
+        regression = _is_quantity(y)
     known, kind = (_REGRESSORS, "regressor") if regression else (_METHODS, "classifier")
     names = known if methods is None else [methods] if isinstance(methods, str) else methods
     chosen = []

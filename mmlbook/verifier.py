@@ -6,53 +6,34 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.metrics import accuracy_score
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .core.classifier import Unsupervised
 from .core.fitting import fitting
+from .core.pipelines import count_rows, pair_distances, steps_of
+from .core.thresholds import best_threshold, fit_on_pairs, seen_distances, unseen_distances
 from .inputs.parameters import FRACTION, POSITIVE, one_of
-from .inputs.reading import read_rows, read_same
+from .inputs.reading import read_rows, read_same, read_table
+from .inputs.rows import distinct_rows
 from .kernels.types import Array
 from .single.mahalanobis import Mahalanobis
 
 CRITERIA = one_of("accuracy", "f_score", "false_accept_rate", "false_reject_rate")
 
 
-def best_threshold(
-    distances: Array, same: Array, criterion: str = "accuracy", beta: float = 1, rate: float = 0.01
-) -> float:
-    """Return the distance below which to accept a pair, midway between two of the `distances`.
-
-    The arguments are `PairVerifier`'s. Of equally good thresholds the smallest is taken.
-    """
-    levels = np.unique(distances)
-    cuts = np.r_[levels[0] / 2, (levels[:-1] + levels[1:]) / 2, levels[-1] * (1 + 1e-9) + 1e-300]
-    true, false = (np.sort(distances[kind]).searchsorted(cuts) for kind in (same, ~same))
-    matches, mismatches = same.sum(), (~same).sum()
-    merit = {
-        "accuracy": true - false,
-        "f_score": true / (beta**2 * matches + true + false),
-        "false_accept_rate": np.where(false / mismatches <= rate, true, -np.inf),
-        "false_reject_rate": np.where((matches - true) / matches <= rate, -false, -np.inf),
-    }
-    return float(cuts[merit[criterion].argmax()])
-
-
 def _listed(X: Any, pairs: Any) -> tuple[Any, Array]:
     """Return rows and pairs of row numbers, from those or from an array of pairs of points."""
     if pairs is not None:
-        return X, read_rows(pairs, X.shape[0] if hasattr(X, "shape") else len(X), 2, "pairs")
-    points = np.asarray(X)
+        return X, read_rows(pairs, count_rows(X), 2, "pairs")
+    points = np.asanyarray(X)
     if points.ndim != 3 or points.shape[1] != 2:
         raise ValueError(
             "Give X and pairs of its row numbers, or pairs of points of shape (m, 2, d), such as "
             f"X[pairs]. This is one array of shape {points.shape}."
         )
-    stacked = points.reshape(-1, points.shape[2]).astype(float)
-    rows, numbers = np.unique(stacked, axis=0, return_inverse=True)
-    return rows, numbers.reshape(-1, 2)
+    rows = read_table(points.reshape(-1, points.shape[2]))
+    first, numbers = distinct_rows(rows)
+    return rows[first], numbers.reshape(-1, 2)
 
 
 def _judged(X: Any, pairs: Any, same: Any) -> tuple[Any, Array, Array, Array]:
@@ -60,11 +41,6 @@ def _judged(X: Any, pairs: Any, same: Any) -> tuple[Any, Array, Array, Array]:
     pairs, labels = (None, pairs) if same is None else (pairs, same)
     X, pairs = _listed(X, pairs)
     return X, pairs, read_same(labels, len(pairs)), np.asarray(labels)
-
-
-def _steps(learner: Any) -> list[Any]:
-    steps = [step for _, step in learner.steps] if isinstance(learner, Pipeline) else [learner]
-    return [step for step in steps if step not in (None, "passthrough")]
 
 
 @dataclass(eq=False, repr=False)
@@ -99,9 +75,11 @@ class PairVerifier(ClassifierMixin, BaseEstimator):
 
     Notes
     -----
-    `fit` sets the threshold on the pairs that the metric was fitted to, which look easier than
-    new ones. When a bound must hold, `calibrate` on other pairs, with several times ``1 / rate``
-    of the bounded kind. With several metrics, a pair's distance is the mean of its two directions.
+    The pairs that a metric was fitted to look easier than new ones. So `fit` also refits it on up
+    to five folds, and sets the threshold on pairs of people whom each refit has not seen. A person
+    is a chain of matched pairs; if one chain has over a quarter of them, rows are held out instead.
+    For a bound to hold closely, `calibrate` on other pairs, with several times ``1 / rate`` of the
+    bounded kind. With several metrics, a pair's distance is the mean of its two directions.
 
     Examples
     --------
@@ -134,21 +112,17 @@ class PairVerifier(ClassifierMixin, BaseEstimator):
         `same` says whether each pair is matched: booleans, 0/1 or -1/+1.
         """
         with fitting(self) as model:
-            X, pairs, matched, labels = _judged(X, pairs, same)
-            model.learner_ = Mahalanobis() if self.learner is None else clone(self.learner)
-            rows, (*front, last) = X, _steps(model.learner_)
-            for step in front:
-                rows = step.fit_transform(rows)
-            if hasattr(last, "fit_pairs"):
-                last.fit_pairs(rows, pairs, matched)
-            elif isinstance(last, Unsupervised):
-                last.fit(rows)
-            else:
+            X, pairs, matched = model._read_both_kinds(X, pairs, same)
+            learner = Mahalanobis() if self.learner is None else self.learner
+            last = steps_of(learner)[-1]
+            if not hasattr(last, "fit_pairs") and not isinstance(last, Unsupervised):
                 raise ValueError(
                     f"{type(last).__name__} cannot learn from pairs. Fit it first, then call "
                     "PairVerifier(fitted).calibrate(X, pairs, same)."
                 )
-            model._set_threshold(X, pairs, matched, labels)
+            model.learner_ = fit_on_pairs(learner, X, pairs, matched)
+            measure = seen_distances if type(learner) is Mahalanobis else unseen_distances
+            model._set_threshold(*measure(model.learner_, X, pairs, matched), matched)
         return self
 
     def calibrate(self, X: Any, pairs: Any, same: Any = None) -> Self:
@@ -160,27 +134,34 @@ class PairVerifier(ClassifierMixin, BaseEstimator):
             if not hasattr(model, "learner_"):
                 check_is_fitted(self if self.learner is None else self.learner)
                 model.learner_ = deepcopy(self.learner)
-            model._set_threshold(*_judged(X, pairs, same))
+            X, pairs, matched = model._read_both_kinds(X, pairs, same)
+            model._set_threshold(*seen_distances(model.learner_, X, pairs, matched), matched)
         return self
 
-    def _set_threshold(self, X: Any, pairs: Array, matched: Array, labels: Array) -> None:
+    def _read_both_kinds(self, X: Any, pairs: Any, same: Any) -> tuple[Any, Array, Array]:
+        X, pairs, matched, labels = _judged(X, pairs, same)
         if matched.all() or not matched.any():
             raise ValueError("Both matched and mismatched pairs are needed to set a threshold.")
-        distances = self._distances(X, pairs)
-        self.threshold_ = best_threshold(distances, matched, self.criterion, self.beta, self.rate)
         self.classes_ = np.unique(labels)
+        return X, pairs, matched
 
-    def _distances(self, X: Any, pairs: Array) -> Array:
-        *front, last = _steps(self.learner_)
-        for step in front:
-            X = step.transform(X)
-        both_ways = last.pair_distances(X, np.vstack([pairs, pairs[:, ::-1]]))
-        return np.asarray(both_ways.reshape(2, -1).mean(axis=0))
+    def _set_threshold(self, near: Array, far: Array, matched: Array) -> None:
+        goal = self.criterion, self.beta, self.rate
+        self.threshold_ = best_threshold(near, far, matched.mean(), *goal)
+
+    def without_gallery(self) -> Self:
+        """Return a copy that decides as this one does, and whose learner holds no training row."""
+        check_is_fitted(self)
+        twin = deepcopy(self)
+        twin.learner = self.learner if self.learner is None else clone(self.learner)
+        last = steps_of(twin.learner_)[-1]  # Changed in place, wherever a pipeline holds it.
+        last.__dict__ = vars(last.without_gallery())
+        return twin
 
     def decision_function(self, X: Any, pairs: Any = None) -> Array:
         """Return `threshold_` minus each pair's distance: positive for a match."""
         check_is_fitted(self)
-        return self.threshold_ - self._distances(*_listed(X, pairs))
+        return self.threshold_ - pair_distances(self.learner_, *_listed(X, pairs))
 
     def predict(self, X: Any, pairs: Any = None) -> Array:
         """Return whether each pair matches, in the labels of `classes_`."""
@@ -190,4 +171,4 @@ class PairVerifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, pairs: Any, same: Any = None) -> float:
         """Return the share of pairs that `predict` gets right."""
         X, pairs, matched, _ = _judged(X, pairs, same)
-        return float(accuracy_score(matched, self.decision_function(X, pairs) > 0))
+        return float(np.mean(matched == (self.decision_function(X, pairs) > 0)))

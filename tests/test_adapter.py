@@ -1,12 +1,10 @@
-"""What is particular to `EmbeddingAdapter`, and the scores of a search."""
+"""What is particular to `EmbeddingAdapter`."""
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
-from sklearn.metrics import ndcg_score
+from sklearn.datasets import load_digits
 
 import mmlbook
 from mmlbook import EmbeddingAdapter
@@ -90,45 +88,25 @@ def test_the_map_alone_is_saved_and_gives_unit_float32_rows(tmp_path):
     assert not model.transform(0 * X[:1]).any()
 
 
-@given(
-    st.integers(0, 999), st.sampled_from(["cosine", "euclidean"]), st.booleans(), st.integers(1, 50)
-)
-def test_retrieval_scores_are_those_of_a_plain_loop(seed, metric, own, k):
-    rng = np.random.default_rng(seed)
-    Q, labels = rng.normal(size=(30, 3)), rng.integers(9, size=30)
-    G, known = (Q, labels) if own else (rng.normal(size=(40, 3)), rng.integers(7, size=40))
-    rows = []
-    for i, distances in enumerate(cdist(Q, G, metric)):
-        hits = np.array([known[j] == labels[i] for j in np.argsort(distances) if not own or j != i])
-        if R := hits.sum():
-            average = sum(hits[: r + 1].mean() for r in range(R) if hits[r]) / R
-            gain = ndcg_score([hits], [-np.arange(len(hits))], k=k)
-            rows.append([hits[0], hits[:k].any(), hits[:R].mean(), average, gain])
-    found = retrieval_scores(Q, labels, *([] if own else [G, known]), k=k, metric=metric)
-    assert_allclose(list(found.values()), [*np.mean(rows, axis=0), len(rows)])
+def test_a_copy_of_the_answer_in_each_pair_is_as_good_as_one():
+    questions, y = topics(12, 40)
+    answers = np.array([questions[y == c].mean(axis=0) for c in range(12)])
+    n, rows = len(y), np.arange(len(y))
+    once = EmbeddingAdapter().fit_pairs(np.vstack([questions, answers]), np.c_[rows, n + y])
+    copied = np.vstack([questions, answers[y]])
+    for model in (
+        EmbeddingAdapter().fit_pairs(copied, np.c_[rows, n + rows]),
+        EmbeddingAdapter().fit_triplets(copied, np.c_[rows, n + rows, n + np.roll(rows, 1)]),
+    ):
+        assert model.validation_scores_["adapted"] > once.validation_scores_["adapted"] - 0.03 > 0.9
 
 
-def test_retrieval_scores_equal_those_of_pytorch_metric_learning():
-    module = pytest.importorskip("pytorch_metric_learning.utils.accuracy_calculator")
-    X, y = topics(12, 20)
-    names = "precision_at_1", "r_precision", "mean_average_precision_at_r"
-    theirs = module.AccuracyCalculator(names, k="max_bin_count").get_accuracy(X, y)
-    ours = retrieval_scores(X, y, metric="euclidean")
-    assert_allclose([ours[n] for n in (*names[:2], "map_at_r")], [theirs[n] for n in names], 1e-5)
-
-
-def test_retrieval_scores_name_bad_input():
-    X, y = NEW
-    assert retrieval_scores(X, y, X.copy(), y) == retrieval_scores(X, y)
-    for arguments, message in [
-        ((X, y, X), "both"),
-        ((X, y, X[:, :2], y), "columns"),
-        ((X, y[1:]), "inconsistent"),
-        ((X * np.nan, y), "NaN"),
-        ((X, y, X, y.astype(str)), "spelt"),
-    ]:
-        with pytest.raises(ValueError, match=message):
-            retrieval_scores(*arguments)
+def test_a_few_classes_do_little_harm_to_new_ones():
+    X, y = load_digits(return_X_y=True)
+    model = EmbeddingAdapter().fit(X[y < 5][::2], y[y < 5][::2])
+    for rows, gain in (np.flatnonzero(y < 5)[1::2], 0.12), (y >= 5, -0.06):
+        before, after = (retrieval_scores(Z, y[rows]) for Z in (X[rows], model.transform(X[rows])))
+        assert after["map_at_r"] > before["map_at_r"] + gain
 
 
 def test_banking77_is_read_from_the_owners_folder(tmp_path, monkeypatch):

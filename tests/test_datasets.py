@@ -108,35 +108,25 @@ def server(tmp_path, monkeypatch):
 
 def test_a_file_is_downloaded_once(server):
     for _ in range(2):
-        path = find_file("a.bin", source="its owner", url=server.url + "/a", sha256=HASH)
+        path = find_file("a.bin", source="its owner", url=server.url + "/a", known_hash=HASH)
         assert path.samefile(cache_folder() / "a.bin") and path.read_bytes() == CONTENT
     assert server.requests == ["/a"]
 
 
 @pytest.mark.parametrize(
-    ("page", "sha256"), [("/gone", None), ("/cut", None), ("/page", None), ("/a", "0" * 64)]
+    ("page", "sha256"), [("/gone", HASH), ("/cut", HASH), ("/page", HASH), ("/a", "0" * 64)]
 )
 def test_a_failed_download_leaves_nothing_and_says_what_to_do(server, page, sha256):
     with pytest.raises(FileNotFoundError, match="(?s)a.bin.*its owner.*MMLBOOK_DATA") as error:
-        find_file("a.bin", source="its owner", url=server.url + page, sha256=sha256)
+        find_file("a.bin", source="its owner", url=server.url + page, known_hash=sha256)
     assert str(cache_folder()) in str(error.value)
     assert not list(cache_folder().glob("*"))
-
-
-def test_a_web_page_in_the_cache_hides_no_good_file(server):
-    cache_folder().mkdir(parents=True)
-    (cache_folder() / "a.bin").write_bytes(PAGE)
-    with pytest.raises(FileNotFoundError, match="its owner.*a.bin is a web page"):
-        find_file(["a.bin", "b.bin"], source="its owner")
-    (cache_folder() / "b.bin").write_bytes(CONTENT)
-    assert find_file(["a.bin", "b.bin"], source="").name == "b.bin"
-    assert find_file("a.bin", source="", url=server.url).read_bytes() == CONTENT
 
 
 def test_viper_falls_back_to_its_next_address(server, monkeypatch):
     addresses = [server.url + page for page in ("/gone", "/page", "/a")]
     monkeypatch.setattr(cameras, "_VIPER_URLS", addresses)
-    with pytest.raises(FileNotFoundError, match="sent a web page.*whole zip file.*Get it from"):
+    with pytest.raises(FileNotFoundError, match="(?s)404.*MD5.*MD5.*Get it from"):
         cameras.load_viper()
     archive, image = io.BytesIO(), io.BytesIO()
     Image.new("RGB", (1, 1)).save(image, "bmp")
@@ -144,6 +134,7 @@ def test_viper_falls_back_to_its_next_address(server, monkeypatch):
         for camera, person in np.ndindex(2, 632):
             packed.writestr(f"VIPeR/cam_{'ab'[camera]}/{person:03d}_45.bmp", image.getvalue())
     server.content = archive.getvalue()
+    monkeypatch.setattr(cameras, "_VIPER_HASH", "md5:" + hashlib.md5(server.content).hexdigest())
     assert len(cameras.load_viper().images) == 1264
     assert [path.name for path in cache_folder().iterdir()] == ["VIPeR.v1.0.zip"]
 
@@ -152,10 +143,10 @@ def test_the_users_folder_comes_first_and_is_checked(server, tmp_path, monkeypat
     find_file("a.bin", source="its owner", url=server.url)
     monkeypatch.setenv("MMLBOOK_DATA", str(tmp_path))
     (tmp_path / "unpacked").mkdir()
-    assert find_file(["a.bin", "unpacked"], source="", sha256=HASH) == tmp_path / "unpacked"
+    assert find_file(["a.bin", "unpacked"], source="", known_hash=HASH) == tmp_path / "unpacked"
     (tmp_path / "a.bin").write_bytes(CONTENT[:-1])
     with pytest.raises(ValueError, match="a.bin is damaged"):
-        find_file("a.bin", source="its owner", sha256=HASH)
+        find_file("a.bin", source="its owner", known_hash=HASH)
 
 
 def test_an_outside_set_is_downloaded_only_if_allowed(server, tmp_path, monkeypatch):

@@ -67,3 +67,30 @@ def test_calibration_is_scikit_learns_and_the_truth_stays_on_the_diagonal_when_c
 def test_a_threshold_beyond_the_follow_up_is_refused():
     with pytest.raises(ValueError, match="followed as far"):
         forecast_scores(TrueLaw(), np.ones((2, 1)), [1, 2], 3, censored=[False, True])
+
+
+@pytest.mark.parametrize("cap", [1.5, 12])
+def test_cutting_outcomes_off_makes_no_score_better(sample, cap):
+    X, y = (part[:20_000] for part in sample[:2])
+    cut = {"y": np.minimum(y, cap), "censored": y > cap, "threshold": 1}
+    whole, found = forecast_scores(TrueLaw(), X, y, 1), forecast_scores(TrueLaw(), X, **cut)
+    assert found.pop("brier") == pytest.approx(whole["brier"])
+    assert np.isnan(list(found.values())).all()
+    assert np.isnan(forecast_scores(TrueLaw(), X, **cut, horizon=cap + 1)["rmse"])
+    found = forecast_scores(TrueLaw(), X, **cut, horizon=cap)
+    assert found == pytest.approx(forecast_scores(TrueLaw(), X, y, 1, horizon=cap))
+    restricted = -X[:, 0] * np.expm1(-cap / X[:, 0])
+    assert found["rmse"] == pytest.approx(np.mean((cut["y"] - restricted) ** 2) ** 0.5, rel=1e-3)
+    assert found["coverage"] == pytest.approx(0.8, abs=0.02)
+
+
+def test_a_model_that_cannot_tell_its_upper_quantile_is_scored_up_to_a_horizon(sample):
+    class CutOff(TrueLaw):
+        def predict_quantiles(self, X, quantiles):
+            found = super().predict_quantiles(X, quantiles)
+            return np.where(found < 2, found, np.inf)
+
+    X, y = (part[:2000] for part in sample[:2])
+    assert forecast_scores(CutOff(), X, y, 1)["pinball"] == np.inf
+    scores = [forecast_scores(model(), X, y, 1, horizon=2) for model in (CutOff, TrueLaw)]
+    assert scores[0] == scores[1]

@@ -152,8 +152,10 @@ def test_reidentification_fits_on_training_people_only(seen):
 def test_verification_labels_are_chains_of_training_pairs(seen):
     pairs = [[0, 1], [2, 1], [3, 4], [0, 5], [6, 7], [7, 8]]
     same, folds = [1, 1, 1, 0, 1, 0], list("aaaabb")
-    evaluate_verification(make_pipeline(Spy(), Spy()), ROWS, pairs, same, folds, test_folds="b")
-    (front, _, _), (last, labels, _) = seen
+    with pytest.warns(UserWarning, match="too few pairs"):
+        evaluate_verification(make_pipeline(Spy(), Spy()), ROWS, pairs, same, folds, test_folds="b")
+    (front, _, _), (last, labels, _), *refits = seen
+    assert all(rows.max() <= 5 for rows, _, _ in refits)
     assert front.tolist() == [0, 1, 2, 3, 4, 5]
     assert last.tolist() == [0, 1, 2, 3, 4] and labels.tolist() == [0, 0, 0, 1, 1]
 
@@ -278,3 +280,10 @@ def test_plots_show_mean_curves_and_names_as_typed():
         np.testing.assert_allclose(ax.lines[1].get_ydata(), curve.mean(axis=0))
         assert [text.get_text()[7:] for text in ax.get_legend().get_texts()] == [*learners][::-1]
     assert plot_verification_roc(verified["KISSME"], log=True).lines[0].get_xdata().min() > 0
+
+
+def test_masked_distances_are_junk():
+    distances = np.ma.masked_invalid([[np.nan, 2, 1], [1, 2, 3]])
+    distances[:, 2] = np.ma.masked
+    cmc, precision = ranking_scores(distances, ["b", "b"], ["a", "b", "c"], 2)
+    assert (cmc.tolist(), precision) == ([0.5, 1], 0.75)

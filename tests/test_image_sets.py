@@ -181,3 +181,14 @@ def test_real_lfw_pairs():
     assert data.X.shape == (7701, 128) and np.bincount(data.folds[data.same]).tolist() == [300] * 10
     assert ((people[:, 0] == people[:, 1]) == data.same).all()
     assert sum(len(np.unique(people[data.folds == f])) for f in range(10)) == len(np.unique(people))
+
+
+def test_market_1501s_junk_and_distractors_are_nobody(tmp_path):
+    for camera in 1, 2:
+        (tmp_path / f"c{camera}").mkdir()
+        for person in "-1", "0000", "0001", "0002":
+            Image.new("RGB", (2, 2)).save(
+                tmp_path / f"c{camera}/{person}_c{camera}s1_000151_01.jpg"
+            )
+    data = datasets.load_cameras(tmp_path / "c1", tmp_path / "c2")
+    assert data.people.tolist() == [-1, 1, 2, -2, 1, 2]

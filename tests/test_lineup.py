@@ -2,6 +2,7 @@ import re
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_diabetes
@@ -64,3 +65,13 @@ def test_the_transcribed_table_gives_the_papers_summaries():
     means, printed = table1.published().drop("rank"), table1.published().loc["rank"]
     assert means.shape == (15, 11) and means.mmllmf.mean() == pytest.approx(0.851, abs=5e-4)
     assert np.allclose(means.rank(axis=1, ascending=False).mean(), printed, atol=0.2)
+
+
+@pytest.mark.parametrize("values", [X[:, 4] * 100, X[:, 0], np.minimum(X[:, 4] - 126, 50) ** 2])
+def test_whole_numbers_that_may_be_quantities_are_not_taken_for_classes(values):
+    options = {"methods": "euclidean", "n_splits": 1, "plot": False}
+    with pytest.raises(ValueError, match="regression=True"):
+        mmlbook.compare(X, values.astype(int), **options)
+    assert mmlbook.compare(X, values, regression=True, **options).scoring == "r2"
+    for classes in np.arange(len(X)) % 40, pd.Series(values).astype("category"), 100 * y:
+        assert mmlbook.compare(X, classes, **options).scoring == "accuracy"

@@ -269,3 +269,34 @@ def test_a_fab_of_several_areas_loses_no_lot():
     assert run.states.shape[1] == len(set(run.feature_names)) == 33
     inside = run.states[-1] @ np.tile([1] * 6 + [3, 1, 1, 0, 0], 3)
     assert inside == np.isnan(run.departures).sum() < len(run.arrivals) / 3
+
+
+@pytest.mark.parametrize("columns", [["start", "end"], ["end"]])
+def test_a_lost_record_is_refused_and_then_spoils_nothing(columns):
+    calls = pd.DataFrame(CallCentre().simulate(50_000, random_state=0))
+    row = calls.start[100:].first_valid_index()
+    whole, broken = states_on_arrival(calls), calls.copy()
+    broken.loc[row, columns] = np.nan
+    with pytest.raises(ValueError, match=rf"rows \[{row}\].*unfinished='lost'"):
+        states_on_arrival(broken)
+    assert (states_on_arrival(broken, unfinished="lost") != whole).any(axis=1).mean() < 0.02
+    assert (states_on_arrival(broken, unfinished="present") != whole).any(axis=1).mean() > 0.9
+
+
+@pytest.mark.parametrize("patience", [300, 1e9])
+def test_those_still_there_at_the_end_are_believed_even_if_the_queue_is_swamped(patience):
+    calls = pd.DataFrame(CallCentre(3, mean_patience=patience).simulate(20_000, random_state=0))
+    for end in 2000, 9000, 20_000:
+        cut = calls.where(calls < end).dropna(subset="arrival")
+        assert cut.end.isna().any()
+        pd.testing.assert_frame_equal(states_on_arrival(cut), states_on_arrival(calls)[: len(cut)])
+
+
+def test_a_lost_departure_costs_only_its_own_wait():
+    arrivals = np.arange(1.0, 101)
+    log = [0, 200], [[0], [0]], arrivals, np.where(arrivals == 4, np.nan, arrivals + 2)
+    with pytest.raises(ValueError, match=r"rows \[3\]"):
+        wait_on_arrival(*log)
+    for censored in False, True:
+        waits = wait_on_arrival(*log, unfinished="lost", return_censored=censored)[1]
+        assert waits.tolist() == [2] * 99

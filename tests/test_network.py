@@ -99,6 +99,35 @@ def test_a_convolutional_network(transformers, tmp_path):
     )
 
 
+def test_layers_count_from_the_first_stage_in_a_model_with_no_stem(transformers, tmp_path):
+    sizes = {"hidden_sizes": [4, 8, 12, 16], "depths": [1] * 4, "num_attention_heads": [1] * 4}
+    folder = saved(transformers.PvtV2Model(transformers.PvtV2Config(**sizes)), tmp_path)
+    for layers, width in ([1], 4), ([2, 4], 24):
+        assert network(IMAGES[:1], model=folder, layers=layers, shape=(64, 64)).shape == (1, width)
+
+
+def test_a_model_of_one_size_works_or_is_named(transformers, tmp_path):
+    config = transformers.HieraConfig(embed_dim=4, depths=[1] * 4, num_heads=[1] * 4)
+    folder = saved(transformers.HieraModel(config), tmp_path)
+    assert network(IMAGES[:1], model=folder, layers=[1, 2]).shape == (1, 12)
+    with pytest.raises(ValueError, match="Hiera.*shape"):
+        network(IMAGES[:1], model=folder, **SMALL)
+
+
+def test_the_models_own_scaling_of_pixels_is_heeded(folder):
+    def rows(**settings):
+        (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+        return network(IMAGES[:2], model=folder, **SMALL)
+
+    plain = rows(image_mean=[0] * 3, image_std=[1] * 3)
+    unused = {"image_mean": [0.5] * 3, "image_std": [0.1] * 3}
+    np.testing.assert_allclose(rows(do_normalize=False, **unused), plain, atol=1e-5)
+    np.testing.assert_allclose(
+        rows(do_rescale=False, image_mean=[0] * 3, image_std=[255] * 3), plain, atol=1e-5
+    )
+    assert not np.allclose(rows(**unused), plain, atol=1e-3)
+
+
 def test_the_cache_spares_the_model_and_follows_its_files(
     transformers, folder, tmp_path, monkeypatch
 ):

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from sklearn.metrics import auc, roc_auc_score
 
-from mmlbook import StochasticNCA, StochasticNCARegressor
+from mmlbook import MMLLMF, StochasticNCA, StochasticNCARegressor
 from mmlbook.plotting import plot_components, plot_nearest_state_roc, plot_projected_states
 
 NAMES, LATE = ["$\\nope$", "_é", "a<b"], "late $\\nope$"
@@ -63,6 +63,13 @@ def test_refusals(model):
         plot_components(model, feature_names=["one"])
     with pytest.raises(TypeError, match="needs a StochasticNCA"):
         plot_projected_states(StochasticNCARegressor(n_init=1).fit(X, y == LATE))
+
+
+def test_a_model_with_several_metrics_is_refused_by_name():
+    model = MMLLMF(1).fit(*sample(0))
+    for plot in plot_projected_states, plot_components:
+        with pytest.raises(TypeError, match="MMLLMF lacks"):
+            plot(model)
 
 
 def test_with_random_ties_each_observation_hears_one_nearest_state():

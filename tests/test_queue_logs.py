@@ -55,7 +55,29 @@ def test_jobs_may_be_cancelled_or_lack_fields(tmp_path):
     assert jobs.cancelled.tolist() == [False, True, False]
 
 
-@pytest.mark.parametrize("text", ["", "a,b\n1,2\n", SWF[:-10], "1 2 3\n"])
+def test_parts_of_a_job_count_once_and_an_unknown_run_time_stays_unknown(tmp_path):
+    jobs = [
+        (1, 0, 30, 1),
+        (1, 0, 10, 2),
+        (1, -1, 20, 3),
+        (2, 7, 4, 2),
+        (2, -1, 6, 4),
+        (3, 9, -1, 0),
+    ]
+    lines = [f"{j} {t} 5 {run} 4 -1 -1 8 60 -1 {s} 1 1 -1 -1 -1 -1 -1" for j, t, run, s in jobs]
+    lines = ["  ; An indented comment", lines[0], "\t; and another", *lines[1:]]
+    (tmp_path / "log.swf").write_text("\n".join(lines))
+    found = load_swf(tmp_path / "log.swf")[["job", "start", "end"]]
+    assert_array_equal(found, [[1, 5, 35], [2, 12, 22], [3, 14, np.nan]])
+
+
+def test_a_log_without_waits_is_refused(tmp_path):
+    (tmp_path / "log.swf").write_text(SWF.splitlines()[3])
+    with pytest.raises(ValueError, match="no job both an arrival and a wait"):
+        load_swf(tmp_path / "log.swf")
+
+
+@pytest.mark.parametrize("text", ["", "a,b\n1,2\n", SWF[:-10], "1 2 3\n", "1 " * 19, "1 " * 25])
 def test_another_format_is_refused_by_name(text, tmp_path):
     (tmp_path / "other.swf").write_text(text, encoding="utf-8")
     with pytest.raises(ValueError, match="other.swf is not in the Standard Workload Format"):

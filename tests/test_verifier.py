@@ -16,7 +16,9 @@ from sklearn.preprocessing import StandardScaler
 
 import mmlbook
 from mmlbook import KISSME, MMC, MMLMNN, NCA, Covariance, PairVerifier
-from mmlbook.verifier import best_threshold
+from mmlbook.core.thresholds import best_threshold
+from mmlbook.datasets import load_orl
+from mmlbook.evaluation import evaluate_verification, verification_pairs
 
 PAIRS = np.random.default_rng(0).integers(0, len(X), (400, 2))
 SAME = y[PAIRS[:, 0]] == y[PAIRS[:, 1]]
@@ -36,7 +38,9 @@ MERITS = {
 def test_no_threshold_is_better(criterion, judged):
     distances, same = (np.array(column) for column in zip(*judged, strict=True))
     same[:2] = True, False
-    found = best_threshold(distances * 1.0, same, criterion, beta=2, rate=0.25)
+    found = best_threshold(
+        distances[same], distances[~same], same.mean(), criterion, beta=2, rate=0.25
+    )
     best = max(MERITS[criterion](same, distances < cut) for cut in range(7))
     assert np.isfinite(found)
     assert MERITS[criterion](same, distances < found) == pytest.approx(best)
@@ -48,7 +52,7 @@ def test_both_forms_of_pairs_and_any_spelling_of_labels(labels):
     points = PairVerifier(MMC()).fit(X[PAIRS], labels)
     distances = MMC().fit_pairs(X, PAIRS, SAME).pair_distances(X, PAIRS)
     assert_allclose(listed.decision_function(X, PAIRS), listed.threshold_ - distances)
-    assert_allclose(points.decision_function(X[PAIRS]), listed.decision_function(X, PAIRS))
+    assert_allclose(points.decision_function(X[PAIRS]), points.threshold_ - distances)
     predicted = listed.predict(X.tolist(), PAIRS.tolist())
     assert predicted.dtype == labels.dtype
     assert listed.score(X, PAIRS, SAME) == np.mean(predicted == labels) > 0.8
@@ -86,10 +90,13 @@ def test_a_learner_of_classes_is_fitted_first(learner):
 
 
 def test_pipelines_and_learners_without_labels():
-    front = make_pipeline(StandardScaler(), PCA(4))
-    whole = PairVerifier(make_pipeline(front, KISSME())).fit(X, PAIRS, SAME)
-    by_hand = PairVerifier(KISSME()).fit(front.fit_transform(X), PAIRS, SAME)
-    assert whole.threshold_ == pytest.approx(by_hand.threshold_)
+    steps = StandardScaler(), PCA(4), KISSME()
+    nested = make_pipeline(steps[0], make_pipeline("passthrough", *steps[1:]))
+    flat, deep = (PairVerifier(m).fit(X, PAIRS, SAME) for m in (make_pipeline(*steps), nested))
+    assert_allclose(flat.decision_function(X, PAIRS), deep.decision_function(X, PAIRS))
+    by_hand = KISSME().fit_pairs(rows := make_pipeline(*steps[:2]).fit_transform(X), PAIRS, SAME)
+    distances = by_hand.pair_distances(rows, PAIRS)
+    assert_allclose(deep.without_gallery().decision_function(X, PAIRS), deep.threshold_ - distances)
     assert PairVerifier(Covariance()).fit(X, PAIRS, SAME).score(X, PAIRS, SAME) > 0.6
 
 
@@ -114,3 +121,41 @@ def test_it_is_saved_whole_and_a_failed_call_loses_nothing(tmp_path):
     assert (loaded.criterion, loaded.learner.penalty) == ("f_score", 0.5)
     with pytest.raises(NotFittedError):
         PairVerifier().predict(X, PAIRS)
+
+
+@pytest.mark.parametrize("copies", [False, True])
+def test_the_threshold_suits_new_people(copies):
+    orl = load_orl()
+    faces = PCA(100, random_state=0).fit_transform(orl.images.reshape(len(orl.images), -1))
+    pairs, same, folds = verification_pairs(orl.people, 2, pairs_per_kind=600)
+    if copies:
+        faces, pairs = faces[pairs.ravel()], np.arange(pairs.size).reshape(-1, 2)
+    known, new = ((faces, pairs[folds == fold], same[folds == fold]) for fold in (0, 1))
+    verifier = PairVerifier(KISSME()).fit(*known)
+    accuracy = verifier.score(*new)
+    assert accuracy > verifier.calibrate(*new).score(*new) - 0.04
+    for criterion, kind in ("false_reject_rate", True), ("false_accept_rate", False):
+        said = PairVerifier(KISSME(), criterion=criterion).fit(*known).predict(*new[:2])
+        assert np.mean(said[new[2] == kind] != kind) < 0.06
+    result = evaluate_verification(KISSME(), faces, pairs, same, folds, test_folds=[1])
+    assert result.accuracy[0] == pytest.approx(accuracy, abs=0.03)
+
+
+def test_too_few_rows_or_pairs_for_a_refit_still_give_a_verifier():
+    wide = np.random.default_rng(0).normal(size=(len(X), len(X))) + y[:, None]
+    model = make_pipeline(PCA(len(X) - 2), KISSME(2))
+    assert np.isfinite(PairVerifier(model).fit(wide, PAIRS, SAME).threshold_)
+    with pytest.warns(UserWarning, match="too few pairs"):
+        PairVerifier(MMC()).fit(X, [[0, 1], [2, 3]], [True, False])
+
+
+@pytest.mark.parametrize("fitted_first", [False, True])
+def test_without_gallery_leaves_no_row_in_the_file(tmp_path, fitted_first):
+    verifier = PairVerifier(KISSME().fit(X, y) if fitted_first else KISSME())
+    (verifier.calibrate if fitted_first else verifier.fit)(X, PAIRS, SAME)
+    mmlbook.save(verifier.without_gallery(), tmp_path / "verifier.npz")
+    with np.load(tmp_path / "verifier.npz") as file:
+        assert all(len(X) not in file[name].shape for name in file)
+    loaded = mmlbook.load(tmp_path / "verifier.npz")
+    assert_array_equal(loaded.decision_function(X, PAIRS), verifier.decision_function(X, PAIRS))
+    assert verifier.learner_.kneighbors(X[:1])[1][0, 0] == 0

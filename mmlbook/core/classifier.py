@@ -83,7 +83,7 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
             X = model._read(X)
             rows = reading.read_rows(rows, X.shape[0], 3 if name == "triplets" else 4, name)
             training = model._fit_scaling(X)
-            quadruplets, kept = sorted_comparisons(training, rows)
+            quadruplets, kept = sorted_comparisons(X, training, rows)
             given = [] if weights is None else [reading.read_weights(weights, len(rows))[kept]]
             model._keep(model._learn_comparisons(training.Z, quadruplets, *given), training)
         return self

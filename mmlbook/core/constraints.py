@@ -4,7 +4,7 @@
 saves measuring the same pair many times.
 """
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.utils import check_random_state
 
 from ..inputs.parts import cached
-from ..inputs.rows import distinct_rows
+from ..inputs.rows import distinct_rows, first_equal_rows
 from ..inputs.scaling import Training
 from ..kernels.blocks import map_blocks
 from ..kernels.dense import centred_image, distance_factors
@@ -37,15 +37,16 @@ def sorted_pairs(training: Training, pairs: Array, same: Array) -> tuple[Array, 
     return pairs[keep], same[keep]
 
 
-def sorted_comparisons(training: Training, rows: Array) -> tuple[Array, Array]:
+def sorted_comparisons(X: Any, training: Training, rows: Array) -> tuple[Array, Array]:
     """Turn the user's triplets or quadruplets into sorted quadruplets of sorted rows.
 
-    Those whose farther pair has equal points are left out. Also returns which were kept.
+    Copies of a row of `X` become one row, and a comparison whose farther pair is then one row is
+    left out. Also returns which were kept.
     """
-    state = distinct_rows(training.Z)[1]
-    rows = np.argsort(training.rows)[rows[:, [0, 1, 0, 2]] if rows.shape[1] == 3 else rows]
+    rows = first_equal_rows(X)[rows[:, [0, 1, 0, 2]] if rows.shape[1] == 3 else rows]
+    rows = np.argsort(training.rows)[rows]
     keep = np.lexsort(rows.T[::-1])
-    keep = keep[state[rows[keep, 2]] != state[rows[keep, 3]]]
+    keep = keep[rows[keep, 2] != rows[keep, 3]]
     if not len(keep):
         raise ValueError("In every comparison, the pair that should be farther has equal points.")
     return rows[keep], keep

@@ -1,9 +1,6 @@
 """Finding, and if need be downloading, the data files that the package may not ship."""
 
-import codecs
 import os
-import tempfile
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,8 +16,8 @@ def find_file(
     names: str | Sequence[str],
     *,
     source: str,
-    url: str | Sequence[str] | None = None,
-    sha256: str | None = None,
+    url: str | Sequence[str] = (),
+    known_hash: str | None = None,
     download: bool = True,
 ) -> Path:
     """Look in the folder named by ``MMLBOOK_DATA``, then in the user's cache, then download.
@@ -33,8 +30,9 @@ def find_file(
         Where a person can get the file, for the error message.
     url : str or sequence of str, optional
         Where a program can get it. Several addresses are tried in turn.
-    sha256 : str, optional
-        The hash of the file with the first name. It is checked wherever that file is found.
+    known_hash : str, optional
+        The SHA-256, or ``"md5:"`` and the MD5, of the file with the first name. It is checked
+        wherever that file is found.
     download : bool, default=True
         Whether `url` may be used.
 
@@ -48,53 +46,24 @@ def find_file(
     names = [names] if isinstance(names, str) else names
     own = os.environ.get("MMLBOOK_DATA")
     folders = [Path(own).expanduser(), cache_folder()] if own else [cache_folder()]
-    pages = []
     for path in (folder / name for folder in folders for name in names):
         if not path.exists():
             continue
-        if _is_web_page(path):
-            pages.append(path)  # It must not hide a good copy under another name.
-            continue
-        if sha256 and path.name == names[0] and pooch.file_hash(str(path)) != sha256:
-            raise ValueError(
-                f"{path} is damaged, incomplete or another version: its SHA-256 is not {sha256}. "
-                f"Delete it, or replace it with the file from {source}"
-            )
+        if known_hash and path.name == names[0]:
+            algorithm, _, wanted = known_hash.rpartition(":")
+            if pooch.file_hash(str(path), algorithm or "sha256") != wanted:
+                raise ValueError(
+                    f"{path} is damaged, incomplete or another version: its hash is not "
+                    f"{known_hash}. Delete it, or replace it with the file from {source}"
+                )
         return path
-
-    advice = f"Get it from {source} and put it in {folders[0]}"
-    advice += "." if own else ", or in a folder named by the environment variable MMLBOOK_DATA."
-    if pages:
-        advice += f" {pages[0]} is a web page, and not that file."
-    if url is None or not download:
-        raise FileNotFoundError(f"{names[0]} was not found. {advice}")
-    failures = []
-    for address in [url] if isinstance(url, str) else url:
+    failures = ""
+    for address in ([url] if isinstance(url, str) else url) if download else ():
         try:
-            return _download(address, names[0], sha256)
+            return Path(pooch.retrieve(address, known_hash, names[0], cache_folder()))
         except (OSError, ValueError) as error:
-            failures.append(error)
+            failures += f" Downloading it failed ({error})."
     raise FileNotFoundError(
-        f"{names[0]} was not found, and downloading it failed ({'; '.join(map(str, failures))}). "
-        f"{advice}"
-    ) from failures[-1]
-
-
-def _download(url: str, name: str, sha256: str | None) -> Path:
-    """Fetch a file into the cache, which it enters only if it is what its name and hash say."""
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
-        path = Path(pooch.retrieve(url, sha256, fname=name, path=folder))
-        if _is_web_page(path):
-            raise ValueError(f"{url} sent a web page")
-        if path.suffix == ".zip" and not zipfile.is_zipfile(path):
-            raise ValueError(f"{url} did not send a whole zip file")
-        return path.replace(cache_folder() / name)
-
-
-def _is_web_page(path: Path) -> bool:
-    """Tell a server's error or login page from data. None of our files begins with a tag."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(1024).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"<")
+        f"{names[0]} was not found.{failures} Get it from {source} and put it in {folders[0]}, or "
+        "in a folder named by the environment variable MMLBOOK_DATA."
+    )

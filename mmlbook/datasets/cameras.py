@@ -10,11 +10,12 @@ from sklearn.utils import Bunch
 from mmlbook.datasets._files import find_file
 from mmlbook.datasets._images import SUFFIXES, decode, read_files
 
-_MASK = re.compile(r"(?<![a-z])(masks?|seg|segmentation)(?![a-z])")
+_IGNORED = re.compile(r"^-\d|(?<![a-z])(masks?|seg|segmentation)(?![a-z])")
+_DISTRACTOR = re.compile(r"0000_c\d+s\d")
 # The owners' address has been reported dead, so the Internet Archive's copy of it comes next.
 _VIPER_URL = "http://users.soe.ucsc.edu/~manduchi/VIPeR.v1.0.zip"
 _VIPER_URLS = [_VIPER_URL, f"https://web.archive.org/web/2020id_/{_VIPER_URL}"]
-_VIPER_MD5 = "1c2d9fc1cc800332567a0da25a1ce68c"  # As the open-reid project lists it.
+_VIPER_HASH = "md5:1c2d9fc1cc800332567a0da25a1ce68c"  # As the open-reid project lists it.
 
 
 def load_cameras(
@@ -29,6 +30,9 @@ def load_cameras(
 
     Hidden files, files that are not images and names with no number are ignored. So are masks:
     names with the word ``mask`` or ``seg``, and a person's other files beside ``img_<number>``.
+
+    As in Market-1501, a name that begins with ``-1`` is junk, and is ignored; and each image named
+    like ``0000_c1s1`` is a distractor, who matches nobody and gets a negative number of their own.
 
     Parameters
     ----------
@@ -58,7 +62,9 @@ def load_cameras(
     else:
         views = [_view(root, "cam_a"), _view(root, "cam_b")]
     rows = [(camera, *item) for camera, view in enumerate(views) for item in view]
-    cameras, people, files, contents = zip(*rows, strict=True)
+    cameras, numbers, files, contents = zip(*rows, strict=True)
+    distractor = np.array([bool(_DISTRACTOR.match(file.name)) for file in files])
+    people = np.where(distractor, -np.cumsum(distractor), numbers)
     if len(set(people)) < 2:
         raise ValueError(
             f"Every image in {root} is of person {people[0]}, as in {files[0].name}. "
@@ -66,7 +72,7 @@ def load_cameras(
         )
     return Bunch(
         images=[decode(content, file) for content, file in zip(contents, files, strict=True)],
-        people=np.array(people),
+        people=people,
         cameras=np.array(cameras),
         files=[str(file) for file in files],
     )
@@ -77,11 +83,14 @@ def load_viper(*, download: bool = True) -> Bunch:
 
     ``VIPeR.v1.0.zip``, ``viper.zip`` or a folder ``VIPeR`` is looked for in the folder named by
     ``MMLBOOK_DATA``, then in the user's cache. Otherwise, if `download` is true, it is downloaded
-    from its owners or, failing that, from the Internet Archive. Returns what `load_cameras` does.
+    from its owners or, failing that, from the Internet Archive. The first name's MD5 is checked.
+    Returns what `load_cameras` does.
     """
     names = ["VIPeR.v1.0.zip", "viper.zip", "VIPeR", "viper"]
-    source = f"{_VIPER_URLS[-1]}, or any copy whose MD5 is {_VIPER_MD5},"
-    return _complete(find_file(names, source=source, url=_VIPER_URLS, download=download), 632)
+    path = find_file(
+        names, source=_VIPER_URLS[-1], url=_VIPER_URLS, known_hash=_VIPER_HASH, download=download
+    )
+    return _complete(path, 632)
 
 
 def load_prid450s() -> Bunch:
@@ -103,7 +112,7 @@ def _view(root: Path, camera: str | None) -> list[tuple[int, Path, bytes]]:
         return (
             name.parent.name.lower() == (camera or "")
             and name.suffix.lower() in SUFFIXES
-            and not _MASK.search(name.stem.lower())
+            and not _IGNORED.search(name.stem.lower())
         )
 
     found = read_files(root, wanted)

@@ -59,8 +59,9 @@ def load_bank_calls(*, download: bool = True) -> Any:
         ``type``
             The service asked for. ``IN``, the internet desk, has agents of its own.
         ``queued``, ``priority``
-            Whether no agent was free; and 0, 1 or, for first in line, 2. The log has the priority
-            only of callers who queued, so it gives the outcome away unless only they are forecast.
+            Whether no agent was free; and 0, 1 or 2. Priority 2 is a head start of 90 seconds in
+            the queue, and 0 is served as 1 is. The log has the priority only of callers who
+            queued, so it gives the outcome away unless only they are forecast.
     """
     import pandas as pd
 
@@ -68,7 +69,7 @@ def load_bank_calls(*, download: bool = True) -> Any:
     months = []
     for name, (url, sha256) in _MONTHS.items():
         path = find_file(
-            [name, "bank.zip"], source=_BANK, url=url, sha256=sha256, download=download
+            [name, "bank.zip"], source=_BANK, url=url, known_hash=sha256, download=download
         )
         place = zipfile.Path(path, name) if path.suffix == ".zip" else path
         with place.open("rb") as file:
@@ -102,7 +103,9 @@ def load_swf(path: str | os.PathLike[str] | None = None, *, download: bool = Tru
     ----------
     path : path, optional
         An ``.swf`` file, compressed or not. By default, the 28,481 jobs of the 100-processor SP2
-        at KTH in 1996-97, given to the Parallel Workloads Archive by Lars Malinowsky.
+        at KTH in 1996-97, given to the Parallel Workloads Archive by Lars Malinowsky. That copy is
+        a third party's, and edited: 475 run times are cut at the time asked for, and 8 jobs are
+        dropped.
     download : bool, default=True
         Fetch ``KTH-SP2.swf`` if neither it nor ``kth.zip`` is in the folder named by
         ``MMLBOOK_DATA`` or in the cache.
@@ -111,10 +114,12 @@ def load_swf(path: str | os.PathLike[str] | None = None, *, download: bool = Tru
     -------
     DataFrame
         A row per job, in the file's order, with NaN for what the file does not know. Times are
-        seconds from the start of the log. Jobs with no arrival or no wait are left out.
+        seconds from the start of the log. Jobs with no arrival or no wait are left out. A job
+        that ran in parts has one row: the file's summary, or else its parts added up.
 
         ``arrival``, ``start``, ``end``, ``wait``, ``cancelled``
-            A job that was cancelled while it waited has no ``start``.
+            A job that was cancelled while it waited has no ``start``. One whose run time is not
+            known has no ``end``; see `unfinished` in `states_on_arrival`.
         ``processors``, ``time_asked``, ``memory_asked``, ``user``, ``group``, ``queue``
             Known on arrival. Where no request is logged, ``processors`` is the number used.
 
@@ -125,20 +130,27 @@ def load_swf(path: str | os.PathLike[str] | None = None, *, download: bool = Tru
     if path is None:
         source = "https://www.cs.huji.ac.il/labs/parallel/workload/"
         names = ["KTH-SP2.swf", "kth.zip"]
-        path = find_file(names, source=source, url=_KTH[0], sha256=_KTH[1], download=download)
+        path = find_file(names, source=source, url=_KTH[0], known_hash=_KTH[1], download=download)
     advice = f"{path} is not in the Standard Workload Format, of 18 numbers a line"
     try:
-        options = {"comment": ";", "header": None, "dtype": float, "encoding_errors": "replace"}
-        jobs = pd.read_csv(path, sep=r"\s+", **options)
+        options = {"comment": ";", "dtype": float, "encoding_errors": "replace"}
+        jobs = pd.read_csv(path, sep=r"\s+", names=[*_SWF_FIELDS, "more"], **options)
     except ValueError as error:
         raise ValueError(f"{advice} ({error}).") from None
-    if jobs.shape[1] != len(_SWF_FIELDS) or jobs.isna().any(axis=None):
+    jobs = jobs.dropna(how="all")  # Indented comments.
+    if jobs.pop("more").notna().any() or jobs.empty or jobs.isna().any(axis=None):
         raise ValueError(f"{advice}. Is it cut short?")
-    jobs = jobs.set_axis(_SWF_FIELDS, axis=1).where(lambda table: table >= 0)
-    jobs = jobs.dropna(subset=["arrival", "wait"], ignore_index=True)
+    jobs = jobs.where(jobs >= 0)
+    part = jobs.status.between(2, 4)
+    parts = jobs[part & ~jobs.job.isin(jobs.job[~part])]
+    runs = parts.groupby("job").run_time.transform("sum", min_count=1)
+    jobs = pd.concat([jobs[~part], parts.assign(run_time=runs).drop_duplicates("job")])
+    jobs = jobs.sort_index().dropna(subset=["arrival", "wait"], ignore_index=True)
+    if jobs.empty:
+        raise ValueError(f"{path} gives no job both an arrival and a wait: -1 means unknown.")
     jobs["processors"] = jobs.processors.fillna(jobs.processors_used)
     jobs["cancelled"] = (jobs.status == 5) & ~(jobs.run_time > 0)
     jobs["start"] = np.where(jobs.cancelled, np.nan, jobs.arrival + jobs.wait)
-    jobs["end"] = jobs.arrival + jobs.wait + jobs.run_time.fillna(0)
+    jobs["end"] = jobs.arrival + jobs.wait + jobs.run_time.mask(jobs.cancelled, 0)
     first = ["arrival", "start", "end", "wait", "cancelled", "processors", "time_asked"]
     return jobs[[*first, *jobs.columns.drop(first)]]

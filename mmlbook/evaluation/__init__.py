@@ -1,5 +1,6 @@
 """Protocols and scores for any estimator."""
 
+from mmlbook.core.pipelines import pair_distances
 from mmlbook.evaluation.comparison import Comparison, compare
 from mmlbook.evaluation.experiment import run_experiment
 from mmlbook.evaluation.forecasts import censoring_weights, forecast_scores
@@ -15,7 +16,6 @@ from mmlbook.evaluation.splits import benchmark_split, repeated_splits
 from mmlbook.evaluation.verification import (
     VerificationResult,
     evaluate_verification,
-    pair_distances,
     verification_pairs,
 )
 

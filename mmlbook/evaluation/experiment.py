@@ -88,7 +88,7 @@ def run_experiment(
 
     def rewrite(file: Path) -> list[str]:
         """Write every row in the order of the tasks, with any that another run has added."""
-        merged = {k: [] for k in wanted} | read(file) | added
+        merged = {k: list[Cells]() for k in wanted} | read(file) | added
         if rows := [row for task_rows in merged.values() for row in task_rows]:
             _store.write_rows(file, rows)
         return columns_of(rows)

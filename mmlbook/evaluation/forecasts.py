@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import brier_score_loss, mean_pinball_loss, root_mean_squared_error
 
 from ..forecast.distributions import read_censored, read_levels, read_outcomes, read_thresholds
 from ..kernels.types import Array
+
+_LEVELS = (np.arange(400) + 0.5) / 400  # A distribution's mean is the mean of its quantiles.
+_NEGLIGIBLE = 0.01
 
 
 def censoring_weights(y: ArrayLike, censored: ArrayLike | None, horizon: float = np.inf) -> Array:
@@ -15,7 +17,8 @@ def censoring_weights(y: ArrayLike, censored: ArrayLike | None, horizon: float =
 
     A row censored before the horizon gets 0. Any other gets one over the Kaplan-Meier chance of
     staying uncensored that long (Graf et al. 1999), and so stands for those that did not. This
-    assumes that censoring is independent of both the outcome and the state.
+    assumes that censoring is independent of both the outcome and the state. The chance is that
+    just before the outcome, G(t-), where scikit-survival takes G(t); they differ at ties.
 
     Parameters
     ----------
@@ -23,7 +26,7 @@ def censoring_weights(y: ArrayLike, censored: ArrayLike | None, horizon: float =
     censored : array-like of bool, of shape (n,), or None
         True where the outcome is only known to exceed `y`.
     horizon : float, optional
-        By default, and at most, the largest `y`.
+        By default, and at most, the largest `y`: nothing is known of what lies beyond it.
 
     Examples
     --------
@@ -41,6 +44,13 @@ def censoring_weights(y: ArrayLike, censored: ArrayLike | None, horizon: float =
     return (~flags | (values >= horizon)) / chance
 
 
+def exceeded(values: Array, flags: Array, limit: Any) -> tuple[Array, Array] | None:
+    """Return which outcomes exceed `limit`, and their weights; None if none was followed so far."""
+    if limit > values.max() and flags[values == values.max()].any():
+        return None
+    return (values > limit) | (flags & (values == limit)), censoring_weights(values, flags, limit)
+
+
 def forecast_scores(
     model: Any,
     X: Any,
@@ -49,6 +59,7 @@ def forecast_scores(
     *,
     censored: ArrayLike | None = None,
     interval: tuple[float, float] = (0.1, 0.9),
+    horizon: float | None = None,
 ) -> dict[str, float]:
     """Score a fitted regressor's distributions on held-out rows. The first three are losses.
 
@@ -65,27 +76,47 @@ def forecast_scores(
         `censoring_weights`. The far tail is seldom seen, so RMSE and pinball loss are noisy.
     interval : pair of float, default=(0.1, 0.9)
         The quantiles that bound the interval. The pinball loss is that of the upper one.
+    horizon : float, optional
+        Score up to this time only. RMSE and pinball loss are then those of ``min(y, horizon)``,
+        under the model's distribution cut in the same way. Coverage is that of the rows whose
+        interval ends before the horizon. Use it when outcomes are cut off, as by voicemail.
 
     Returns
     -------
     dict
         ``brier``, ``rmse``, ``pinball``, and ``coverage``: the share of outcomes in the interval,
-        ends included.
+        ends included. The last three are NaN if the follow-up ends before the outcomes do, and
+        before any `horizon`; one last censored row that stands for under 1% of all is overlooked.
+        If the model's upper quantile is infinite, so is its pinball loss.
     """
     values, limit, levels = read_outcomes(y), read_thresholds(threshold), read_levels(interval)
     flags = read_censored(censored, len(values))
     if limit.ndim or levels.shape != (2,) or levels[0] >= levels[1]:
         raise ValueError("Give one threshold, and an interval of two rising levels.")
-    if flags[values == values.max()].any() and limit > values.max():
+    if (event := exceeded(values, flags, limit)) is None:
         raise ValueError(f"No outcome was followed as far as the threshold, {threshold}.")
-    late = (values > limit) | (flags & (values == limit))
     chance = np.clip(1 - model.predict_cdf(X, [limit])[:, 0], 0, 1)
+    read_outcomes(values, len(chance))
+    brier = _mean((event[0] - chance) ** 2, event[1])
+    end = np.inf if horizon is None else float(read_thresholds(horizon))
+    weights, cut = censoring_weights(values, flags, end), flags & (values == values.max())
+    if end > values.max() and (cut.sum() > 1 or weights[cut].sum() > _NEGLIGIBLE * len(values)):
+        return {"brier": brier, "rmse": np.nan, "pinball": np.nan, "coverage": np.nan}
     low, high = model.predict_quantiles(X, levels).T
-    early, weights = censoring_weights(values, flags, threshold), censoring_weights(values, flags)
-    pinball = mean_pinball_loss(values, high, sample_weight=weights, alpha=levels[1])
+    if end < np.inf:
+        mean = np.minimum(model.predict_quantiles(X, _LEVELS), end).mean(axis=1)
+    else:
+        mean = model.predict(X)
+    values = np.minimum(values, end)
+    gap = values - np.minimum(high, end)
     return {
-        "brier": float(brier_score_loss(late, chance, sample_weight=early, pos_label=True)),
-        "rmse": float(root_mean_squared_error(values, model.predict(X), sample_weight=weights)),
-        "pinball": float(pinball),
-        "coverage": float(np.average((low <= values) & (values <= high), weights=weights)),
+        "brier": brier,
+        "rmse": _mean((values - mean) ** 2, weights) ** 0.5,
+        "pinball": _mean(np.maximum(levels[1] * gap, (levels[1] - 1) * gap), weights),
+        "coverage": _mean((low <= values) & (gap <= 0), weights * ((high < end) | np.isinf(end))),
     }
+
+
+def _mean(losses: Array, weights: Array) -> float:
+    counted = weights > 0
+    return float(np.average(losses[counted], weights=weights[counted])) if any(counted) else np.nan

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 from tqdm import tqdm
 
-from mmlbook.evaluation._identities import embed, finite, fit_front, numbered, take
+from mmlbook.core.pipelines import embed, finite, fit_front, take
 from mmlbook.inputs.parameters import COUNT, FRACTION
 from mmlbook.inputs.reading import read_target
 
@@ -120,11 +120,14 @@ def ranking_scores(
     """Return the CMC curve :eq:`eq-reid-cmc` to `max_rank`, and the mean average precision.
 
     A probe may have several matches; one with none is left out. A tie counts against the match,
-    so that the order of the gallery cannot flatter a score.
+    so that the order of the gallery cannot flatter a score. A probe's average precision is the
+    plain mean of the precision at each match. Market-1501's own scorer interpolates between
+    ranks, and gives a little less.
 
     Parameters
     ----------
     distances : array-like of shape (n_probes, n_gallery)
+        The masked entries of a masked array are junk.
     probe_people, gallery_people : array-like of shapes (n_probes,) and (n_gallery,)
     max_rank : int, default=30
     junk : bool array-like of shape (n_gallery,) or (n_probes, n_gallery), optional
@@ -132,13 +135,15 @@ def ranking_scores(
         taken out of the ranking.
     """
     COUNT.check("max_rank", max_rank)
-    distances = finite(distances)
-    match = np.asarray(probe_people).reshape(-1, 1) == np.asarray(gallery_people).reshape(1, -1)
+    masked: Any = np.ma.asarray(distances)
+    distances = finite(masked.filled(0))
+    probes = read_target(probe_people, name="probe_people")
+    match = probes[:, None] == read_target(gallery_people, name="gallery_people")
     if distances.shape != match.shape:
         raise ValueError(f"distances has shape {distances.shape}; the labels imply {match.shape}.")
     if not match.any():
         raise ValueError("No probe's person is in the gallery. Are the labels spelt alike?")
-    ranked = ~_read_junk(junk, match.shape)
+    ranked = ~_read_junk(junk, match.shape) & ~masked.mask
     if not (match & ranked).any():
         raise ValueError(
             "Every match is junk: marked so, or the probe itself, or from the probe's camera. "
@@ -221,6 +226,13 @@ def evaluate_reidentification(
     if not scores:
         raise ValueError("splits is empty.")
     return ReidentificationResult(*map(np.array, zip(*scores, strict=True)))
+
+
+def numbered(labels: Any, n: int | None, name: str) -> np.ndarray:
+    """Number labels of any type from 0, by first appearance, so that spelling has no effect."""
+    labels = read_target(labels, n, name)
+    _, first, codes = np.unique(labels, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[codes]
 
 
 def _read_cameras(cameras: ArrayLike | None, n: int) -> np.ndarray | None:

@@ -1,50 +1,130 @@
-"""Scores of a search: are the nearest rows of a query those of its class?"""
+"""Scores of a search: are the nearest rows of a query the relevant ones?"""
 
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 
-from ..core.ranking import average_precision_at_r, ranked
+from ..core.ranking import average_precision_at_r
 from ..inputs.parameters import COUNT, one_of
-from ..inputs.reading import read_table, read_target
+from ..inputs.reading import read_rows, read_table, read_target
 from ..kernels.blocks import block_rows, map_blocks, threads
+from ..kernels.gathered import fill_screen, gathered_distances
 from ..kernels.types import Array
 
+#: From a query's number to the gallery rows that are relevant to it, rising, and their grades.
+Judged = Callable[[int], tuple[Array, Array]]
 
-def _vectors(X: Any, name: str, cosine: bool) -> Array:
-    X = read_table(X).astype(np.float64)
-    if not np.isfinite(X).all():
-        raise ValueError(f"{name} contains NaN or infinity.")
-    if cosine:
-        lengths = np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]
-        X /= np.where(lengths > 0, lengths, 1)
-    return X
+
+class _Search:
+    """An exact search: products in float32 screen the gallery, and float64 measures the rest."""
+
+    def __init__(self, queries: Any, gallery: Any, cosine: bool) -> None:
+        Q, G = read_table(queries), read_table(gallery)
+        if (d := Q.shape[1]) != G.shape[1]:
+            raise ValueError(f"queries have {d} columns, and the gallery has {G.shape[1]}.")
+        squares = [
+            gathered_distances(X, np.ones(len(X)), np.arange(len(X)), np.zeros(d)) for X in (Q, G)
+        ]
+        if not all(np.isfinite(each).all() for each in squares):
+            raise ValueError("The queries or the gallery contain NaN or infinity.")
+        largest = max(each.max() for each in squares)
+        units = [np.where(cosine, each, largest) for each in squares]
+        own, self.factors = (np.where(unit > 0, unit, np.inf) ** -0.5 for unit in units)
+        self.Q, self.G, self.cosine = Q * own[:, None], G, cosine
+        some = slice(None, None, 1 + len(self.G) // 256)
+        sample = self.G[some] * self.factors[some, None]
+        self.centre = np.median(sample, axis=0)
+        self.spread = np.median(np.square(sample - self.centre).sum(axis=1))
+        self.zero = cosine & (squares[1] == 0)  # It has a cosine of 0, and so a distance of 2.
+        # |q - g|^2 / 2 is |g|^2 / 2 - q.g + |q|^2 / 2. The last column holds the first term.
+        self.screen = np.empty((len(G), d + 1), np.float32)
+        fill_screen(self.G, self.factors, self.centre, self.screen)
+        self.screen[self.zero, -1] += 0.5
+
+    def nearest(self, queries: Array, depths: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield each query's rows as far as its depth, and any that tie, with squared distances."""
+        centred = self.Q[queries] - self.centre
+        products = np.c_[-centred, np.ones(len(queries))].astype(np.float32) @ self.screen.T
+        for query, q, row, depth in zip(queries, centred, products, depths):
+            # The minima of disjoint sets of rows bound the last one wanted, in a single pass.
+            depth = min(depth, len(row))
+            strides = min(8 * depth + 500, len(row))
+            least = row[: len(row) // strides * strides].reshape(-1, strides).min(axis=0)
+            bound = np.partition(least, depth - 1)[depth - 1]
+            rounding = 5e-7 * (len(q) + 4) * (3 * q @ q + 2 * abs(bound)) + 1e-35
+            rows = np.flatnonzero(row <= np.float32(bound + rounding))
+            distances = gathered_distances(self.G, self.factors, rows, self.Q[query])
+            yield rows, distances + self.zero[rows]
+
+
+def _same_label(labels: Any, gallery_labels: Any, n: int, m: int) -> Judged:
+    labels, known = read_target(labels, n, "labels"), read_target(gallery_labels, m, "labels")
+    classes, codes, sizes = np.unique(known, return_inverse=True, return_counts=True)
+    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(sizes))
+    judged = {label: (rows, np.ones(len(rows))) for label, rows in zip(classes, members)}
+    return lambda query: judged.get(labels[query], (members[-1], np.empty(0)))
+
+
+def _read_relevance(relevance: Any, n: int, m: int) -> Judged:
+    if isinstance(relevance, Mapping):
+        read_rows([[query] for query in relevance], n, 1, "relevance, by its keys,")
+        relevance = [relevance.get(query, []) for query in range(n)]
+    if issparse(relevance) or getattr(relevance, "shape", ()) == (n, m):
+        grades = csr_array(read_table(relevance, accept_sparse=True))
+    elif all(np.shape(one) == (m,) for one in relevance):
+        grades = csr_array(read_table(relevance))
+    else:
+        listed = [
+            one
+            if isinstance(one, Mapping)
+            else dict.fromkeys(one if np.iterable(one) else [one], 1)
+            for one in relevance
+        ]
+        rows = read_rows([[row] for one in listed for row in one], m, 1, "relevance")[:, 0]
+        values = np.array([grade for one in listed for grade in one.values()], float)
+        grades = csr_array((values, rows, np.cumsum([0, *map(len, listed)])), (len(listed), m))
+    if grades.shape != (n, m) or not np.isfinite(grades.data).all():
+        raise ValueError(f"relevance needs finite grades for {n} queries and {m} gallery rows.")
+    grades = grades.maximum(0).sorted_indices()
+    grades.eliminate_zeros()
+    parts = (np.split(each, grades.indptr[1:-1]) for each in (grades.indices, grades.data))
+    return list(zip(*parts)).__getitem__
 
 
 def retrieval_scores(
     queries: Any,
-    labels: Any,
+    labels: Any = None,
     gallery: Any = None,
     gallery_labels: Any = None,
     *,
+    relevance: Any = None,
+    query_rows: Any = None,
     k: int = 10,
     metric: str = "cosine",
     n_jobs: int | None = None,
 ) -> dict[str, float]:
     """Search a gallery for each query, exactly and in blocks, and score the ranked results.
 
-    A result is relevant if it has the query's label, and R is the number of such rows. Queries
-    with none are left out.
+    A result is relevant if it has the query's label, or a positive grade in `relevance`. R is the
+    number of such rows, and queries with none are left out. A query never finds itself. Of rows
+    that are equally far, the less relevant come first, so that their order cannot flatter a score.
 
     Parameters
     ----------
     queries : array-like of shape (n, d)
         Vectors, such as the output of a learner's `transform`.
-    labels : array-like of shape (n,)
+    labels : array-like of shape (n,), optional
     gallery : array-like of shape (m, d), optional
-        The vectors to search. By default, or if they are the queries themselves, each query
-        searches the others.
+        The vectors to search. By default each query searches the others.
     gallery_labels : array-like of shape (m,), optional
+    relevance : list, dict, or array or sparse matrix of shape (n, m), optional
+        Judgements, in place of labels. For each query, in a list or by its number in a dict, give
+        the relevant gallery rows, or ``{row: grade}``. A matrix holds the grades.
+    query_rows : int or array-like of shape (n,), optional
+        The gallery row that each query is, or -1 for none. By default a query is taken to be a
+        row with its vector, but for rounding, and its label. Only one such row is left out.
     k : int, default=10
         The depth of recall and of nDCG.
     metric : {"cosine", "euclidean"}, default="cosine"
@@ -61,7 +141,11 @@ def retrieval_scores(
         - ``"recall_at_k"``: whether any of the first `k` is, as metric learning uses the term.
         - ``"r_precision"``: the share of the first R that are.
         - ``"map_at_r"``: the average precision over the first R (Musgrave et al. 2020).
-        - ``"ndcg_at_k"``: the discounted gain of the first `k`, over the best possible.
+        - ``"ndcg_at_k"``: the discounted gain of the first `k`, over the best possible. A row's
+          gain is its grade, as in trec_eval.
+
+        With `relevance`, the names are those of search: ``"recall_at_k"`` is the share of the R
+        that are among the first `k`, and ``"success_at_k"`` is whether any is.
 
     Examples
     --------
@@ -70,51 +154,66 @@ def retrieval_scores(
     >>> scores = retrieval_scores([[0.0]], ["a"], gallery, ["a", "b", "a"], metric="euclidean")
     >>> scores["precision_at_1"], scores["map_at_r"]
     (1.0, 0.5)
+    >>> judged = {"gallery": gallery, "relevance": [{0: 1, 2: 3}], "metric": "euclidean"}
+    >>> retrieval_scores([[0.0]], **judged, k=2)["recall_at_k"]
+    0.5
     """
     COUNT.check("k", k)
     one_of("cosine", "euclidean").check("metric", metric)
-    if (gallery is None) != (gallery_labels is None):
-        raise ValueError("Give both gallery and gallery_labels, or neither.")
-    own, cosine = gallery is None, metric == "cosine"
-    Q = _vectors(queries, "queries", cosine)
-    G = Q if own else _vectors(gallery, "gallery", cosine)
-    own = own or np.array_equal(Q, G)
-    if Q.shape[1] != G.shape[1]:
-        raise ValueError(f"queries have {Q.shape[1]} columns, and the gallery has {G.shape[1]}.")
-    labels = read_target(labels, len(Q), "labels")
-    known = labels if gallery is None else read_target(gallery_labels, len(G), "gallery_labels")
-    classes, codes, sizes = np.unique(known, return_inverse=True, return_counts=True)
-    numbers = {label: number for number, label in enumerate(classes)}
-    wanted = np.array([numbers.get(label, -1) for label in labels])
-    relevant = np.where(wanted < 0, 0, sizes[wanted] - (wanted == codes if own else 0))
-    scored = np.flatnonzero(relevant)
-    if not len(scored):
-        raise ValueError("No query has a row of its own label to find. Are the labels spelt alike?")
-    centre, offsets = np.zeros(G.shape[1]), np.zeros(len(G))
-    if not cosine:  # |q - g|^2 / 2 is |g|^2 / 2 - q.g, but for a constant.
-        centre = G.mean(axis=0)
-        G = G - centre
-        offsets = np.einsum("ij,ij->i", G, G) / 2
+    by_label, own = relevance is None, gallery is None
+    if (labels is not None, gallery_labels is not None) != (by_label, by_label and not own):
+        raise ValueError("Give labels, for both the queries and any gallery; or relevance alone.")
+    search = _Search(queries, queries if own else gallery, metric == "cosine")
+    n, m = len(search.Q), len(search.G)
+    if by_label:
+        judged = _same_label(labels, labels if own else gallery_labels, n, m)
+    else:
+        judged = _read_relevance(relevance, n, m)
+    if query_rows is None:
+        itself = np.arange(n) if own else None
+    else:
+        given = np.full(n, query_rows) if np.ndim(query_rows) == 0 else query_rows
+        itself = read_target(given, n, "query_rows")
+        read_rows(np.where(itself == -1, 0, itself)[:, None], m, 1, "query_rows")
+    half = "float16" in {str(getattr(X, "dtype", "")) for X in (queries, gallery)}
+    rounding = (1e-3 if half else 1e-5) ** 2 * np.vecdot(search.Q, search.Q)
+    rounding = np.minimum(rounding, 1e-5 * search.spread) + 1e-30
+    sizes = np.array([len(judged(query)[0]) for query in range(n)])
+    asked, discounts = np.flatnonzero(sizes), 1 / np.log2(np.arange(min(k, m)) + 2)
 
-    def block(a: int, b: int) -> Array:
-        rows = scored[a:b]
-        R, D = relevant[rows], offsets - (Q[rows] - centre) @ G.T
-        if own:
-            D[np.arange(len(rows)), rows] = np.inf
-        depth = min(max(k, R.max()), len(G) - own)
-        hits = codes[ranked(D, depth)] == wanted[rows, None]
-        discounts = 1 / np.log2(np.arange(min(k, depth)) + 2)
-        return np.array(
-            [
-                hits[:, 0],
-                hits[:, :k].any(axis=1),
-                np.cumsum(hits, axis=1)[np.arange(len(rows)), R - 1] / R,
-                average_precision_at_r(hits, R),
-                hits[:, :k] @ discounts / np.cumsum(discounts)[np.minimum(R, k) - 1],
-            ]
-        ).sum(axis=1)
+    def score(query: int, rows: Array, distances: Array) -> list[float] | None:
+        relevant, grades = judged(query)
+        places = np.searchsorted(relevant, rows).clip(max=len(relevant) - 1)
+        gains = grades[places] * (relevant[places] == rows)
+        if itself is None:
+            copies = np.flatnonzero((distances <= rounding[query]) & ((gains > 0) | (not by_label)))
+            skipped = rows[copies[gains[copies].argmax()]] if len(copies) else -1
+        else:
+            skipped = itself[query]
+        grades = grades[relevant != skipped]
+        if not (R := len(grades)):
+            return None
+        distances += 1e-10 * (distances + 1e-4 * search.cosine + 1e-250) * gains / grades.max()
+        order = np.argsort(distances)
+        gains = gains[order[rows[order] != skipped]]
+        hits, top, best = gains > 0, gains[:k], np.sort(grades)[::-1][:k]
+        average = average_precision_at_r(hits[None], np.array([R]))[0]
+        gain = top @ discounts[: len(top)] / (best @ discounts[: len(best)])
+        return [hits[0], hits[:k].any(), hits[:R].sum() / R, average, gain, hits[:k].sum() / R]
+
+    def block(a: int, b: int) -> list[Any]:
+        found = search.nearest(asked[a:b], np.maximum(sizes[asked[a:b]], k) + 1)
+        return [score(query, *near) for query, near in zip(asked[a:b], found)]
 
     with threads(n_jobs):
-        totals = np.sum(list(map_blocks(block, len(scored), block_rows(len(G), 2**21))), axis=0)
-    names = "precision_at_1", "recall_at_k", "r_precision", "map_at_r", "ndcg_at_k"
-    return dict(zip(names, (totals / len(scored)).tolist())) | {"n_queries": len(scored)}
+        blocks = map_blocks(block, len(asked), block_rows(m, 2**25))
+        scores = [row for rows in blocks for row in rows if row]
+    if not scores:
+        raise ValueError(
+            "No query has a relevant row to find. Are the labels spelt alike? If a query may find "
+            "a row with its own vector, pass query_rows=-1."
+        )
+    names = ["precision_at_1", "recall_at_k", "r_precision", "map_at_r", "ndcg_at_k"]
+    if not by_label:
+        names = [names[0], "success_at_k", *names[2:], "recall_at_k"]
+    return dict(zip(names, np.mean(scores, axis=0).tolist())) | {"n_queries": len(scores)}

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import cdist
 from sklearn.metrics import auc, roc_curve
 from sklearn.utils import check_random_state
 from tqdm import tqdm
 
-from mmlbook.evaluation._identities import embed, finite, fit_front, numbered, take
+from mmlbook.core.pipelines import count_rows, pair_distances, rows_in
+from mmlbook.core.thresholds import best_threshold, fit_on_pairs, unseen_distances
+from mmlbook.evaluation.reidentification import numbered
 from mmlbook.inputs.parameters import COUNT, FRACTION
 from mmlbook.inputs.reading import read_rows, read_same, read_target
+
+_ENOUGH_PAIRS = 800  # To set a threshold on.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class VerificationResult:
     true_accept_rates : ndarray of shape (n_folds, n_rates)
         Each fold's ROC curve: the best true-accept rate within each false-accept rate.
     auc, accuracy, threshold : ndarray of shape (n_folds,)
-        The threshold comes from the training folds; a pair is accepted up to that distance.
+        The threshold comes from the training folds; a pair is accepted below that distance.
 
     Examples
     --------
@@ -100,26 +101,6 @@ def verification_pairs(
     return pairs, same, folds
 
 
-def pair_distances(model: Any, X: Any, pairs: ArrayLike) -> np.ndarray:
-    """Return a fitted model's distance for each pair of row numbers of `X`.
-
-    With local metrics, the distance from a to b need not be that from b to a. A pair has no
-    order, so this is the mean of the two (:eq:`eq-faces-both-ends`). `model` may be a pipeline
-    or a plain transformer, or None for Euclidean distance.
-    """
-    ends = read_rows(pairs, len(X), 2, "pairs")
-    used, inverse = np.unique(ends, return_inverse=True)
-    rows, measure = embed(model, take(X, used))
-    distances = []
-    for block in np.split(inverse.reshape(-1, 2), np.arange(128, len(ends), 128)):
-        a, b = take(rows, block[:, 0]), take(rows, block[:, 1])
-        if measure is cdist:
-            distances.append(np.linalg.norm(a - b, axis=1))
-        else:
-            distances.append((np.diagonal(measure(a, b)) + np.diagonal(measure(b, a))) / 2)
-    return finite(np.concatenate(distances))
-
-
 def evaluate_verification(
     learner: Any,
     X: Any,
@@ -132,6 +113,8 @@ def evaluate_verification(
     verbose: bool = False,
 ) -> VerificationResult:
     """Hold out each fold of pairs in turn; learn the metric and the threshold on the others.
+
+    The threshold is set as `PairVerifier` sets it, on training pairs that a refit has not seen.
 
     Parameters
     ----------
@@ -155,7 +138,7 @@ def evaluate_verification(
     verbose : bool, default=False
         Show a progress bar.
     """
-    ends = read_rows(pairs, len(X), 2, "pairs")
+    ends = read_rows(pairs, count_rows(X), 2, "pairs")
     matched, fold_of = read_same(same, len(ends)), read_target(folds, len(ends), "folds")
     held_out = [fold_of == f for f in (np.unique(fold_of) if test_folds is None else test_folds)]
     if not held_out:
@@ -172,37 +155,18 @@ def evaluate_verification(
             )
     curves, scores = [], []
     for test in tqdm(held_out, unit="fold", disable=not verbose):
-        model = _fit(learner, X, ends[~test], matched[~test], use_pairs)
-        distances = pair_distances(model, X, ends)
-        threshold = _best_threshold(distances[~test], matched[~test])
-        accuracy = np.mean((distances[test] <= threshold) == matched[test])
-        false, true, _ = roc_curve(matched[test], -distances[test], drop_intermediate=False)
+        training = *rows_in(X, ends[~test]), matched[~test]
+        model = fit_on_pairs(learner, *training, use_pairs)
+        unseen = unseen_distances(model, *training, use_pairs, _ENOUGH_PAIRS)
+        threshold = best_threshold(*unseen, matched[~test].mean())
+        distances = pair_distances(model, X, ends[test])
+        accuracy = np.mean((distances < threshold) == matched[test])
+        false, true, _ = roc_curve(matched[test], -distances, drop_intermediate=False)
         curves.append((false, true))
         scores.append((auc(false, true), accuracy, threshold))
     rates = np.unique(np.concatenate([false for false, _ in curves]))
     roc = np.array([true[_last_within(false, rates)] for false, true in curves])
     return VerificationResult(rates, roc, *np.transpose(scores))
-
-
-def _fit(learner: Any, X: Any, pairs: np.ndarray, same: np.ndarray, use_pairs: bool) -> Any:
-    used, inverse = np.unique(pairs, return_inverse=True)
-    pairs = inverse.reshape(-1, 2)
-    links = coo_matrix((np.ones(same.sum()), tuple(pairs[same].T)), shape=(len(used), len(used)))
-    labels = connected_components(links, directed=False)[1]
-    model, last, rows = fit_front(learner, take(X, used), labels)
-    if use_pairs and hasattr(last, "fit_pairs"):
-        last.fit_pairs(rows, pairs, same)
-    elif last is not None:
-        labelled = np.unique(pairs[same])
-        last.fit(take(rows, labelled), labels[labelled])
-    return model
-
-
-def _best_threshold(distances: np.ndarray, same: np.ndarray) -> float:
-    """Return the most accurate cut, midway between two neighbouring distances."""
-    levels, level = np.unique(distances, return_inverse=True)
-    gain = np.r_[0, np.cumsum(np.bincount(level, np.where(same, 1, -1)))]
-    return float(np.r_[-np.inf, (levels[:-1] + levels[1:]) / 2, np.inf][gain.argmax()])
 
 
 def _last_within(rates: np.ndarray, limit: Any) -> Any:

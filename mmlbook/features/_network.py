@@ -45,6 +45,7 @@ def network(
         Rising, and counted from 1. The default model has 12, and a ResNet has 4.
     shape : (height, width), default=(224, 224)
         Images are resized to this. DINOv2 reads patches of 14 pixels, so give it multiples of 14.
+        Nothing is cropped, unlike in DINOv2's own processor; its scaling of the pixels is used.
     grid : (rows, columns), default=(1, 1)
         Several cells keep the layout of aligned images: strips for people, blocks for faces.
     dtype : {"float32", "bfloat16"}, default="float32"
@@ -77,19 +78,12 @@ def network(
     one_of("float32", "bfloat16").check("dtype", dtype)
     source = os.path.expanduser(model)
 
-    @remember
-    def opened() -> tuple[Any, np.ndarray, np.ndarray]:
-        return _open(source, depths, shape, dtype)
-
-    def pooled_maps(batch: list[np.ndarray]) -> np.ndarray:
-        backbone, mean, spread = opened()
-        return _pooled(backbone, (np.array(batch) / 255 - mean) / spread, grid)
-
+    opened = remember(lambda: _open(source, depths, shape, dtype))
     settings = repr((_identity(source), depths, shape, grid, dtype))
     return describe(
-        pooled_maps,
+        lambda batch: _pooled(*opened(), batch, grid),
         images,
-        name=f"network-1-{hashlib.sha256(settings.encode()).hexdigest()[:16]}",
+        name=f"network-2-{hashlib.sha256(settings.encode()).hexdigest()[:16]}",
         mode="RGB",
         shape=shape,
         cache=cache,
@@ -112,37 +106,42 @@ def _identity(source: str) -> object:
     return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
 
 
-def _open(
-    source: str, layers: list[int], shape: tuple[int, int], dtype: str
-) -> tuple[Any, np.ndarray, np.ndarray]:
-    """Return the network, and the mean and spread of the pixels that it was trained on."""
+def _open(source: str, layers: list[int], shape: tuple[int, int], dtype: str) -> tuple[Any, Any]:
+    """Return the network, and the processor that scales pixels as they were in its training."""
     try:
         import torch
-        from transformers import MODEL_FOR_BACKBONE_MAPPING, AutoConfig, ImageProcessingMixin
+        from transformers import MODEL_FOR_BACKBONE_MAPPING, AutoConfig, AutoImageProcessor
     except ImportError as error:
         raise ImportError(
             "network needs the extra mmlbook[network]: pip install torch transformers."
         ) from error
     config = AutoConfig.from_pretrained(source)
-    if type(config) not in MODEL_FOR_BACKBONE_MAPPING:
+    if type(config) not in MODEL_FOR_BACKBONE_MAPPING or not hasattr(config, "stage_names"):
         raise ValueError(f"model {source} has no backbone in transformers. Try DINOv2 or a ResNet.")
-    read_sides(shape, f"shape, for {source},", getattr(config, "patch_size", 1))
-    depth = len(config.stage_names) - 1  # The first stage only embeds the pixels.
-    if layers[-1] > depth:
-        raise ValueError(f"layers goes up to {layers[-1]}, but {source} has {depth} layers.")
+    if isinstance(patch := getattr(config, "patch_size", None), int):
+        read_sides(shape, f"shape, for {source},", patch)
+    stages = [name for name in config.stage_names if name != "stem"]  # It only embeds the pixels.
+    if layers[-1] > len(stages):
+        raise ValueError(f"layers goes up to {layers[-1]}, but {source} has {len(stages)} layers.")
     # AutoBackbone would do this too, but it needs the network and opens no folder.
-    kind = MODEL_FOR_BACKBONE_MAPPING[type(config)]
-    backbone = kind.from_pretrained(source, out_indices=layers, dtype=getattr(torch, dtype))
-    pixels, _ = ImageProcessingMixin.get_image_processor_dict(source)
-    return backbone, np.array(pixels["image_mean"]), np.array(pixels["image_std"])
+    kind, wanted = MODEL_FOR_BACKBONE_MAPPING[type(config)], [stages[i - 1] for i in layers]
+    backbone = kind.from_pretrained(source, out_features=wanted, dtype=getattr(torch, dtype))
+    as_sized = {"do_resize": False, "do_center_crop": False, "do_pad": False}
+    return backbone, AutoImageProcessor.from_pretrained(source, **as_sized)
 
 
-def _pooled(backbone: Any, batch: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
+def _pooled(backbone: Any, scale: Any, batch: list[np.ndarray], grid: tuple[int, int]) -> Any:
     import torch
     from torch.nn.functional import adaptive_avg_pool2d, normalize
 
+    pixels = scale(batch, return_tensors="pt", input_data_format="channels_last").pixel_values
     with torch.inference_mode():
-        pixels = torch.from_numpy(batch).permute(0, 3, 1, 2).to(backbone.dtype)
-        maps = [normalize(each.float(), dim=1) for each in backbone(pixels).feature_maps]
-        cells = [adaptive_avg_pool2d(each, grid) for each in maps]
-        return torch.cat([each.permute(0, 2, 3, 1).flatten(1) for each in cells], dim=1).numpy()
+        try:
+            maps = backbone(pixels.to(backbone.dtype)).feature_maps
+            cells = [adaptive_avg_pool2d(normalize(each.float(), dim=1), grid) for each in maps]
+            return torch.cat([each.permute(0, 2, 3, 1).flatten(1) for each in cells], 1).numpy()
+        except (RuntimeError, ValueError) as error:
+            raise ValueError(
+                f"{type(backbone).__name__} gives no feature maps at shape={batch[0].shape[:2]} "
+                f"({error}). Some models take only the size that they were trained on."
+            ) from error

@@ -59,3 +59,9 @@ def sort_rows(X: Any, steady: bool = False) -> tuple[Array, Array]:
     first, numbers = distinct_rows(X, steady)
     order = np.argsort(numbers * len(numbers) + np.arange(len(numbers)))
     return order, order == first[numbers[order]]
+
+
+def first_equal_rows(X: Any) -> Array:
+    """Return, for each row, the first row that equals it."""
+    first, numbers = distinct_rows(X)
+    return first[numbers]

@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.legend import Legend
+from sklearn.utils.validation import check_is_fitted
 
 #: Okabe and Ito's colours for colour-blind readers, with grey in place of their faint yellow.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#999999")
@@ -53,3 +54,11 @@ def legend(ax: Axes, handles: Iterable[Artist], labels: Iterable[object], **opti
     for text in (*box.get_texts(), box.get_title()):
         text.set_parse_math(False)
     return box
+
+
+def fitted(model: Any, attribute: str, description: str) -> Any:
+    """Return a fitted model's `attribute`, or say that the plot needs it."""
+    check_is_fitted(model)
+    if not hasattr(model, attribute):
+        raise TypeError(f"This plot needs {description}, which {type(model).__name__} lacks.")
+    return getattr(model, attribute)

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from ..forecast.distributions import overall, read_censored, read_outcomes, read_thresholds
+from ..evaluation.forecasts import exceeded
+from ..forecast.distributions import read_censored, read_outcomes, read_thresholds
 from ..inputs.parameters import COUNT
 from ._style import get_axes, label_axes, legend, line_style, point_style
 
@@ -50,11 +51,9 @@ def plot_calibration(
         bins = np.searchsorted(np.quantile(chance, np.arange(1, n_bins) / n_bins), chance)
         said, happened = [], []
         for rows in (bins == b for b in np.unique(bins)):
-            outcomes = overall(values[rows], flags[rows])
-            if outcomes.censored[-1] and outcomes.values[-1] <= limit:
-                continue
-            said.append(chance[rows].mean())
-            happened.append(1 - outcomes.cdf(np.ones((1, 1)), limit)[0])
+            if event := exceeded(values[rows], flags[rows], limit):
+                said.append(chance[rows].mean())
+                happened.append(np.average(event[0], weights=event[1]))
         lines += ax.plot(said, happened, markersize=4, **(line_style(i) | point_style(i)))
     ax.plot([0, 1], [0, 1], ":", color="0.6", linewidth=1)
     legend(ax, lines, [f"over {limit:g}" for limit in limits], loc="upper left")

@@ -10,8 +10,9 @@ from matplotlib.patches import Ellipse
 from matplotlib.ticker import LogFormatter, MaxNLocator
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_consistent_length, check_scalar, column_or_1d
-from sklearn.utils.validation import check_is_fitted
 
+from mmlbook.inputs.reading import read_table
+from mmlbook.plotting import _style
 from mmlbook.plotting._style import colour, get_axes, label_axes, legend, line_style, point_style
 
 _MAX_ELONGATION = 8.0
@@ -34,7 +35,7 @@ def plot_fusion_path(
         Test data, scored at every step.
     ax : Axes, optional
     """
-    path = _fitted(model, "path_", "a fusion path")
+    path = _style.fitted(model, "path_", "a fusion path")
     if (X is None) != (y is None):
         raise ValueError("Give both X and y, or neither.")
     curves = {"held out of training": path.validation_scores}
@@ -89,7 +90,7 @@ def plot_local_metrics(
         median.
     ax : Axes, optional
     """
-    local_metrics = _fitted(model, "local_metrics", "local metrics")
+    local_metrics = _style.fitted(model, "local_metrics", "local metrics")
     check_scalar(n_ellipses, "n_ellipses", int, min_val=1)
     data, columns, names = _plane(X, y, features)
     points = data[:, columns]
@@ -144,7 +145,7 @@ def plot_decision_regions(
         Predictions along each side.
     ax : Axes, optional
     """
-    classes = np.asarray(_fitted(model, "classes_", "classes"))
+    classes = np.asarray(_style.fitted(model, "classes_", "classes"))
     check_scalar(resolution, "resolution", int, min_val=2)
     data, columns, names = _plane(X, y, features)
     points = data[:, columns]
@@ -176,7 +177,7 @@ def plot_loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     model : a fitted learner that iterates
     ax : Axes, optional
     """
-    history = _fitted(model, "loss_history_", "a loss history")
+    history = _style.fitted(model, "loss_history_", "a loss history")
     ax = get_axes(ax)
     ax.plot(history, **line_style(len(ax.lines)), marker="." if len(history) < 30 else None)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
@@ -184,18 +185,11 @@ def plot_loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _fitted(model: Any, attribute: str, description: str) -> Any:
-    check_is_fitted(model)
-    if not hasattr(model, attribute):
-        raise TypeError(f"This plot needs {description}, which {type(model).__name__} lacks.")
-    return getattr(model, attribute)
-
-
 def _plane(
     X: Any, y: ArrayLike | None, features: Sequence[int | str]
 ) -> tuple[np.ndarray, list[int], list[object]]:
     """Return `X` as an array, and the numbers and names of the two columns to draw."""
-    data = check_array(X, dtype=np.float64, ensure_min_features=2)
+    data = check_array(read_table(X), dtype=np.float64, ensure_min_features=2)
     check_consistent_length(data, y)
     names = list(getattr(X, "columns", [f"feature {j}" for j in range(data.shape[1])]))
     numbers = {name: j for j, name in enumerate(names)} | {j: j for j in range(len(names))}

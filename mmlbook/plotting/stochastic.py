@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from scipy.spatial.distance import cdist
 from sklearn.metrics import auc, roc_curve
-from sklearn.utils.validation import check_is_fitted
 
 from ..inputs.parameters import COUNT, one_of
-from ..kernels.blocks import block_rows
-from ..kernels.dense import squared_distances
+from ..inputs.reading import read_table, read_target
+from ..inputs.rows import distinct_rows
+from ..kernels.search import group_rows
 from ..kernels.types import Array
-from ..stochastic.counts import StateCounts, distinct_states
-from ..stochastic.smoothing import nearest_weights
-from ._style import get_axes, label_axes, label_ticks, legend, line_style
+from ._style import fitted, get_axes, label_axes, label_ticks, legend, line_style
 
 
 def plot_components(
@@ -25,7 +24,7 @@ def plot_components(
     The entries are those of ``components_``, so they are per unit of each raw feature.
     `feature_names` defaults to the column names seen in `fit`.
     """
-    L = model.components_
+    L = fitted(model, "components_", "one linear map")
     names: Any = feature_names
     if names is None:
         names = getattr(model, "feature_names_in_", range(L.shape[1]))
@@ -79,16 +78,12 @@ def plot_nearest_state_roc(
     COUNT.check("n_neighbors", n_neighbors)
     one_of("pool", "random").check("ties", ties)
     model.transform(X)  # Checks the columns.
-    test = StateCounts(X, y)
-    yes = test.table @ (test.outcomes == outcome).astype(float)
-    no = test.table @ (test.outcomes != outcome).astype(float)
-    if not (yes.any() and no.any()):
+    queries = read_table(X)
+    truth = read_target(y, len(queries)) == outcome
+    if truth.all() or not truth.any():
         raise ValueError(f"A ROC curve needs observations with and without outcome {outcome!r}.")
-    states, truth = np.tile(test.states, (2, 1)), np.repeat([True, False], len(yes))
-    asked = np.append(yes, no).astype(np.int64)
-    queries, truth = states.repeat(asked, axis=0), truth.repeat(asked)
     ax, lines, labels = get_axes(ax), [], []
-    maps = {"learned": model.components_, "Euclidean": np.eye(states.shape[1])}
+    maps = {"learned": model.components_, "Euclidean": np.eye(queries.shape[1])}
     for i, (name, L) in enumerate(maps.items()):
         score = _nearest_frequencies(model.states_, visits, shares, queries, L, n_neighbors, ties)
         false, true, _ = roc_curve(truth, score)
@@ -104,25 +99,18 @@ def _nearest_frequencies(
     states: Array, visits: Array, shares: Array, queries: Array, L: Array, k: int, ties: str
 ) -> Array:
     """Return, for each query, the pooled `shares` of its `k` nearest other states under `L`."""
-    distinct, place = distinct_states(queries)
-    number = distinct_states(np.vstack([states, distinct]))[1]
-    points, asked = (states - states[0]) @ L.T, (distinct - states[0]) @ L.T
-    spread, k = points.var(axis=0).sum(), min(k, len(states) - 1)
+    points, k = (states - states[0]) @ L.T, min(k, len(states) - 1)
     rng, scores = np.random.default_rng(0), np.empty(len(queries))
-    copies = np.split(np.argsort(place, kind="stable"), np.cumsum(np.bincount(place))[:-1])
-    step = block_rows(len(states), 2**20)
-    for a in range(0, len(distinct), step):
-        D = squared_distances(asked[a : a + step], points)
-        D[number[len(states) + a :][:step, None] == number[: len(states)]] = np.inf
-        for rows, distances, P in zip(
-            copies[a : a + step], D, nearest_weights(D, visits, k, spread)
-        ):
-            heard = np.flatnonzero(P)[None]
-            if ties == "random":
-                tied = distances[heard] * (1 + 1e-8) >= distances[heard].max()
-                draws = tied * (1 + rng.random((len(rows), heard.size)))
-                heard = heard[0, np.argsort(draws, axis=1)[:, :k]]
-            scores[rows] = np.average(shares[heard], axis=1, weights=visits[heard])
+    for _, rows in group_rows(distinct_rows(queries)[1]):
+        query = queries[rows[0]]
+        distances = cdist([(query - states[0]) @ L.T], points)[0]
+        distances[(states.astype(query.dtype) == query).all(axis=1)] = np.inf
+        reach = np.partition(distances, k - 1)[k - 1]
+        heard = np.flatnonzero(distances <= reach * (1 + 1e-9))[None]
+        if ties == "random":
+            draws = (distances[heard] >= reach * (1 - 1e-9)) * rng.random((len(rows), heard.size))
+            heard = heard[0, np.argsort(draws, axis=1)[:, :k]]
+        scores[rows] = np.average(shares[heard], axis=1, weights=visits[heard])
     return scores
 
 
@@ -153,9 +141,8 @@ def plot_projected_states(model: Any, *, outcome: Any = None, ax: Axes | None = 
 
 def _frequencies(model: Any, outcome: Any) -> tuple[Any, Array, Array]:
     """Return the outcome meant, each state's visits, and the outcome's frequency in each."""
-    check_is_fitted(model)
-    if not (hasattr(model, "counts_") and hasattr(model, "classes_")):
-        raise TypeError(f"This plot needs a StochasticNCA, not a {type(model).__name__}.")
+    for attribute in "states_", "classes_", "components_":
+        fitted(model, attribute, "a StochasticNCA's states, classes and map")
     classes = model.classes_.tolist()
     outcome = classes[-1] if outcome is None else outcome
     if outcome not in classes:

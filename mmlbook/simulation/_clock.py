@@ -9,9 +9,11 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from ..inputs.parameters import one_of
 from ..kernels.types import Array
 
 _NUMBERS, _DURATIONS, _DATES, _ZONED = "numbers", "durations", "dates", "dates with a time zone"
+_PASSED_BY = 30
 _LARGEST = np.iinfo(np.int64).max
 
 
@@ -56,6 +58,27 @@ def read_duration(value: Any, clock: Clock, name: str) -> Any:
         wanted = "a timedelta, as the times are dates" if clock.temporal else "a number"
         raise ValueError(f"{name} must be {wanted}, not {value!r}.")
     return known[0].item()
+
+
+def lost_rows(
+    began: Array, ended: Array, rows: Array, last: Any, clock: Clock, unfinished: str
+) -> Array:
+    """Return those of `rows` whose end is to be taken as lost, in a log that stops at `last`."""
+    one_of("auto", "present", "lost").check("unfinished", unfinished)
+    rows = rows[began[rows] != clock.never]
+    done, open_ = rows[ended[rows] != clock.never], rows[ended[rows] == clock.never]
+    finished = began[(ended != clock.never) & (began != clock.never)]
+    if len(finished) < _PASSED_BY or not len(done) or not len(open_) or unfinished == "present":
+        return rows[:0]
+    passed = began[open_] < min(np.sort(finished)[-_PASSED_BY], began[done].max())
+    overdue = open_[passed & ((last - began[open_]) / 2 > (ended[done] - began[done]).max())]
+    if len(overdue) and unfinished == "auto":
+        raise ValueError(
+            f"{len(overdue)} of the records, in rows {overdue[:10].tolist()}, never end, though "
+            "later ones do and none of those took half as long. Pass unfinished='lost' if their "
+            "ends were not logged, or unfinished='present' if they are really still there."
+        )
+    return overdue
 
 
 def _is_whole(known: Array) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from ..inputs.parameters import require_memory
 from ..inputs.reading import read_table
 from ..kernels.types import Array
-from ._clock import Clock, read_times
+from ._clock import Clock, lost_rows, read_times
 
 _MAX_CLASSES = 500
 
@@ -22,6 +22,7 @@ def states_on_arrival(
     *,
     by: str | None = None,
     size: str | Sequence[str] = (),
+    unfinished: str = "auto",
 ) -> Any:
     """Return what each arrival could know of the queue, from a record per customer or visit.
 
@@ -43,6 +44,11 @@ def states_on_arrival(
     size : str or list of str, optional
         Columns to add up over the customers present, such as the processors that a job asks for.
         They must be known on arrival: a job's true run time would give the future away.
+    unfinished : {"auto", "present", "lost"}, default="auto"
+        A record with no `end` is overdue if it has waited, or been served, over twice as long as
+        any other of its class, and 30 who came later, one of its class, have finished that stage.
+        Its end may have been lost, and it would then stand in every later state. "auto" refuses
+        such records, "present" believes them, and "lost" takes that stage to have had no length.
 
     Returns
     -------
@@ -86,13 +92,18 @@ def states_on_arrival(
                 "skiprows."
             )
     clock, times = _read_visits(frame, arrival, start, end)
+    classes = [] if by is None else _read_classes(frame.get_column(by))
+    last = times[times != clock.never].max(initial=-clock.never)
+    for began, ended in (times[0], times[1:].min(axis=0)), (times[1], times[2]):
+        for rows in [rows for _, rows in classes] or [np.arange(len(frame))]:
+            lost = lost_rows(began, ended, rows, last, clock, unfinished)
+            times[2, lost] = began[lost]
     weights = {"": np.ones(len(frame), np.int64)}
     weights |= {f"_{name}": _read_size(frame, name) for name in sizes}
     now = times[0]
     everyone = _present(now, times, weights) | _delays(now, times, clock)
     columns = list(everyone.items())
     if by is not None:
-        classes = _read_classes(frame.get_column(by))
         cells = 2.0 * len(frame) * len(weights) * len(classes)
         require_memory(3 * cells, f"The state by {by!r}", "Merge some classes, or cut the log")
         own = {name: np.zeros_like(values) for name, values in everyone.items()}
@@ -156,11 +167,8 @@ def _read_classes(column: nw.Series) -> list[tuple[Any, Array]]:
     rows: dict[Any, list[int]] = {label: [] for label in sorted(classes, key=str)}
     for row, label in enumerate(labels):
         rows[label].append(row)
-    return [(_plain(label), np.array(found, np.intp)) for label, found in rows.items()]
-
-
-def _plain(label: Any) -> Any:
-    return int(label) if isinstance(label, float) and label.is_integer() else label
+    names = [int(name) if isinstance(name, float) and name % 1 == 0 else name for name in rows]
+    return [(name, np.array(found, np.intp)) for name, found in zip(names, rows.values())]
 
 
 def _present(now: Array, times: Array, weights: dict[str, Array]) -> dict[str, Array]:

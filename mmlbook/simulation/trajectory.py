@@ -9,8 +9,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..inputs.reading import read_target
 from ..kernels.types import Array
-from ._clock import read_duration, read_times
+from ._clock import lost_rows, read_duration, read_times
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,7 @@ def wait_on_arrival(
     *,
     return_censored: bool = False,
     return_rows: bool = False,
+    unfinished: str = "auto",
 ) -> tuple[Any, ...]:
     """Pair the state that each customer found on arrival with the time that they then waited.
 
@@ -67,6 +69,8 @@ def wait_on_arrival(
         Keep the unfinished customers, with their wait so far, and say which they are.
     return_rows : bool, default=False
         Also say which customers were kept.
+    unfinished : {"auto", "present", "lost"}, default="auto"
+        As for `states_on_arrival`. Customers whose departure is lost are left out.
 
     Returns
     -------
@@ -98,7 +102,9 @@ def wait_on_arrival(
     censored = left == clock.never
     wait = np.where(censored, logged[-1], left) - came
     row = np.searchsorted(logged, came, side="left") - 1
+    lost = lost_rows(came, left, np.arange(len(came)), logged[-1], clock, unfinished)
     keep = row >= 0
+    keep[lost], censored[lost], wait[lost] = False, False, 0
     if censored.any() and not return_censored:
         known = keep.sum()
         keep &= ~censored & (logged[-1] - came >= wait.max())
@@ -108,12 +114,8 @@ def wait_on_arrival(
                 f"({clock.lengths(wait).max():g}) to be seen. Keep all with return_censored=True.",
                 stacklevel=2,
             )
-    result = [_rows(states, row[keep]), clock.lengths(wait[keep])]
-    if return_censored:
-        result.append(censored[keep])
-    if return_rows:
-        result.append(np.flatnonzero(keep))
-    return tuple(result)
+    extras = [censored[keep]] * return_censored + [np.flatnonzero(keep)] * return_rows
+    return _rows(states, row[keep]), clock.lengths(wait[keep]), *extras
 
 
 def reached_within(
@@ -159,7 +161,7 @@ def reached_within(
     """
     clock, (logged, moments) = read_times({"times": times, "at": [] if at is None else at})
     _check_log(logged, states)
-    holds = np.asarray(condition)
+    holds = read_target(condition, name="condition")
     if holds.shape != logged.shape or not (holds.dtype == bool or set(holds.tolist()) <= {0, 1}):
         raise ValueError(f"condition must be True or False for each of the {len(logged)} rows.")
     if at is None:

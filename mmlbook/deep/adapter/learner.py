@@ -13,14 +13,16 @@ from ...core.metrics import EmbeddedMetric
 from ...inputs.parameters import FLAG, number, require_memory
 from ...inputs.parts import part
 from ...inputs.reading import read_features, read_rows, read_same
-from ...inputs.rows import distinct_rows, sort_rows
+from ...inputs.rows import first_equal_rows, sort_rows
 from ...inputs.scaling import Scaling, Training, varying_columns
 from ...kernels.blocks import run_blocks, threads
 from ...kernels.types import Array, Seed
 from ..objectives import unit_rows
-from ..streaming import MOST_CELLS, ScaledRows, Streams, generator
+from ..streaming import MOST_CELLS, ScaledRows, Streams, generator, sample
 from .supervision import Classes, Comparisons
-from .training import adapt
+from .training import SHARES, Descent, blend, modest_share, read_unit, whitening
+
+_FEWEST_CASES = 8
 
 
 @part("cosine")
@@ -69,6 +71,8 @@ class EmbeddingAdapter(Streams, MetricClassifier):
     new_classes : bool, default=False
         Whether you will search among classes that training never saw. Whole classes are then
         held out, which keeps the map nearer the identity, and gains less on the known classes.
+        Without it, a little of that gain is given up for their sake, more if the classes are few;
+        but new classes may still be searched worse than by plain cosine.
     temperature : float, default=0.08
         The softmax's :math:`\tau`. Lower values attend more to the nearest rows.
     max_iter : int, default=2000
@@ -111,6 +115,7 @@ class EmbeddingAdapter(Streams, MetricClassifier):
     """
 
     _metric_kind = EmbeddedMetric
+    _takes_quadruplets = False
 
     n_components: int | None = None
     _: KW_ONLY
@@ -144,37 +149,42 @@ class EmbeddingAdapter(Streams, MetricClassifier):
         return Training(Z, Z, rows, None)
 
     def _adapt(self, Z: Any, told: Classes | Comparisons) -> CosineMetric:
-        k = self._rank(Z.shape[1])
-        found = adapt(
-            Z,
-            told,
-            k,
-            self.new_classes,
-            float(self.temperature),
-            self.max_iter,
-            generator(self.random_state),
-            type(self).__name__ if self.verbose else None,
-        )
-        self.learned_share_, self.loss_history_ = found.share, np.array(found.losses)
-        self.validation_scores_ = dict(zip(("cosine", "adapted"), found.scores))
-        self.n_iter_ = max(1, len(found.losses))
-        return CosineMetric(np.pad(found.map, [(0, (self.n_components or k) - k), (0, 0)]))
+        """Train on most of what is `told`, choose a share on the rest, and then train on all."""
+        (n, d), k, rng = Z.shape, self._rank(Z.shape[1]), generator(self.random_state)
+        some = read_unit(Z, sample(np.arange(n), 4096, rng))
+        moments = (some.T @ some).astype(float) / len(some)
+        kept, (held, test) = told.split(self.new_classes, rng)
+        pairs = kept.matched_pairs(8192, rng)
+        held = read_unit(Z, held) if len(held) else np.empty((0, d), np.float32)
+
+        def score(share: float) -> Array:
+            return test(unit_rows(held @ blend(learned, share, moments, k).T.astype(np.float32))[0])
+
+        learned, share, means, losses = np.eye(d, 1), 0.0, [np.nan, np.nan], []
+        if len(baseline := score(0)) >= _FEWEST_CASES and len(pairs):
+            basis = whitening(read_unit(Z, pairs[:, 0]), read_unit(Z, pairs[:, 1]))
+            rank = min(k, 128 if n < 50_000 else 256)
+            descent = Descent(Z, basis, rank, float(self.temperature), rng)
+            steps = min(self.max_iter, 40 + len(told) // 20)
+            learned = descent.advance(kept, steps - steps // 2, self.verbose)
+            scores = np.array([*map(score, SHARES[:-1]), baseline])
+            chosen = modest_share(scores, None if self.new_classes else told.n_classes)
+            share, means = SHARES[chosen], scores[[-1, chosen]].mean(axis=1).tolist()
+            if share:
+                learned = descent.advance(told, steps // 2, self.verbose)
+            losses = descent.losses
+        self.learned_share_, self.loss_history_ = share, np.array(losses)
+        self.validation_scores_ = dict(zip(("cosine", "adapted"), means))
+        self.n_iter_ = max(1, len(losses))
+        padding = [(0, (self.n_components or k) - k), (0, 0)]
+        return CosineMetric(np.pad(blend(learned, share, moments, k), padding))
 
     def _learn(self, Z: Array, y: Array) -> CosineMetric:
         require_matches(y)
         return self._adapt(Z, Classes(np.arange(len(y)), y))
 
-    def _fit_comparisons(self, X: Array, near: Array, far: Array, aligned: bool) -> None:
-        """Fit a twin from pairs of the user's rows."""
-        training = self._fit_scaling(X)
-        place = np.argsort(training.rows)
-        near, far = place[near], place[far]
-        if aligned:
-            order = np.lexsort([*far.T, *near.T])
-            near, far = near[order], far[order]
-        else:
-            near, far = near[np.lexsort(near.T)], far[np.lexsort(far.T)]
-        self._keep(self._adapt(training.Z, Comparisons(near, far, aligned)), training)
+    def _learn_comparisons(self, Z: Array, quadruplets: Array) -> CosineMetric:
+        return self._adapt(Z, Comparisons(quadruplets[:, :2], quadruplets[:, 2:], aligned=True))
 
     def fit_pairs(self, X: Any, pairs: Any, same: Any = None) -> Self:
         """Learn from pairs, such as questions and their answers. The model does not classify.
@@ -183,7 +193,8 @@ class EmbeddingAdapter(Streams, MetricClassifier):
         ----------
         X : array-like of shape (n, d)
         pairs : int array-like of shape (m, 2)
-            Row numbers, with the query first. A pair whose two points are equal is skipped.
+            Row numbers, with the query first. Copies of a row count as that one row, and a pair
+            whose two points are equal is skipped.
         same : array-like of shape (m,), optional
             Whether each pair is matched: booleans, 0/1 or -1/+1. By default all are. Mismatched
             pairs help but are not needed, since the rest of a batch serves as negatives.
@@ -192,31 +203,14 @@ class EmbeddingAdapter(Streams, MetricClassifier):
             X = model._read(X)
             pairs = read_rows(pairs, len(X), 2, "pairs")
             same = np.ones(len(pairs), bool) if same is None else read_same(same, len(pairs))
-            unequal = np.not_equal(*distinct_rows(X)[1][pairs.T])
-            if not (same & unequal).any():
+            training = model._fit_scaling(X)
+            pairs = np.argsort(training.rows)[first_equal_rows(X)[pairs]]
+            order = np.lexsort(pairs.T)
+            order = order[pairs[order, 0] != pairs[order, 1]]
+            near, far = pairs[order[same[order]]], pairs[order[~same[order]]]
+            if not len(near):
                 raise ValueError("No pair of unequal points is matched, and some must be.")
-            model._fit_comparisons(X, pairs[same & unequal], pairs[~same & unequal], False)
-        return self
-
-    def fit_triplets(self, X: Any, triplets: Any) -> Self:
-        """Learn from triplets, such as a query, a good result and a hard negative.
-
-        Parameters
-        ----------
-        X : array-like of shape (n, d)
-        triplets : int array-like of shape (m, 3)
-            Row numbers (anchor, nearer, farther). One whose farther point equals its anchor
-            can never be met, and is skipped.
-        """
-        with self._fitting() as model:
-            X = model._read(X)
-            triplets = read_rows(triplets, len(X), 3, "triplets")
-            triplets = triplets[np.not_equal(*distinct_rows(X)[1][triplets.T[::2]])]
-            if not len(triplets):
-                raise ValueError(
-                    "In every triplet, the pair that should be farther has equal points."
-                )
-            model._fit_comparisons(X, triplets[:, :2], triplets[:, ::2], True)
+            model._keep(model._adapt(training.Z, Comparisons(near, far, aligned=False)), training)
         return self
 
     @property

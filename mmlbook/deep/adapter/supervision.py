@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from ...core.constraints import chains, random_partners
 from ...core.linalg import class_runs
 from ...core.ranking import average_precision_at_r, ranked
 from ...kernels.types import Array
@@ -34,6 +33,10 @@ class Classes:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def n_classes(self) -> int:
+        return len(np.unique(self.labels))
+
     @cached_property
     def _runs(self) -> tuple[Array, Array, Array]:
         order, spans = class_runs(self.labels)
@@ -43,8 +46,7 @@ class Classes:
         """Return up to `count` places in `rows`, each beside another of its class."""
         order, spans, matched = self._runs
         anchors = sample(matched, count, rng)
-        start, size = spans[anchors, 0], spans[anchors, 1] - spans[anchors, 0]
-        mates = start + (anchors - start + rng.integers(1, size)) % size
+        mates = random_partners(spans, anchors, rng.random(len(anchors)))
         return order[np.column_stack([anchors, mates])]
 
     def matched_pairs(self, count: int, rng: np.random.Generator) -> Array:
@@ -103,15 +105,17 @@ class Comparisons:
     @cached_property
     def _chains(self) -> Array:
         """Number the near pairs, with one number for those that a chain of others links."""
-        m, n = len(self.near), self.near.max() + 1
-        links = coo_array((np.ones(m), self.near.T), shape=(n, n))
-        return connected_components(links, directed=False)[1][self.near[:, 0]]
+        return chains(self.near, self.near.max() + 1)[self.near[:, 0]]
 
     @cached_property
     def _families(self) -> Array:
         """Number the pairs that match. If one chain links most, nearness is not transitive."""
         m = len(self.near)
         return self._chains if np.bincount(self._chains).max() <= m / 2 else np.arange(m)
+
+    @property
+    def n_classes(self) -> int:
+        return len(np.unique(self._families))
 
     @cached_property
     def _relative(self) -> bool:

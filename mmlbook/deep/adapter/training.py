@@ -1,10 +1,9 @@
 """Training the adapter, and choosing how far it may move from cosine distance."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
+from tqdm import trange
 
 from ...core.validation import simplest_good
 from ...kernels.types import Array
@@ -14,8 +13,8 @@ from ..streaming import MOST_CELLS, sample
 from .supervision import Classes, Comparisons
 
 #: The shares of the learned metric that are tried. The rest is the identity's.
-SHARES = (0.99, 0.7, 0.3, 0.1, 0.0)
-_FEWEST_CASES = 8
+SHARES = (0.99, 0.9, 0.8, 0.65, 0.5, 0.3, 0.1, 0.0)
+_LEAST_SPARED, _MOST_SPARED = 0.03, 0.25
 _NOISE = 0.3
 
 
@@ -39,7 +38,7 @@ def whitening(first: Array, second: Array) -> Array:
     return basis.astype(np.float32)
 
 
-class Run:
+class Descent:
     """A map of some `rank`, trained in the coordinates of `basis`, from its leading columns."""
 
     def __init__(
@@ -59,10 +58,10 @@ class Run:
             read_unit(self.Z, rows) @ self.basis if self.whitened is None else self.whitened[rows]
         )
 
-    def advance(self, told: Classes | Comparisons, steps: int, bar: tqdm | None = None) -> Array:
+    def advance(self, told: Classes | Comparisons, steps: int, verbose: bool = False) -> Array:
         """Take so many more steps; return the averaged map, with a column per dimension."""
         shape = len(self.basis), -1
-        for _ in range(steps):
+        for _ in trange(steps, desc="EmbeddingAdapter", unit="step", disable=not verbose):
             rows, objective = told.batch(self.temperature, self.rng)
             F, start = self._read(rows), self.rng.integers(len(self.noise) - len(rows))
             F += self.noise[start : start + len(rows)]
@@ -70,8 +69,6 @@ class Run:
             loss, slopes = objective(U)
             self.adam.step(F.T @ through_unit_rows(slopes, U, factors))
             self.losses.append(loss)
-            if bar is not None:
-                bar.update()
         return (self.basis @ self.adam.average.reshape(shape)).astype(float)
 
 
@@ -88,51 +85,12 @@ def blend(learned: Array, share: float, moments: Array, k: int) -> Array:
     return root if k == d else np.linalg.eigh(root @ moments @ root)[1][:, ::-1][:, :k].T @ root
 
 
-@dataclass(frozen=True, eq=False)
-class Adaptation:
-    """A map of shape (k, d), and how it was found."""
+def modest_share(scores: Array, n_classes: int | None) -> int:
+    """Return the least of `SHARES` whose held-out `scores`, a row each, are about the best.
 
-    map: Array
-    share: float
-    #: The held-out scores of cosine distance, and of the share that was chosen.
-    scores: tuple[float, float]
-    losses: list[float]
-
-
-def adapt(
-    Z: Any,
-    told: Classes | Comparisons,
-    k: int,
-    new_classes: bool,
-    temperature: float,
-    max_iter: int,
-    rng: np.random.Generator,
-    progress: str | None = None,
-) -> Adaptation:
-    """Train on most of what is `told`, choose a share on the rest, and then train on all of it."""
-    n, d = Z.shape
-    some = read_unit(Z, sample(np.arange(n), 4096, rng))
-    moments = (some.T @ some).astype(float) / len(some)
-    cosine = blend(np.eye(d, 1), 0.0, moments, k)
-    kept, (held, test) = told.split(new_classes, rng)
-    pairs = kept.matched_pairs(8192, rng)
-    held = read_unit(Z, held) if len(held) else np.empty((0, d), np.float32)
-
-    def score(L: Array) -> Array:
-        return test(unit_rows(held @ L.T.astype(np.float32))[0])
-
-    baseline = score(cosine)
-    if len(baseline) < _FEWEST_CASES or not len(pairs):
-        return Adaptation(cosine, 0.0, (np.nan, np.nan), [])
-    basis = whitening(read_unit(Z, pairs[:, 0]), read_unit(Z, pairs[:, 1]))
-    run = Run(Z, basis, min(k, 128 if n < 50_000 else 256), temperature, rng)
-    steps = min(max_iter, 40 + len(told) // 20)
-    with tqdm(total=steps, desc=progress, unit="step", disable=progress is None) as bar:
-        learned = run.advance(kept, steps - steps // 2, bar)
-        scores = np.array([*(score(blend(learned, s, moments, k)) for s in SHARES[:-1]), baseline])
-        chosen = simplest_good(scores)
-        share, means = SHARES[chosen], (float(baseline.mean()), float(scores[chosen].mean()))
-        if not share:
-            return Adaptation(cosine, share, means, run.losses)
-        learned = run.advance(told, steps // 2, bar)
-    return Adaptation(blend(learned, share, moments, k), share, means, run.losses)
+    The last of the gain on known classes costs the most on new ones. So unless the scores are of
+    new classes already, a part of it is given up: more, the fewer the `n_classes` that were seen.
+    """
+    gains = scores.mean(axis=1) - scores[-1].mean()
+    spared = min(_MOST_SPARED, _LEAST_SPARED + 1 / n_classes) if n_classes else 0
+    return max(simplest_good(scores), np.flatnonzero(gains >= (1 - spared) * gains.max())[-1])

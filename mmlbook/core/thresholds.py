@@ -1,0 +1,111 @@
+"""From matched and mismatched pairs to a metric, and to the distance at which a pair matches."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ..inputs.reading import read_table
+from ..inputs.rows import first_equal_rows
+from ..inputs.warning import warn
+from ..kernels.types import Array
+from .classifier import Unsupervised
+from .constraints import chains
+from .pipelines import count_rows, embed, fit_front, pair_distances, rows_in, steps_of, take
+from .validation import holdouts
+
+_FOLDS = 5
+
+
+def best_threshold(
+    matched: Array,
+    mismatched: Array,
+    share: float,
+    criterion: str = "accuracy",
+    beta: float = 1,
+    rate: float = 0.01,
+) -> float:
+    """Return the distance below which to accept a pair, midway between two of the distances.
+
+    `share` is that of matches among the pairs to come, and the rest are `PairVerifier`'s
+    arguments. Of equally good thresholds the smallest is taken.
+    """
+    levels = np.union1d(matched, mismatched)
+    cuts = np.r_[levels[0] / 2, (levels[:-1] + levels[1:]) / 2, levels[-1] * (1 + 1e-9) + 1e-300]
+    true, false = (np.sort(kind).searchsorted(cuts) / len(kind) for kind in (matched, mismatched))
+    merit = {
+        "accuracy": share * true - (1 - share) * false,
+        "f_score": true / (share * (beta**2 + true) + (1 - share) * false),
+        "false_accept_rate": np.where(false <= rate, true, -np.inf),
+        "false_reject_rate": np.where(1 - true <= rate + 1e-12, -false, -np.inf),
+    }
+    return float(cuts[merit[criterion].round(12).argmax()])
+
+
+def fit_on_pairs(learner: Any, X: Any, pairs: Array, same: Array, use_pairs: bool = True) -> Any:
+    """Return a clone fitted by `fit_pairs`, or else on the classes that matched pairs chain."""
+    labels = chains(pairs[same], count_rows(X))
+    model, last, rows = fit_front(learner, X, labels)
+    if use_pairs and hasattr(last, "fit_pairs"):
+        last.fit_pairs(rows, pairs, same)
+    elif isinstance(last, Unsupervised):
+        last.fit(rows)
+    elif last is not None:
+        labelled = np.unique(pairs[same])
+        last.fit(take(rows, labelled), labels[labelled])
+    return model
+
+
+def _held_rows(X: Any, pairs: Array, same: Array) -> list[Array]:
+    """Return, for each fold, which ends of the `pairs` it holds out.
+
+    A fold holds whole people, which are chains of matched pairs. Where there are only a few, as
+    with classes, new pairs will be of the same ones, and it holds single rows.
+    """
+    with suppress(TypeError, ValueError):  # A pipeline may take text, or images.
+        pairs = first_equal_rows(read_table(X, accept_sparse=True))[pairs]
+    n = pairs.max() + 1
+    lone = (np.bincount(pairs.ravel())[pairs] == 1).any(axis=1)  # It follows its one partner.
+    sizes = np.bincount(chains(pairs[same], n)[pairs[same, 0]])
+    many = sizes.max() <= sizes.sum() / 4
+    units = chains(pairs[lone | same & many], n)[pairs]
+    n_folds = min(_FOLDS, int(np.count_nonzero(sizes)) // 2) if many else _FOLDS
+    matchable = np.isin(np.arange(units.max() + 1), units[same])
+    return [np.isin(units, held) for _, held in holdouts(matchable, n_folds, 0)]
+
+
+def seen_distances(model: Any, X: Any, pairs: Array, same: Array) -> tuple[Array, Array]:
+    """Return the distances of the matches, and those of the mismatches."""
+    distances = pair_distances(model, X, pairs)
+    return distances[same], distances[~same]
+
+
+def unseen_distances(
+    model: Any, X: Any, pairs: Array, same: Array, use_pairs: bool = True, enough: float = np.inf
+) -> tuple[Array, Array]:
+    """Return distances as the fitted `model` would give them to new matches, and to mismatches.
+
+    Its own pairs look too easy. So each fold is measured by a refit that has seen neither end,
+    until there are `enough` pairs. A refit has a scale of its own, which the mismatched pairs
+    that both models have seen convert.
+    """
+    if (last := steps_of(model)[-1]) is None:
+        return seen_distances(model, X, pairs, same)
+    seen, folds = pair_distances(model, X, pairs), _held_rows(X, pairs, same)
+    for whole in True, False:  # A step such as PCA may need more rows than a fold leaves.
+        learner, rows = (model, X) if whole else (last, embed(model, X)[0])
+        distances, matched = np.empty(0), np.empty(0, bool)
+        for held in folds:
+            kept, tested = ~held.any(axis=1), held.all(axis=1)
+            if len(distances) >= enough or not tested.any() or not (kept & ~same).any():
+                continue
+            with suppress(ValueError):  # Too few pairs are left.
+                refit = fit_on_pairs(learner, *rows_in(rows, pairs[kept]), same[kept], use_pairs)
+                found = pair_distances(refit, rows, pairs)
+                scale = seen[kept & ~same].sum() / max(found[kept & ~same].sum(), 1e-300)
+                distances = np.append(distances, scale * found[tested])
+                matched = np.append(matched, same[tested])
+        if 0 < matched.sum() < len(matched):
+            return distances[matched], distances[~matched]
+    warn("There are too few pairs to hold some out, so the threshold may not suit new ones.")
+    return seen[same], seen[~same]
