@@ -8,7 +8,9 @@ from learners import X_NEW, Y_NEW, X, fitted, learners, output, y
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.base import is_classifier
-from sklearn.cluster import DBSCAN
+from sklearn.cluster import DBSCAN, HDBSCAN
+from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import mmlbook
@@ -121,3 +123,15 @@ def test_mahalanobis_measures_by_the_given_matrix():
     for matrix, message in [(M[1:], "shape"), (-M, "semidefinite"), (np.triu(M), "symmetric")]:
         with pytest.raises(ValueError, match=message):
             Mahalanobis(matrix).fit(X)
+
+
+@pytest.mark.parametrize("learner", [mmlbook.NCA, mmlbook.MMLMNN])
+def test_the_recipes_for_other_tools_run(learner):
+    rows, blob = make_blobs(150, centers=[[0, 0], [9, 0], [0, 9]], random_state=0)
+    model = learner().fit(rows, blob)
+    D = model.pairwise_distances(rows)
+    clusters = HDBSCAN(20, metric="precomputed", copy=True).fit_predict((D + D.T) / 2)
+    assert adjusted_rand_score(blob, clusters) > 0.95
+    G = model.kneighbors_graph(n_neighbors=30)
+    G = G.maximum(G.T)  # UMAP asks for these three things.
+    assert not (G != G.T).nnz and not G.diagonal().any() and np.diff(G.indptr).min() >= 15

@@ -358,7 +358,7 @@ class Impostors:
             for part in self._close_pairs(centred_image(self._X, maps[g]), columns, reach)
         ]
         codes, ratios = map(np.concatenate, zip(*found))
-        new = ~np.isin(codes, self.impostors, assume_unique=True, kind="sort")
+        new = np.append(self.impostors, -1)[self.impostors.searchsorted(codes)] != codes
         room = len(self.impostors) + new.sum() <= 2 * MOST_IMPOSTORS
         self._keep(np.sort(np.r_[self.impostors, codes[new]] if room else codes))
         return int(np.count_nonzero(ratios[new] < 1))

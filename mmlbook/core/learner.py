@@ -198,8 +198,12 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     ) -> csr_matrix:
         """Return `kneighbors` as a sparse matrix, with the columns of `pairwise_distances`.
 
-        DBSCAN, t-SNE and UMAP take it with ``metric="precomputed"``. Each row is stored nearest
-        first, and distances of zero are stored too. ``mode="connectivity"`` gives ones instead.
+        Each row is stored nearest first, and distances of zero are stored too.
+        ``mode="connectivity"`` gives ones instead. With ``metric="precomputed"``, DBSCAN and t-SNE
+        take ``kneighbors_graph(X, k)`` of the training rows as it is. UMAP needs it symmetric:
+        ``G.maximum(G.T)``, for ``G = kneighbors_graph(n_neighbors=k)`` with k well above its own
+        `n_neighbors`. HDBSCAN needs every row linked to every other, so give it `transform`, or
+        ``(D + D.T) / 2`` for ``D = pairwise_distances(X)``.
         """
         one_of("distance", "connectivity").check("mode", mode)
         distances, rows = self.kneighbors(X, n_neighbors)

@@ -31,9 +31,10 @@ def inlier_ranges(X: Array) -> tuple[Array, Array]:
     if len(X) < _FEWEST_ROWS:
         return low, high
     distinct = values.copy()
-    distinct[:, 1:][np.diff(values) <= 1e-14 * abs(values[:, 1:])] = np.inf  # Equal, or nearly.
+    repeated = np.diff(values) <= 1e-14 * abs(values[:, 1:])  # Equal, or nearly.
+    np.putmask(distinct[:, 1:], repeated, np.inf)
     distinct.sort(axis=1)
-    counts = np.count_nonzero(distinct < np.inf, axis=1)
+    counts = len(X) - repeated.sum(axis=1)
     distinct = distinct[:, : counts.max()]
     median = _middle(distinct, counts)
     distances = np.sort(abs(distinct - median), axis=1)
