@@ -81,7 +81,7 @@ def test_a_failed_save_keeps_the_earlier_file(tmp_path, monkeypatch):
         file.write(b"half")
         raise OSError("No space left")
 
-    monkeypatch.setattr(np, "savez_compressed", disk_full)
+    monkeypatch.setattr(np, "savez", disk_full)
     with pytest.raises(OSError, match="No space"):
         mmlbook.save(model, path)
     assert list(tmp_path.iterdir()) == [path]
@@ -189,3 +189,11 @@ def test_saving_keeps_a_files_mode_and_a_link(tmp_path):
     assert link.is_symlink()
     assert real.stat().st_mode & 0o777 == 0o600
     assert_array_equal(output(mmlbook.load(real)), output(fitted(GMML)))
+
+
+@pytest.mark.parametrize("kind", ["MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"])
+def test_a_seed_of_any_generator_is_kept(kind, tmp_path):
+    model = mmlbook.ITML(random_state=np.random.RandomState(getattr(np.random, kind)(1))).fit(X, y)
+    mmlbook.save(model, tmp_path / "model.npz")
+    loaded = mmlbook.load(tmp_path / "model.npz")
+    assert loaded.random_state.normal() == model.random_state.normal()

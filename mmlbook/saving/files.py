@@ -32,8 +32,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     found: dict[int, Array] = {}
     text = json.dumps(encode(model, found))
     arrays: dict[str, Any] = {f"array{i}": array for i, array in enumerate(found.values())}
+    decode(json.loads(text), arrays, FORMAT_VERSION)  # What would not open is not written.
     with replacing(path) as file:
-        np.savez_compressed(file, format_version=FORMAT_VERSION, model=text, **arrays)
+        np.savez(file, format_version=FORMAT_VERSION, model=text, **arrays)
 
 
 def _read(archive: Any, version: int) -> Any:

@@ -19,8 +19,10 @@ def _pandas(name: str) -> Callable[..., Any]:
     return lambda *parts: getattr(import_module("pandas"), name)(*parts)
 
 
-def _generator(state: tuple[Any, ...]) -> np.random.RandomState:
-    generator = np.random.RandomState()
+def _generator(state: Any) -> np.random.RandomState:
+    kinds = {kind.__name__: kind for kind in np.random.BitGenerator.__subclasses__()}
+    name = state["bit_generator"] if isinstance(state, dict) else state[0]
+    generator = np.random.RandomState(kinds[name]())
     generator.set_state(state)
     return generator
 
@@ -44,7 +46,7 @@ def _zone(moment: Any) -> str | None:
 
 #: Other values that occur as labels or arguments. By type: its contents, and how to rebuild it.
 _VALUES: dict[str, tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
-    "RandomState": (lambda v: [v.get_state()], _generator),
+    "RandomState": (lambda v: [v.get_state(legacy=False)], _generator),
     "bytes": (lambda v: [v.hex()], bytes.fromhex),
     "bytes_": (lambda v: [v.hex()], bytes.fromhex),
     "Decimal": (lambda v: [str(v)], Decimal),
@@ -79,7 +81,7 @@ def _describe(model: Any) -> dict[str, Any]:
         "arguments": model.get_params(deep=False),
         "attributes": {name: value for name, value in held.items() if name.endswith("_")},
         "parts": {name: held[own] for name, own in model._saved.items() if own in held},
-        "output": held.get("_sklearn_output_config"),
+        "output": held.get("_sklearn_output_config"),  # `set_output` has no public getter.
     }
 
 
