@@ -1,6 +1,6 @@
 # make book                       run the chapters and build the HTML
 # make test                       lint, types, tests, chapters, and the built pages in Chromium
-# make network                    add PyTorch, its peers and a model, whose tests otherwise skip
+# make network                    add PyTorch, its peers and two models, whose tests otherwise skip
 # make lab                        open the book in JupyterLab
 # make refresh [NAME=chapter]     run chapters and store their outputs
 # make tidy                       update numbers, links, the API page and the bibliography
@@ -48,8 +48,8 @@ chapters: $(READY)
 	rm -rf build _build/installed _build/downloads
 	$(INSTALL) --no-deps --target _build/installed .
 	"$(BIN)/python" book/_tools/downloads.py _build/downloads $(NAME)
-	$(MODELS) PYTHONPATH="$(CURDIR)/_build/installed" $(PYTEST) --dist loadfile --nbval \
-		--nbval-current-env --nbval-sanitize-with tests/nbval.cfg _build/downloads
+	PYTHONPATH="$(CURDIR)/_build/installed" $(PYTEST) --dist loadfile --nbval --nbval-current-env \
+		--nbval-sanitize-with tests/nbval.cfg _build/downloads
 	$(MODELS) $(PYTEST) --dist worksteal -m invitations -k "$(NAME)" tests/test_invitations.py
 
 site: $(READY)
@@ -57,8 +57,11 @@ site: $(READY)
 	$(PYTEST) -m site tests/test_site.py tests/test_jupyterlab.py
 
 network: $(READY)
-	$(INSTALL) torch==2.13.0 transformers==5.27.1 pytorch-metric-learning==2.9.0 faiss-cpu==1.16.1
+	$(INSTALL) torch==2.13.0 transformers==5.27.1 pytorch-metric-learning==2.9.0 faiss-cpu==1.16.1 \
+		sentence-transformers==6.3.0
 	$(MODELS) "$(BIN)/python" -c "import mmlbook as m; m.features.network(m.datasets.load_orl().images[:1])"
+	$(MODELS) "$(BIN)/hf" download --quiet sentence-transformers/all-MiniLM-L6-v2 \
+		--include "*.json" --include vocab.txt --include model.safetensors
 
 lab: $(READY)
 	./postBuild

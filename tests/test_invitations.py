@@ -1,5 +1,7 @@
 """Each chapter as a reader runs it who changes its seed, and all that its text invites."""
 
+from importlib.util import find_spec
+
 import nbformat
 import pages
 import pytest
@@ -7,8 +9,14 @@ import refresh
 
 pytestmark = pytest.mark.invitations
 
+EXTRAS = {"own_embeddings": ["faiss", "sentence_transformers"]}
+
 
 @pytest.mark.parametrize("path", sorted(pages.BOOK.glob("*.ipynb")), ids=lambda path: path.stem)
 def test_a_chapter_survives_the_changes_that_it_invites(path, monkeypatch):
+    for package in EXTRAS.get(path.stem, ()):
+        if not find_spec(package):
+            pytest.skip(f"it invites the use of {package}, which `make network` installs")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.delenv("MPLBACKEND")  # The kernel draws with its own.
     assert refresh.run_invited(nbformat.read(path, as_version=4)) == []
