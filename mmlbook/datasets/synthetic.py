@@ -6,6 +6,8 @@ from numbers import Integral
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
+from mmlbook.inputs.parameters import NON_NEGATIVE
+
 
 def make_regions(
     n_samples: int = 600,
@@ -59,8 +61,7 @@ def make_regions(
     check_scalar(n_samples, "n_samples", Integral, min_val=n_regions)
     check_scalar(n_features, "n_features", Integral, min_val=2)
     check_scalar(n_stripes, "n_stripes", Integral, min_val=1)
-    if not 0 <= gap < math.inf:
-        raise ValueError(f"gap must be a finite number, at least 0, not {gap}.")
+    NON_NEGATIVE.check("gap", gap)
     if n_informative is None:
         n_informative = min(max(n_regions, 2), n_features)
     check_scalar(n_informative, "n_informative", Integral, min_val=2, max_val=n_features)

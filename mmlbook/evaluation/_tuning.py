@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from mmlbook.evaluation.experiment import Row
+from mmlbook.evaluation.splits import random_split
 
 Grid = Mapping[str, Iterable[Any]] | list[Mapping[str, Iterable[Any]]]
 
@@ -69,16 +70,14 @@ def group_folds(n_folds: int, classifier: bool) -> Any:
 
 def _hold_out(n: int, seed: int, groups: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows to fit and the rows to score: 70% and 30% of a sample, or of its groups."""
-    generator = np.random.RandomState(seed)
-    rows = generator.permutation(n)[:_TUNING_ROWS]
+    rows = np.random.RandomState(seed).permutation(n)[:_TUNING_ROWS]
     if groups is None:
         held, kept = np.split(rows, [round(0.3 * len(rows))])
         return kept, held
-    names = generator.permutation(np.unique(groups[rows]))
-    if len(names) < 2:
+    if len(np.unique(groups[rows])) < 2:
         raise ValueError("A training part has one group only, so none can be held out for tuning.")
-    is_held = np.isin(groups[rows], names[: round(0.3 * len(names))])
-    return rows[~is_held], rows[is_held]
+    kept, held = random_split(len(rows), seed, groups[rows])
+    return rows[kept], rows[held]
 
 
 def _use_groups(model: Any) -> list[str]:

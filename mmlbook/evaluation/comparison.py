@@ -19,12 +19,11 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_scalar
 
 from mmlbook.evaluation._digest import digest
-from mmlbook.evaluation._tuning import Grid, group_folds
-from mmlbook.evaluation._tuning import tune_and_fit as _tune_and_fit
+from mmlbook.evaluation._tuning import Grid, group_folds, tune_and_fit
 from mmlbook.evaluation.experiment import Row, run_experiment
 from mmlbook.evaluation.ranks import _ranks
-from mmlbook.evaluation.splits import _random_rows, _take
-from mmlbook.inputs.reading import read_labels, read_table, read_target
+from mmlbook.evaluation.splits import _take, random_split
+from mmlbook.inputs.reading import read_labels, read_numbers, read_table, read_target
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -200,18 +199,10 @@ def _read_features(X: Any) -> np.ndarray:
 
 def _read_target(y: Any, n: int, regression: bool) -> np.ndarray:
     """Return `y` in a form that scikit-learn's estimators take."""
-    target = read_target(y, n)
-    numeric = target.dtype.kind in "biuf"
     if regression:
-        if not numeric:
-            raise ValueError("The estimators are regressors, but y does not hold numbers.")
-        return target
-    if target.dtype.kind == "f" and (target != target.round()).any():
-        raise ValueError(
-            "y is continuous, and classifiers need classes. Bin y, or compare regressors only."
-        )
-    codes = read_labels(target, n)[1]
-    return target if numeric or isinstance(target[0], str) else codes  # Intervals, dates.
+        return read_numbers(y, n, "y, since the estimators are regressors,")
+    classes, codes = read_labels(y, n)
+    return classes[codes] if classes.dtype.kind in "biuf" or isinstance(classes[0], str) else codes
 
 
 def _splits(
@@ -220,11 +211,8 @@ def _splits(
     """Return the training rows and the test rows of each split."""
     if groups is not None and not groups.any():
         raise ValueError("groups holds one group only, so none can be held out.")
-    if cv is None and groups is None:
-        return [_random_rows(len(y), 0.3, seed) for seed in seeds]
-    if cv is None and groups is not None:
-        parts = [_random_rows(groups.max() + 1, 0.3, seed) for seed in seeds]
-        return [[np.flatnonzero(np.isin(groups, side)) for side in part] for part in parts]
+    if cv is None:
+        return [random_split(len(y), seed, groups) for seed in seeds]
     if isinstance(cv, int | np.integer) and groups is not None:
         cv = group_folds(int(cv), classifier=not regression)
     splits = list(check_cv(cv, y, classifier=not regression).split(X, y, groups))
@@ -250,7 +238,7 @@ def _trial(
         X_train, X_test, y_train, y_test = _take(X, y, train, test)
     own_groups = None if groups is None else groups[train]
     try:
-        model, row = _tune_and_fit(*setups[method], X_train, y_train, seed, scoring, own_groups)
+        model, row = tune_and_fit(*setups[method], X_train, y_train, seed, scoring, own_groups)
         score = get_scorer(scoring)(model, X_test, y_test)
     except (ValueError, MemoryError) as error:
         return {"error": str(error) or type(error).__name__}

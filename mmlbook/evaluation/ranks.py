@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from sklearn.utils import check_array
 
+from mmlbook.inputs.reading import read_table
+
 
 class Ranking(NamedTuple):
     """What `rank_methods` returns.
@@ -49,7 +51,7 @@ def rank_methods(scores: ArrayLike, alpha: float = 0.05) -> Ranking:
     """
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, not {alpha}.")
-    ranks = _ranks(check_array(scores, dtype=np.float64, ensure_min_features=2))
+    ranks = _ranks(check_array(read_table(scores), dtype=np.float64, ensure_min_features=2))
     n, k = ranks.shape
     centred = ranks - (k + 1) / 2
     spread = np.sum(centred**2)

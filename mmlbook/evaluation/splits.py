@@ -1,11 +1,12 @@
 """Repeated random splits, with missing values filled in from the training part."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
 from sklearn.utils import check_array
 
 from mmlbook.datasets.benchmarks import load_benchmark
@@ -37,7 +38,7 @@ def repeated_splits(
     table = check_array(read_table(X), dtype=np.float64, ensure_all_finite="allow-nan")
     target = read_target(y, len(table))
     return (
-        _take(table, target, *_random_rows(len(table), test_size, random_state + i))
+        _take(table, target, *random_split(len(table), random_state + i, None, test_size))
         for i in range(n_splits)
     )
 
@@ -61,8 +62,10 @@ def benchmark_split(name: str, seed: int = 0) -> Split:
     return next(repeated_splits(X, y, 1, random_state=seed))
 
 
-def _random_rows(n: int, test_size: float, seed: int) -> list[np.ndarray]:
-    return train_test_split(np.arange(n), test_size=test_size, random_state=seed)
+def random_split(n: int, seed: int, groups: Any = None, test_size: float = 0.3) -> Any:
+    """Return the training rows and the test rows; with `groups`, whole groups of them."""
+    splitter = ShuffleSplit if groups is None else GroupShuffleSplit
+    return next(splitter(1, test_size=test_size, random_state=seed).split(range(n), None, groups))
 
 
 def _take(X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> Split:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -44,18 +45,17 @@ def describe(
         folder = folder.expanduser() / name
         folder.mkdir(parents=True, exist_ok=True)
 
-    def block(start: int, stop: int) -> tuple[slice, list[np.ndarray]]:
-        batch = [_resized(pixels, mode, shape) for pixels in checked[start:stop]]
-        rows = _cached(function, batch, folder) if folder else list(function(batch))
-        return slice(start, stop), rows
+    def block(start: int, stop: int) -> list[np.ndarray]:
+        images = (Image.fromarray(pixels).convert(mode) for pixels in checked[start:stop])
+        batch = [np.asarray(each.resize(shape[::-1], Image.Resampling.BILINEAR)) for each in images]
+        return _cached(function, batch, folder) if folder else list(function(batch))
 
     out = np.empty((0, width), dtype=np.float32)
-    with tqdm(total=len(checked), unit="image", disable=not verbose) as bar:
-        for span, rows in map_blocks(block, len(checked), 8):
-            if span.start == 0:
-                out = np.empty((len(checked), len(rows[0])), dtype=np.float32)
-            out[span] = rows
-            bar.update(len(rows))
+    rows = chain.from_iterable(map_blocks(block, len(checked), 8))
+    for number, row in enumerate(tqdm(rows, total=len(checked), unit="image", disable=not verbose)):
+        if not number:
+            out = np.empty((len(checked), len(row)), dtype=np.float32)
+        out[number] = row
     return out
 
 
@@ -89,11 +89,6 @@ def _checked(image: Any, number: int) -> np.ndarray:
             "to uint8: for floats in [0, 1], use (255 * image).round().astype('uint8')."
         )
     return pixels.astype(np.uint8, copy=False)
-
-
-def _resized(pixels: np.ndarray, mode: str, shape: tuple[int, int]) -> np.ndarray:
-    image = Image.fromarray(pixels).convert(mode)
-    return np.asarray(image.resize(shape[::-1], Image.Resampling.BILINEAR))
 
 
 def _cached(function: Descriptor, batch: list[np.ndarray], folder: Path) -> list[np.ndarray]:

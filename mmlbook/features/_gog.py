@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mmlbook.features._describe import Cache, describe
@@ -108,9 +109,7 @@ class GOGNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self, "mean_")
         centred = validate_data(self, X, dtype=[np.float64, np.float32], reset=False) - self.mean_
         for columns in GOG_COLUMNS.values():
-            part = centred[:, columns]
-            length = np.sqrt(np.einsum("ij,ij->i", part, part))[:, None]
-            part /= np.where(length > 0, length, 1)
+            centred[:, columns] = normalize(centred[:, columns])
         return centred
 
 

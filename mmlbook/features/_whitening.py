@@ -1,21 +1,22 @@
 """The fitted normalisation of a network's pooled feature maps."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from mmlbook.core.linalg import matrix_power
+from mmlbook.core.linalg import group_means, matrix_power
 from mmlbook.features._describe import read_sides
 from mmlbook.inputs.parameters import COUNT, POSITIVE
 from mmlbook.inputs.reading import read_target
 
 
+@dataclass(eq=False, repr=False)
 class NetworkNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Centre `network` rows, whiten each layer within people, and scale it to unit length.
 
@@ -49,16 +50,10 @@ class NetworkNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     2.0
     """
 
-    def __init__(
-        self,
-        grid: tuple[int, int] = (1, 1),
-        *,
-        channels: int | Sequence[int] = 384,
-        shrinkage: float = 0.3,
-    ) -> None:
-        self.grid = grid
-        self.channels = channels
-        self.shrinkage = shrinkage
+    grid: tuple[int, int] = (1, 1)
+    _: KW_ONLY
+    channels: int | Sequence[int] = 384
+    shrinkage: float = 0.3
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from the rows of `X` and each one's person `y`."""
@@ -68,11 +63,12 @@ class NetworkNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         people = read_target(y, len(rows), "y")
         _, person, counts = np.unique(people, return_inverse=True, return_counts=True)
         shown = np.flatnonzero(counts[person] > 1)
-        averaging = csr_array((1 / counts[person], (person, np.arange(len(rows)))))
         whitening = []
         for columns, width in zip(_layers(channels, rows.shape[1]), channels, strict=True):
             layer = rows[:, columns].astype(np.float64)
-            residuals = (layer[shown] - averaging[person[shown]] @ layer).reshape(-1, width)
+            residuals = (layer[shown] - group_means(layer, person)[person[shown]]).reshape(
+                -1, width
+            )
             scatter = residuals.T @ residuals
             if not scatter.any():
                 raise ValueError("NetworkNormalizer needs two different images of some person.")

@@ -51,15 +51,6 @@ def read_times(columns: dict[str, Any], may_lack: Sequence[str] = ()) -> tuple[C
     return clock, times
 
 
-def read_duration(value: Any, clock: Clock, name: str) -> Any:
-    """Return one length of time in the ticks of `clock`."""
-    kind, known, _ = _read_column([value], name)
-    if not len(known) or kind != (_DURATIONS if clock.temporal else _NUMBERS):
-        wanted = "a timedelta, as the times are dates" if clock.temporal else "a number"
-        raise ValueError(f"{name} must be {wanted}, not {value!r}.")
-    return known[0].item()
-
-
 def lost_rows(
     began: Array, ended: Array, rows: Array, last: Any, clock: Clock, unfinished: str
 ) -> Array:
@@ -82,7 +73,7 @@ def lost_rows(
 
 
 def _is_whole(known: Array) -> bool:
-    return known.dtype.kind == "i" or bool(((known % 1 == 0) & (abs(known) < 2**62)).all())
+    return known.dtype.kind == "i" or bool(((known % 1 == 0) & (abs(known) <= 2**53)).all())
 
 
 def _read_column(values: Any, name: str) -> tuple[str, Array, Array]:

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from math import prod
+from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.linalg import expm_multiply, spsolve
 
+from ..inputs.parameters import COUNT, NON_NEGATIVE, POSITIVE, number
 from ..inputs.rows import distinct_rows
 from ..kernels.jit import jit
 from ..kernels.types import Array
@@ -53,15 +55,12 @@ class TandemQueue:
     buffer: int = 3
 
     def __post_init__(self) -> None:
-        rates = np.append(self.service_rates, self.arrival_rate)
-        if np.ndim(self.service_rates) != 1 or len(rates) < 2:
+        if np.ndim(self.service_rates) != 1 or not len(self.service_rates):
             raise ValueError("service_rates must hold a rate for each station.")
-        if not (np.isfinite(rates) & (rates > 0)).all():
-            raise ValueError("arrival_rate and service_rates must be positive and finite.")
-        for name, least in ("servers", 1), ("buffer", 0):
-            value = getattr(self, name)
-            if not isinstance(value, int | np.integer) or value < least:
-                raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
+        for rate in self.arrival_rate, *self.service_rates:
+            POSITIVE.check("arrival_rate, and each of service_rates,", rate)
+        COUNT.check("servers", self.servers)
+        number(lambda v: v >= 0, "an integer of at least 0", Integral).check("buffer", self.buffer)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -76,8 +75,7 @@ class TandemQueue:
 
     def simulate(self, duration: float, random_state: int | None = None) -> Trajectory:
         """Run the queue from empty for `duration` units of time, and return its log."""
-        if not 0 < duration < np.inf:
-            raise ValueError(f"duration must be positive and finite, not {duration!r}.")
+        POSITIVE.check("duration", duration)
         rng = np.random.default_rng(random_state)
         arrivals = np.sort(rng.uniform(0, duration, rng.poisson(self.arrival_rate * duration)))
         work = rng.exponential(size=(len(arrivals), len(self.service_rates))) / self.service_rates
@@ -188,8 +186,7 @@ def _generator(moves: list[list[tuple[int, float]]]) -> sparse.csc_array:
 
 
 def _evolve(generator: sparse.csc_array, indicator: Array, time: float) -> Array:
-    if not 0 <= time < np.inf:
-        raise ValueError(f"The time must be finite and not negative, not {time!r}.")
+    NON_NEGATIVE.check("The time", time)
     return np.clip(expm_multiply(generator * time, indicator.astype(np.float64)), 0, 1)
 
 

@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..inputs.reading import read_target
 from ..kernels.types import Array
-from ._clock import lost_rows, read_duration, read_times
+from ._clock import lost_rows, read_times
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +167,11 @@ def reached_within(
         raise ValueError(f"condition must be True or False for each of the {len(logged)} rows.")
     if at is None:
         moments = np.unique(logged)
-    ahead = read_duration(horizon, clock, "horizon")
+    unit, ((ahead,),) = read_times({"horizon": [horizon]})
+    if unit.temporal != clock.temporal or isinstance(horizon, date | np.datetime64):
+        wanted = "a timedelta, as the times are dates" if clock.temporal else "a number"
+        raise ValueError(f"horizon must be {wanted}, not {horizon!r}.")
+    ahead = ahead.item()
     if clock.whole:
         slack, error = 0, 4 * math.ulp(ahead) if isinstance(ahead, float) else 0
         shortest, longest = math.ceil(ahead - error), math.floor(ahead + error)

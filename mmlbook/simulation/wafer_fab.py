@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs.parameters import COUNT
+from ..inputs.parameters import COUNT, POSITIVE
 from .trajectory import Trajectory
 
 #: Each step's machine group and mean hours. Every lot visits every group twice.
@@ -65,12 +65,10 @@ def simulate_wafer_fab(
         Lots pass through this many such areas in turn, each with machines and 11 columns of its
         own. Nine areas give 54 steps and 99 columns.
     """
-    try:
-        import simpy
-    except ImportError as error:
-        raise ImportError("The wafer fab needs SimPy: pip install simpy.") from error
-    if not (0 < duration < np.inf and 0 < release_rate < np.inf):
-        raise ValueError("duration and release_rate must be positive and finite.")
+    import simpy
+
+    POSITIVE.check("duration", duration)
+    POSITIVE.check("release_rate", release_rate)
     COUNT.check("n_areas", n_areas)
     rng = np.random.default_rng(random_state)
     env = simpy.Environment()
