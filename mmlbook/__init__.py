@@ -1,92 +1,27 @@
-"""Metric learning with one metric, several metrics, or stochastic outcomes."""
+"""Metric learning with one metric, several metrics, or stochastic outcomes.
 
-import importlib as _importlib
-import typing as _typing
+The names are listed in ``__init__.pyi``. Each is imported when it is first used, so that a program
+pays only for the learners that it needs, and loads matplotlib only if it plots.
+"""
 
-from .deep.adapter.learner import EmbeddingAdapter
-from .deep.classifier import DeepNCA
-from .deep.regressor import DeepNCARegressor
-from .inputs.scaling import OutlierWarning
-from .multi.cmml import CMML
-from .multi.fused_nca import FusedNCA
-from .multi.gnsml import GNSML
-from .multi.lift import LIFT
-from .multi.local_scml import LocalSCML
-from .multi.mmllmf import MMLLMF
-from .multi.mmlmnn import MMLMNN
-from .saving.files import load, save
-from .single.anml import ANML
-from .single.cdml import CDML
-from .single.covariance import Covariance
-from .single.gmml import GMML
-from .single.itml import ITML
-from .single.kissme import KISSME
-from .single.lfda import LFDA
-from .single.lmnn import LMNN
-from .single.lsml import LSML
-from .single.mahalanobis import Mahalanobis
-from .single.mlkr import MLKR
-from .single.mmc import MMC
-from .single.nca import NCA
-from .single.pair_learner import PairLearner
-from .single.rca import RCA
-from .single.scml import SCML
-from .single.sdml import SDML
-from .single.xqda import XQDA
-from .stochastic.classifier import StochasticNCA
-from .stochastic.counts import StateCounts
-from .stochastic.regressor import StochasticNCARegressor
-from .verifier import PairVerifier
+import re as _re
+from importlib import import_module as _import
+from importlib.resources import files as _files
 
-if _typing.TYPE_CHECKING:
-    from .lineup import compare
-    from .table1 import compare_with_table1
+_STUB = _files(__name__).joinpath("__init__.pyi").read_text(encoding="utf-8")
+_HOMES = {name: home for home, name in _re.findall(r"^from (\S+) import (\w+)", _STUB, _re.M)}
+_MODULES = "datasets", "equations", "evaluation", "features", "plotting", "simulation"
 
-__all__ = [
-    "ANML",
-    "CDML",
-    "CMML",
-    "Covariance",
-    "DeepNCA",
-    "DeepNCARegressor",
-    "EmbeddingAdapter",
-    "FusedNCA",
-    "GMML",
-    "GNSML",
-    "ITML",
-    "KISSME",
-    "LFDA",
-    "LIFT",
-    "LMNN",
-    "LSML",
-    "LocalSCML",
-    "MLKR",
-    "MMC",
-    "MMLLMF",
-    "MMLMNN",
-    "Mahalanobis",
-    "NCA",
-    "OutlierWarning",
-    "PairLearner",
-    "PairVerifier",
-    "RCA",
-    "SCML",
-    "SDML",
-    "StateCounts",
-    "StochasticNCA",
-    "StochasticNCARegressor",
-    "XQDA",
-    "compare",
-    "compare_with_table1",
-    "load",
-    "save",
-]
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> object:
-    """Import a subpackage when it is first named, so that matplotlib loads only if it is used."""
-    if name in ("datasets", "equations", "evaluation", "features", "plotting", "simulation"):
-        return _importlib.import_module(f"{__name__}.{name}")
-    if module := {"compare": "lineup", "compare_with_table1": "table1"}.get(name):
-        return getattr(_importlib.import_module(f"{__name__}.{module}"), name)
+    if name in _HOMES:
+        return getattr(_import(_HOMES[name], __name__), name)
+    if name in _MODULES:
+        return _import(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_MODULES]

@@ -63,6 +63,7 @@ def test_importing_compiles_nothing_and_needs_neither_matplotlib_nor_an_extra():
     script = f"""
 import sys
 sys.modules.update(dict.fromkeys({sorted(EXTRAS)} + ["matplotlib"]))
+from mmlbook import *
 import mmlbook, mmlbook.datasets, mmlbook.evaluation, mmlbook.features, mmlbook.simulation
 from numba.extending import is_jitted
 modules = [module for name, module in sys.modules.items() if name.startswith("mmlbook")]
@@ -93,3 +94,15 @@ def test_disabling_numba_is_named_as_the_cause():
     environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, env=environment)
     assert b"RuntimeError: NUMBA_DISABLE_JIT is set" in result.stderr
+
+
+def test_a_learner_imports_no_other_and_load_finds_them_all():
+    saved = Path(__file__).parent / "saved_models" / "format2" / "GNSML.npz"
+    script = f"""
+import sys
+from mmlbook import NCA, load
+assert not {{"mmlbook.multi", "mmlbook.deep", "mmlbook.evaluation"}} & set(sys.modules)
+assert type(load({str(saved)!r})).__name__ == "GNSML"
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr

@@ -51,6 +51,7 @@ def _read(archive: Any, version: int) -> Any:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model written by `save`, in this release or an earlier one."""
+    models()  # Importing them all makes their parts known.
     with open(path, "rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
