@@ -57,6 +57,7 @@ _METHODS = {
         "MML-LMF (ranked, global)",
         mmlbook.MMLLMF(1, constraints="ranked", k1=10, k2=10, n_rounds=8, pull=0.01, max_metrics=1),
     ),
+    "mmllmf_auto": _Method("MML-LMF (auto)", mmlbook.MMLLMF(prior="auto", constraints="auto")),
     "deepnca": _Method("DeepNCA", mmlbook.DeepNCA()),
 }
 _REGRESSORS = {
@@ -113,9 +114,9 @@ def compare(
         Class labels, or numbers to predict.
     methods : list of str, optional
         By default all of: euclidean, nca, lmnn, gmml, gnsml, anml, mmlmnn, scml, localscml, cmml,
-        lift, mmllmf, fusednca_3nn, fusednca, forest, svm, kissme, xqda, itml, cdml, mmllmf_ranked
-        and deepnca. For regression: euclidean, mlkr, stochasticnca, deepnca and forest. Letter
-        case does not matter.
+        lift, mmllmf, fusednca_3nn, fusednca, forest, svm, kissme, xqda, itml, cdml, mmllmf_ranked,
+        mmllmf_auto and deepnca. For regression: euclidean, mlkr, stochasticnca, deepnca and forest.
+        Letter case does not matter.
     extra : dict, optional
         Estimators of your own, by name, to run beside these.
     regression : bool, optional

@@ -52,6 +52,9 @@ def trial(key, dataset, seed):
     model, chosen = fitted(key, dataset, seed)
     row = {"chosen": chosen, "n_metrics": getattr(model, "n_metrics_", None)}
     rows = [{"method": key, "accuracy": model.score(X_test, y_test), **row}]
+    if key == "mmllmf_auto":
+        rows[0]["chosen"] = " ".join(f"{name}={value}" for name, value in model.chosen_.items())
+        rows[0]["one_metric_accuracy"] = model.at_step(-1).score(X_test, y_test)
     if key == "fusednca":
         rows[0]["one_metric_accuracy"] = model.at_step(-1).score(X_test, y_test)
         rows[0]["all_groups_accuracy"] = model.at_step(0).score(X_test, y_test)
