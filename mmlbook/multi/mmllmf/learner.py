@@ -31,7 +31,7 @@ Folds = list[tuple[Labels, Labels]]
 _ENOUGH_CASES = 2000  # Folds are held out in turn until this many cases have been scored.
 _STEPS_PER_ROUND = 8  # Of L-BFGS, before the neighbours are chosen again.
 _LINEAR = Rule(lambda v: hasattr(v, "get_mahalanobis_matrix"), "a linear learner of mmlbook")
-#: What ``constraints="auto"`` tries. Here, as among priors, the last wins unless it clearly trails.
+#: What ``constraints="auto"`` tries.
 _SELECTIONS: dict[str, dict[str, Any]] = {
     "pairs": {"constraints": "pairs", "n_rounds": 1},
     "none": {"constraints": "pairs", "n_rounds": 1, "pull": 1e6},
@@ -64,13 +64,13 @@ class MMLLMF(KeepsPath, MetricClassifier):
         first neighbours are found. A direction that it ignores stays ignored. An array is a
         positive semidefinite M, in the units of the raw features. A linear learner, such as
         `KISSME`, is copied and fitted afresh, also on each fold. "auto" chooses on held-out cases
-        among the identity, KISSME's metric, their mixture, and for labels a mixture with NCA's.
+        among the identity, KISSME's metric, their mixture, and a mixture of both with NCA's.
     constraints : {"pairs", "triplets", "quadruplets", "ranked", "auto"} or callable
         What `fit` builds from each row's neighbours; by default the paper's pairs. "triplets"
         compares every friend with every rival. "ranked" compares only the r-th nearest friend
         with the r-th nearest rival, up to the smaller of `k1` and `k2`: see
         :eq:`eq-benchmarks-ranked`. "auto" chooses on held-out cases among one round of pairs,
-        three rounds of ten ranks, and leaving the prior as it is.
+        leaving the prior as it is, and three rounds of ten ranks.
 
         A function ``f(Z, y)`` returns row numbers: pairs of shape (m, 2), which match if their
         classes do; triplets (anchor, nearer, farther); or quadruplets (a, b, c, d), where a and
@@ -136,9 +136,11 @@ class MMLLMF(KeepsPath, MetricClassifier):
 
     Notes
     -----
-    If `prior` or `constraints` is "auto" and the classes look like identities (there are at least
-    20, and more than a class has rows on average), whole classes are held out, and sought among
-    each other. With fewer than ten cases nothing is held out, and "auto" is the paper's choice.
+    As `prior` or `constraints`, "auto" keeps the option that is named last above, unless another
+    leads by two standard errors. If the classes look like identities (there are at least 20, and
+    more than a class has rows on average), it holds out whole classes, and seeks them among each
+    other. It then tries neither NCA nor ranks, nor does it on given pairs or comparisons. With
+    fewer than ten cases nothing is held out, and it takes the identity and pairs.
 
     Examples
     --------
@@ -248,27 +250,27 @@ class MMLLMF(KeepsPath, MetricClassifier):
 
     def _resolve_auto(self, data: Labels, folds: Folds) -> Self:
         """Return a copy whose `prior`, `constraints` and `biases` are not "auto"."""
-        model, labelled = self._without(()), not isinstance(data, Pairs)
+        model, votes = self._without(()), type(data) is Labels  # NCA and ranks serve a vote.
         self.chosen_ = {}
-        if self.biases == "auto" and self.constraints == "auto" and labelled:
+        if self.biases == "auto" and self.constraints == "auto" and not isinstance(data, Pairs):
             model.biases = "stretch"
         if AUTO.allows(self.prior):
-            names = ["identity", "kissme", "shrunk kissme"] + ["nca"] * labelled
+            names = ["identity", "kissme", "shrunk kissme"] + ["nca"] * votes
             maps = {name: [self._prior_map(name, kept) for kept, _ in folds] for name in names}
             model.prior = self.chosen_["prior"] = self._best(maps, folds)
         if self.constraints == "auto":
             maps = {}
-            for name, setting in _SELECTIONS.items():
-                fits = [model._without(()).set_params(**setting)._fit_global(k) for k, _ in folds]
-                maps[name] = [L0 @ P for P, _, L0 in fits]
+            for name in ["pairs", "none"] + ["ranked"] * votes:
+                rival = model._without(()).set_params(**_SELECTIONS[name])
+                maps[name] = [L0 @ P for P, _, L0 in (rival._fit_global(kept) for kept, _ in folds)]
             self.chosen_["constraints"] = self._best(maps, folds)
             model.set_params(**_SELECTIONS[self.chosen_["constraints"]])
         return model
 
     def _best(self, maps: dict[str, list[Array]], folds: Folds) -> str:
-        """Return the name whose maps, one for each fold, do best on the held-out cases."""
+        """Return the last name whose maps (one a fold) trail the best by two errors at most."""
         scores = [[self._score(*f, L[None]) for L, f in zip(each, folds)] for each in maps.values()]
-        return list(maps)[simplest_good(np.block(scores)) if folds else 0]
+        return list(maps)[simplest_good(np.block(scores), errors=2) if folds else 0]
 
     def _score(self, kept: Labels, held: Labels, maps: Array, owner: Array | int = 0) -> Array:
         metric = ReferenceMetric(maps, kept.Z, np.full(len(kept.Z), owner))

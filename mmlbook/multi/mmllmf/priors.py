@@ -1,6 +1,5 @@
 """The prior: the map under which MML-LMF sees the rows, so that its identity is that metric."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +16,9 @@ from ...single.nca import nca_objective
 from .supervision import Labels
 
 _NCA_ROWS = 2000  # NCA visits every pair, so it gets a sample.
-#: KISSME's ridge, and the weights of the identity and of NCA's map beside KISSME's. The identity
-#: keeps the rank full, so that the constraints can bring any direction back.
-_MIXTURES = {"kissme": (1e-6, 1e-3, 0), "shrunk kissme": (0.03, 0.3, 0), "nca": (0.03, 0.3, 1.4)}
+#: KISSME's ridge, the weight of the identity beside its map, and whether NCA's maps join them. The
+#: identity keeps the rank full, so that the constraints can bring any direction back.
+_MIXTURES = {"kissme": (1e-6, 1e-3, 0), "shrunk kissme": (0.03, 0.3, 0), "nca": (0.03, 0.3, 1)}
 
 
 def _same_spread(L: Array, Z: Array) -> Array:
@@ -27,17 +26,26 @@ def _same_spread(L: Array, Z: Array) -> Array:
     return L * (spread(Z) / (spread(Z @ L.T) or 1.0) or 1.0)
 
 
-def _mixture(data: Labels, ridge: float, identity: float, nca: float) -> Array:
-    """Return a map whose metric adds up KISSME's, the identity and NCA's, at equal spreads."""
-    Z, d = data.Z, data.Z.shape[1]
-    terms = [(identity, np.eye(d)), (1.0, kissme_map(*with_ridge(*data.covariances(), ridge, d)))]
+def _nca_map(data: Labels, free: Array | float, penalty: float) -> Array:
+    """Fit NCA roughly, changing only the entries of the map where `free` is 1."""
+    step = -(-len(data.y) // _NCA_ROWS)
+    X = data.Z[::step] / (spread(data.Z) or 1.0)
+
+    def objective(L: Array) -> tuple[float, Array]:
+        loss, gradient = nca_objective(L, X, data.y[::step], penalty)
+        return loss, free * gradient
+
+    return lbfgs(objective, focused_map(np.eye(X.shape[1]), X), max_iter=50, tol=1e-3)[0]
+
+
+def _mixture(data: Labels, ridge: float, identity: float, nca: int) -> Array:
+    """Return a map whose metric adds up KISSME's, the identity, and NCA's, full and diagonal."""
+    d = data.Z.shape[1]
+    maps = [kissme_map(*with_ridge(*data.covariances(), ridge, d))]
     if nca:
-        step = -(-len(Z) // _NCA_ROWS)
-        X = Z[::step] / (spread(Z) or 1.0)
-        objective = partial(nca_objective, X=X, y=data.y[::step], penalty=4.0)
-        terms.append((nca, lbfgs(objective, focused_map(np.eye(d), X), max_iter=50, tol=1e-3)[0]))
-    maps = [weight * _same_spread(L, Z) * np.sqrt(d / len(L)) for weight, L in terms]
-    return np.asarray(np.linalg.qr(np.vstack(maps), mode="r"))
+        maps += [_nca_map(data, 1.0, penalty=4.0), _nca_map(data, np.eye(d), penalty=1.0)]
+    maps = [_same_spread(L, data.Z) * np.sqrt(d / len(L)) for L in maps]
+    return np.asarray(np.linalg.qr(np.vstack([*maps, identity * np.eye(d)]), mode="r"))
 
 
 def prior_map(prior: Any, data: Labels, scaling: Scaling) -> Array:
