@@ -60,8 +60,8 @@ def test_classes_with_unlabelled_documents(tmp_path):
 @pytest.mark.parametrize(
     ("file", "text", "message"),
     [
-        ("judgements", "query,document\n0,07\n", "unknown document: '07'"),
-        ("judgements", "query;document\n0;7\n", "needs the columns"),
+        ("judgements", "query,document,grade\n0,07,1\n", "unknown document: '07'"),
+        ("judgements", "query,document,score\n0,7,0\n", "needs the columns"),
         ("queries", "id\n0\n", "queries.csv has 1 rows, and queries.npy has 400"),
     ],
 )
