@@ -3,6 +3,7 @@
 from .deep.adapter.learner import EmbeddingAdapter as EmbeddingAdapter
 from .deep.classifier import DeepNCA as DeepNCA
 from .deep.regressor import DeepNCARegressor as DeepNCARegressor
+from .encoder import TableEncoder as TableEncoder
 from .inputs.scaling import OutlierWarning as OutlierWarning
 from .multi.cmml import CMML as CMML
 from .multi.fused_nca import FusedNCA as FusedNCA

@@ -11,6 +11,9 @@ from mmlbook.core.learner import MetricLearner
 
 exported = [getattr(mmlbook, name) for name in mmlbook.__all__]
 LEARNERS = [cls for cls in exported if isinstance(cls, type) and issubclass(cls, MetricLearner)]
+CLASSIFIERS = [mmlbook.DeepNCA, mmlbook.StochasticNCA, mmlbook.FusedNCA]
+REGRESSORS = [mmlbook.DeepNCARegressor, mmlbook.StochasticNCARegressor]
+FORECASTERS = CLASSIFIERS + REGRESSORS
 
 _X, _y = load_wine(return_X_y=True)
 X, y, X_NEW, Y_NEW = _X[::3, :7], _y[::3], _X[1::6, :7], _y[1::6]

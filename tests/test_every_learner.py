@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from learners import X_NEW, X, fitted, learners, output, y
+from learners import FORECASTERS, X_NEW, X, fitted, learners, output, y
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
@@ -45,7 +45,9 @@ def assert_sound(model, X):
 @every
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learn_checks(learner):
-    check_estimator(learner())
+    # On a forecaster a weight is importance, and it is `counts` that equals repeated rows.
+    by_design = {"check_sample_weight_equivalence_on_dense_data": "a weight is not a count"}
+    check_estimator(learner(), expected_failed_checks=by_design if learner in FORECASTERS else {})
 
 
 @every
@@ -147,6 +149,8 @@ def test_bad_input_is_named_and_loses_nothing(learner):
         (frame.assign(g="red"), y, "'g'.*OneHotEncoder"),
         (frame.assign(g=pd.Timestamp("2020-01-01")), y, "'g'.*dates"),
     ]
+    if learner in FORECASTERS:  # They read gaps, text and dates.
+        refusals = [refusal for refusal in refusals if not refusal[2].startswith(("'f'", "'g'"))]
     if is_classifier(model):
         refusals += [
             (X, y * 0, "one class"),
@@ -156,8 +160,11 @@ def test_bad_input_is_named_and_loses_nothing(learner):
     for features, labels, message in refusals:
         with pytest.raises(ValueError, match=message):
             model.fit(features, labels)
-    with pytest.raises(ValueError, match="same order"):
-        model.predict(new[COLUMNS[::-1]])
+    if learner in FORECASTERS:
+        assert_array_equal(output(model, new[COLUMNS[::-1]]), before)
+    else:
+        with pytest.raises(ValueError, match="same order"):
+            model.predict(new[COLUMNS[::-1]])
     with pytest.raises(ValueError, match="standardize"):
         model.set_params(standardize="yes").fit(X, y)
     assert_array_equal(output(model, new), before)

@@ -19,6 +19,9 @@ from mmlbook import GMML, MMLLMF
 #: Models as each format wrote them, fitted on `X, y`, and their outputs then. Never regenerate.
 FORMAT_1 = Path(__file__).parent / "saved_models" / "format1"
 FORMAT_2 = FORMAT_1.with_name("format2")
+FORMAT_3 = FORMAT_1.with_name("format3")
+#: One query lies far from the training rows, and format 2's release wrongly shrank its forecast.
+FAR, PULLED_TO_THE_MEAN = 20, ("DeepNCA", "StochasticNCA", "StochasticNCARegressor")
 SAVED = [
     path
     for path in sorted(FORMAT_1.parent.glob("*/*.npz"))
@@ -31,7 +34,11 @@ def test_a_saved_model_still_opens_whole(path):
     model = mmlbook.load(path)
     assert type(model) is getattr(mmlbook, path.stem)
     with np.load(path.with_name("outputs.npz")) as stored:
-        assert_allclose(output(model), stored[path.stem], atol=1e-8)
+        found, expected = output(model), stored[path.stem]
+        if path.parent == FORMAT_2 and path.stem in PULLED_TO_THE_MEAN:
+            assert abs(found[FAR] - found.mean(0)).sum() > abs(expected[FAR] - found.mean(0)).sum()
+            found[FAR] = expected[FAR]
+        assert_allclose(found, expected, atol=1e-8 if path.parent != FORMAT_3 else 1e-6)
         distances = model.pairwise_distances(X_NEW[:5], X_NEW[5:10])
         assert_allclose(distances, stored[f"{path.stem}_distances"], rtol=1e-6)
     if hasattr(model, "path_"):
@@ -40,7 +47,7 @@ def test_a_saved_model_still_opens_whole(path):
 
 @learners()
 def test_every_learner_has_a_file_of_the_current_format(learner):
-    assert FORMAT_2 / f"{learner.__name__}.npz" in SAVED
+    assert FORMAT_3 / f"{learner.__name__}.npz" in SAVED
 
 
 def test_a_saved_verifier_still_opens_whole():
@@ -109,7 +116,7 @@ def test_generators_output_settings_and_pair_models_survive(tmp_path):
 def test_no_private_name_is_in_the_file(learner, tmp_path):
     mmlbook.save(fitted(learner), tmp_path / "model.npz")
     with np.load(tmp_path / "model.npz") as arrays:
-        assert arrays["format_version"] == 2
+        assert arrays["format_version"] == 3
         assert '"_' not in str(arrays["model"])
 
 

@@ -7,8 +7,6 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, QuantileR
 from sklearn.metrics import mean_pinball_loss
 from sklearn.preprocessing import StandardScaler
 
-from mmlbook.forecast.distributions import Outcomes
-
 LEVELS = 0.1, 0.9
 
 
@@ -25,21 +23,22 @@ class Binned:
         values = np.asarray(self.predictor(X))
         tops = np.quantile(values, np.arange(1, 21) / 20, method="inverted_cdf")
         self.edges = np.unique(tops)[:-1]
-        self.outcomes = Outcomes.collect(np.asarray(y), points=self._bins(X))
-        self.each_bin = np.eye(len(self.edges) + 1)
+        self.outcomes = [np.asarray(y)[self._bins(X) == b] for b in range(len(self.edges) + 1)]
         return self
 
     def _bins(self, X):
         return np.searchsorted(self.edges, self.predictor(X))
 
     def predict(self, X):
-        return self.outcomes.mean(self.each_bin)[self._bins(X)]
+        return np.array([y.mean() for y in self.outcomes])[self._bins(X)]
 
     def predict_cdf(self, X, values):
-        return self.outcomes.cdf(self.each_bin, values)[self._bins(X)]
+        shares = [np.less_equal.outer(y, values).mean(axis=0) for y in self.outcomes]
+        return np.array(shares)[self._bins(X)]
 
     def predict_quantiles(self, X, levels):
-        return self.outcomes.quantiles(self.each_bin, levels)[self._bins(X)]
+        found = [np.quantile(y, levels, method="inverted_cdf") for y in self.outcomes]
+        return np.array(found)[self._bins(X)]
 
 
 class SeparateModels:

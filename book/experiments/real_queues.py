@@ -12,7 +12,7 @@ from mmlbook.book.experiments._fingerprint import Stored, main, quietly
 from mmlbook.book.experiments.forecast_rivals import LEVELS, Binned, SeparateModels
 from mmlbook.datasets import load_bank_calls, load_swf
 from mmlbook.evaluation import forecast_scores
-from mmlbook.forecast.distributions import overall
+from mmlbook.forecast.distributions import survival
 from mmlbook.simulation import states_on_arrival
 
 THRESHOLDS = {"bank": 120.0, "KTH": 1.0}
@@ -105,8 +105,7 @@ def hang_ups(treatment):
     later = rows[rows.test].assign(said=1 - model.predict_cdf(X[rows.test], threshold))
     found = []
     for _, some in later.groupby(pd.qcut(later.said, 10)):
-        outcomes = overall(some.wait.to_numpy(), some.hung_up.to_numpy())
-        happened = 1 - outcomes.cdf(np.ones((1, 1)), threshold)[0]
+        happened = survival(threshold, some.wait.to_numpy(), some.hung_up.to_numpy())
         found.append({"part": "calibration", "said": some.said.mean(), "happened": happened})
     return found
 

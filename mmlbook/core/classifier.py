@@ -19,6 +19,14 @@ from .optional import only_if
 from .vote import Vote
 
 
+def accuracy(y: Any, predicted: Array, sample_weight: Any) -> float:
+    """Return the share of right predictions, for labels of any type."""
+    y = reading.read_target(y, len(predicted))
+    if y.dtype.kind in "OMmS" and not isinstance(y[0], str):  # Unknown to scikit-learn.
+        y, predicted = reading.distinct_labels(np.append(y, predicted))[1].reshape(2, -1)
+    return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+
 @only_if(lambda cls: hasattr(cls, "_learn_pairs"), "fit_pairs")
 @only_if(lambda cls: hasattr(cls, "_learn_comparisons"), "fit_triplets")
 @only_if(
@@ -161,11 +169,7 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of `predict` on `X`, given the true labels `y`."""
-        predicted = self.predict(X)
-        y = reading.read_target(y, len(predicted))
-        if y.dtype.kind in "OMmS" and not isinstance(y[0], str):  # Unknown to scikit-learn.
-            y, predicted = reading.distinct_labels(np.append(y, predicted))[1].reshape(2, -1)
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        return accuracy(y, self.predict(X), sample_weight)
 
 
 class Unsupervised(MetricClassifier):

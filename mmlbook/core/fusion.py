@@ -1,7 +1,7 @@
 """The fusion path: many local metrics merged, step by step, into one."""
 
 import copy
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -119,7 +119,7 @@ class KeepsPath(MetricLearner):
             is_training_set = gallery.owner is self._metric.owner
             build = metric.training_gallery if is_training_set else metric.gallery
             with threads(self.n_jobs):
-                twin._gallery = build(gallery.points, gallery.rows)
+                twin._gallery = replace(gallery, owner=build(gallery.points, gallery.rows).owner)
         return twin
 
     def score_path(self, X: Any, y: Any) -> Array:

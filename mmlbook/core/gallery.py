@@ -21,6 +21,22 @@ class Gallery:
     #: How many rows each point stands for, if equal rows are kept once.
     repeats: Array | None = None
 
+    def take(self, points: Array) -> "Gallery":
+        """Return a gallery of these points, as rows of their own."""
+        return Gallery(
+            self.points[points], points, None if self.owner is None else self.owner[points]
+        )
+
+    def joined(self, other: "Gallery") -> "Gallery":
+        """Return a gallery of these points and then the `other` ones, as rows of their own."""
+        points = np.vstack([self.points, other.points])
+        owner = (
+            None
+            if self.owner is None or other.owner is None
+            else np.append(self.owner, other.owner)
+        )
+        return Gallery(points, np.arange(len(points)), owner)
+
     def index(self, maps: Array | None = None, key: Hashable = None) -> Index:
         """Return the neighbour index under `maps`. It is built once for each `key`."""
         return cached(self, key, lambda: Index(self.points, maps, self.owner))

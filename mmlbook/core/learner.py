@@ -15,8 +15,8 @@ from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..inputs import reading
-from ..inputs.parameters import COUNT, Rule, one_of, require_memory
+from ..inputs import reading, streaming
+from ..inputs.parameters import COUNT, REDUCE_FEATURES, Rule, one_of, require_memory
 from ..inputs.rows import sort_rows
 from ..inputs.scaling import Scaling, Training, fit_scaling, varying_columns
 from ..inputs.warning import warn
@@ -63,6 +63,10 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     _of_gallery: ClassVar[tuple[str, ...]] = ("_gallery",)
     #: Whether margins and penalties assume a mean variance of 1, even when not standardising.
     _unit_spread: ClassVar[bool] = False
+    #: Whether a large table may reach the learner as `ScaledRows`, scaled by a sample.
+    _streams: ClassVar[bool] = False
+    #: What to do about a fit that is too large.
+    _remedy: ClassVar[str] = REDUCE_FEATURES
 
     def _without(self, names: Collection[str]) -> Self:
         return without(self, names)
@@ -96,13 +100,26 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """Check the training features, and record their width and names."""
         return reading.read_features(self, X, reset=True, accept_sparse=self._accepts_sparse)
 
+    def _feature_names(self) -> Any:
+        return reading.column_names(self)
+
     def _fit_scaling(self, X: Array, weights: Array | None = None) -> Training:
         """Set `_scaling` from checked features; return the rows of positive weight, scaled."""
-        names = reading.column_names(self)
+        if not self._streams or X.size <= streaming.MOST_CELLS:
+            return self._fit_scaling_in_memory(X, weights)
+        rows = sort_rows(X, steady=True)[0]
+        rows = rows if weights is None else rows[weights[rows] > 0]
+        some = streaming.scaling_rows(X, rows)
+        self._fit_scaling_in_memory(X[some], None if weights is None else weights[some])
+        Z = streaming.ScaledRows(X, rows, self._scaling)
+        return Training(Z, Z, rows, None if weights is None else weights[rows])
+
+    def _fit_scaling_in_memory(self, X: Array, weights: Array | None) -> Training:
+        names = self._feature_names()
         columns = varying_columns(X, weights, names)
         n, d = X.shape[0], len(columns)
         what = f"{type(self).__name__} on {n:,} rows of {d:,} features"
-        require_memory(self._floats_needed(n, d), what)
+        require_memory(self._floats_needed(n, d), what, self._remedy)
         self._scaling, training = fit_scaling(
             X,
             columns,
@@ -294,7 +311,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
                 return self._metric.assign(Z)
             gallery = self._searched()
             owner = self._metric.assign(gallery.points) if gallery.owner is None else gallery.owner
-            return owner[gallery.user_order]
+            return owner[gallery.point_of_row[gallery.user_order]]
 
     def _label_gallery(self, y: Any) -> None:
         """Keep the targets `y` of a new gallery, which are in the user's order."""

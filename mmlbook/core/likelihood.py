@@ -34,8 +34,8 @@ class Likelihood:
         Added to each probability inside the logarithm, since an outcome seen in only one state
         has probability 0. It bounds the loss of any one observation by ``-log(floor)``.
     apart : sequence of arrays of shape (m,)
-        Labels, such as the day. States that share one may not pick each other. Not for use with
-        candidates.
+        Labels, such as the day. States that share one may not pick each other. Candidates heed
+        only the last.
     """
 
     def __init__(
@@ -58,7 +58,11 @@ class Likelihood:
         """
         self._pairs = None
         index, k = Index(self.states, maps, owner), min(k, len(self.states) - 1)
-        self.candidates = index.nearest(self.states, k, own=True)[1].astype(np.uint32)
+        labels = self.apart[-1] if len(self.apart) else None
+        if labels is not None:
+            k = min(k, len(labels) - np.bincount(labels).max())
+        found = index.nearest(self.states, k, own=True, labels=labels, same=False)[1]
+        self.candidates = found.astype(np.uint32)
         self.share_maps(owner, len(maps))
 
     def share_maps(self, owner: Array | None, n_maps: int) -> None:

@@ -1,39 +1,35 @@
-"""What `DeepNCA` and `DeepNCARegressor` share: the fit, new rows, and a query's weights."""
+"""What is particular to `DeepNCA` and `DeepNCARegressor`: how their map is found."""
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
-from typing import Any, ClassVar
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from ..core.gallery import Gallery
 from ..core.metrics import EmbeddedMetric
-from ..forecast.distributions import credibility
-from ..inputs.parameters import COUNT, number
-from ..inputs.parts import cached
-from ..inputs.reading import read_features
-from ..inputs.rows import distinct_rows, sort_rows
-from ..kernels.blocks import block_rows, map_blocks, threads
-from ..kernels.types import Array, Seed
-from .objectives import Score
-from .observations import Kernel, Observations, as_counts
-from .selection import choose_map
-from .streaming import Streams, generator, starts_a_state, subset
-from .training import Table
-from .validation import assign_folds
+from ..forecast.forecaster import Forecaster, Learned
+from ..forecast.held_out import HeldOut
+from ..forecast.sample import Sample
+from ..forecast.weights import Kernel
+from ..inputs.parameters import AUTO, COUNT, FRACTION, number
+from ..kernels.types import Seed
+from . import blend
+from .selection import race
+from .trees import Trees
+
+#: The width of one fold's network, unless `n_components` says otherwise.
+_WIDTH = 16
+#: Trees are grown for a number, and for up to this many classes.
+_MOST_CLASSES = 10
 
 
 @dataclass(eq=False, repr=False)
-class DeepLearner(Streams):
-    """NCA by mini-batches on a table. A subclass says what is forecast of each row."""
+class DeepLearner(Forecaster):
+    """NCA by mini-batches, on a network for each fold, beside boosted trees and plain likeness."""
 
-    _metric_kind = EmbeddedMetric
-
-    n_components: int = 16
+    n_components: int | str = "auto"
     _: KW_ONLY
     n_hidden: int = 128
+    likeness: float | str = "auto"
     max_iter: int = 3200
     standardize: bool = True
     random_state: Seed = 0
@@ -41,175 +37,69 @@ class DeepLearner(Streams):
     verbose: bool = False
 
     _rules = {
-        "n_components": COUNT,
+        "n_components": COUNT | AUTO,
         "n_hidden": number(lambda v: v >= 0, "an integer of at least 0", Integral),
+        "likeness": FRACTION | AUTO,
     }
-    _saved = Streams._saved | {
-        "observations": "_seen",
-        "kernel": "_kernel",
-        "learned from": "_learned_from",
-    }
-    _of_gallery: ClassVar[tuple[str, ...]] = ("_gallery", "_seen")
+    _metric_kind = EmbeddedMetric
     _unit_spread = True
-    _score: ClassVar[Score]
+    _streams = True
 
-    def _read_y(self, y: Any, n: int) -> Array:
-        """Check the user's outcomes."""
-        raise NotImplementedError
-
-    def _outcomes(self, rows: Array) -> tuple[Array, Array]:
-        """Return a number for the outcome of each of the user's `rows`, and its stratum."""
-        raise NotImplementedError
-
-    def _targets(self, y: Array, censored: Array, weights: Array) -> Callable[[Array], Array]:
-        """Return `Table.targets`, given the numbers of `_outcomes`."""
-        raise NotImplementedError
-
-    def _events(self, targets: Array) -> Array:
-        """Return those columns of the targets that are frequencies."""
-        return targets
+    @property
+    def prior_weight_(self) -> float:
+        """How many observations the overall distribution counts for in a forecast."""
+        return self._kernel.prior
 
     def _floats_needed(self, n: int, d: int) -> float:
-        return 5.0 * d * d + 30.0 * (d + 512) * self.n_hidden + 5.0 * n * self.n_components
+        return 5.0 * d * d + 30.0 * (d + 512) * self.n_hidden + 80.0 * n
 
-    def _observe(self, X: Array, y: Any, weights: Any, groups: Any, censored: Any) -> Observations:
-        return Observations.read(X, self._read_y(y, len(X)), weights, groups, censored)
-
-    def _fit(self, X: Any, y: Any, weights: Any, groups: Any, censored: Any = None) -> None:
-        """Fit a twin from the user's arguments."""
-        X = self._read(X)
-        seen = self._observe(X, y, weights, groups, censored)
-        self._learn_map(X, seen if groups is not None else seen.in_stretches_if_serial(X))
-
-    def _learn_map(self, X: Array, seen: Observations) -> None:
-        self._seen, rng = seen, generator(self.random_state)
-        training = self._fit_scaling(X, seen.weights)
-        rows = training.rows
-        is_first = starts_a_state(training.unclipped)
-        states = np.cumsum(is_first) - 1
-        table, strata, cell_states = self._table(training.Z, rows, states, rng)
-        n_folds = 3 if len(strata) <= 100 else 5 if len(strata) < 10_000 else 8
-        choice = choose_map(
-            table,
-            assign_folds(table.groups, strata, n_folds),
-            self.n_components,
-            self.n_hidden,
-            self.max_iter,
-            rng,
-            type(self).__name__ if self.verbose else None,
+    def _learn(self, sample: Sample, rng: np.random.Generator) -> Learned:
+        n, kernel = len(sample), Kernel(squared=False)
+        n_folds = 3 if n <= 100 else 5 if n < 10_000 else 8
+        width = None if isinstance(self.n_components, str) else self.n_components
+        title = type(self).__name__ if self.verbose else None
+        first = HeldOut(sample, n_folds, kernel, rng, enough=min(700, n / 3), n_known=2048)
+        winner, self.n_iter_ = race(
+            first, width or _WIDTH, self.n_hidden, self.max_iter, rng, title
         )
-        self._metric, self._kernel = choice.metric, Kernel(choice.prior, choice.reach)
-        self.kind_, self.validation_skill_ = choice.kind, choice.skill
-        self.prior_weight_, self.loss_history_ = choice.prior, np.array(choice.losses)
-        self.n_iter_, self._learned_from = choice.n_steps, len(rows)
-        points = self._metric.place(subset(training.unclipped, np.flatnonzero(is_first)))
-        self._set_gallery(Gallery(points, rows, repeats=np.bincount(states)))
-        if (seen.groups[rows] < 0).all():  # With groups, validation has met repeated states.
-            worth = self._credibility(table, cell_states)
-            self._kernel = replace(self._kernel, credibility=worth)
+        self.kind_ = winner.kind
+        self.loss_history_ = np.mean([d.losses[: winner.steps] for d in winner.descents], axis=0)
 
-    def _table(
-        self, Z: Any, rows: Array, states: Array, rng: np.random.Generator
-    ) -> tuple[Table, Array, Array]:
-        """Merge rows that are alike in every way; return them, their strata and their states.
+        enough = n if n < 10_000 else n / 5
+        enough = max(enough, 1000)
+        held = HeldOut(sample, n_folds, kernel, rng, enough, n_held=2500, n_known=2048)
+        maps = networks = winner.on_folds(held.kept)
+        whole = blend.side_by_side(networks, [1 / len(networks)] * len(networks))
+        rate, self.tree_share_ = winner.best.kernel.rate, 0.0
+        if self.n_hidden and (self._numeric or len(sample.overall) <= _MOST_CLASSES):
+            sums = blend.boost(held, self.max_iter, rng)
+            trees = [blend.tree_map(whole, trees) for trees in (Trees.mean_of(sums), *sums)]
+            self.tree_share_, factors, trial = blend.mix(
+                held, maps, trees[1:], rate, (0, *blend._TREE_SHARES), 0
+            )
+            whole, *maps = (
+                blend.side_by_side(list(two), factors) for two in zip((whole, *maps), trees)
+            )
+            rate = trial.kernel.rate
 
-        A row without a group shares one with its equals, so that a copy cannot vouch for it.
-        """
-        (y, strata), censored = self._outcomes(rows), self._seen.censored[rows]
-        groups, weights = self._seen.groups[rows], self._seen.weights[rows]
-        groups = np.where(
-            groups < 0, groups.max() + 1 + rng.permutation(states[-1] + 1)[states], groups
-        )
-        if np.ptp(groups) == 0:
-            raise ValueError("All rows are in one group, and at least two groups are needed.")
-        first, cells = distinct_rows(np.column_stack([states, y, censored, groups]))
-        counts, masses = np.bincount(cells, weights), as_counts(weights, states)[1]
-        states = states[first]
-        capped = counts * (masses / np.bincount(states, counts))[states]
-        targets = self._targets(y[first], censored[first], capped)
-        capped = np.maximum(capped, 1e-9 * capped.max()).astype(np.float32)
-        score = type(self)._score
-        table = Table(subset(Z, first), targets, score, capped, groups[first].astype(np.int32))
-        return table, strata[first], states
+        size = int(np.clip(30_000 // sample.Z.shape[1], 200, 1000))
+        few = HeldOut(sample, n_folds, kernel, rng, 700, n_held=size, n_known=1024)
+        some = maps[: len(few.held)]
+        importances = few.importances(some, few.tune(few.measure(some), rate).kernel, rng)
+        Z, self.likeness_ = sample.Z[rng.integers(n, size=min(2048, 256 + 2 * n))], 0.0
+        if self.likeness and importances.any():
+            plain = blend.likeness_map(whole, Z, sample.sources, importances)
+            shares = (0, *blend._LIKENESSES) if isinstance(self.likeness, str) else (self.likeness,)
+            self.likeness_, factors, trial = blend.mix(
+                held, maps, [plain] * len(maps), rate, shares, blend._PRICE
+            )
+            whole, *maps = (blend.side_by_side([m, plain], factors) for m in (whole, *maps))
+            rate = trial.kernel.rate
 
-    def _credibility(self, table: Table, states: Array) -> float:
-        """Compare the most visited states' own outcomes with their forecasts from the others."""
-        gallery, (visits, masses) = self._gallery, self._counts()
-        chosen = np.argsort(-visits, kind="stable")[: min(1000, 2**25 // len(visits) + 16)]
-        if visits[chosen[0]] < 2:
-            return np.inf
-        shares = table.weights / np.bincount(states, table.weights)[states]
-        averaging = csr_array((shares, (states, np.arange(len(states)))))
-        observed = averaging @ self._events(table.targets(np.arange(len(states))))
-
-        def block(a: int, b: int) -> Array:
-            D = self._metric.distances(gallery.points[chosen[a:b]], gallery)
-            D[np.arange(b - a), chosen[a:b]] = np.inf
-            return self._kernel.weigh(D, visits, masses)[0] @ observed
-
-        predicted = np.vstack(list(map_blocks(block, len(chosen), block_rows(len(visits), 2**20))))
-        return credibility(observed[chosen], predicted, visits[chosen])
-
-    def _set_gallery(self, gallery: Gallery) -> None:
-        """Keep a gallery, whose rows `_seen` describes."""
-        self._gallery = gallery
-
-    def _merge_equal_points(self, points: Array, rows: Array) -> None:
-        """Make a gallery, with a point for each distinct state, from a point for each row."""
-        order, is_first = sort_rows(points)
-        repeats = np.bincount(np.cumsum(is_first) - 1)
-        self._set_gallery(Gallery(points[order[is_first]], rows[order], repeats=repeats))
-
-    def _label_gallery(self, y: Any) -> None:
-        points = self._gallery.points
-        self._seen = replace(self._observe(points, y, None, None, None), X=None)
-        self._merge_equal_points(points, self._gallery.rows)
-
-    def _add_rows(self, X: Any, y: Any, weights: Any, groups: Any, censored: Any = None) -> None:
-        """Do `partial_fit` on a twin that shares a fitted model's parts."""
-        X = read_features(self, X, reset=False)
-        gallery, earlier = self._searched(), self._observations()
-        new = self._observe(X, y, weights, groups, censored)
-        self._seen = seen = earlier.followed_by(new)
-        added = np.flatnonzero(new.weights)
-        if seen.X is not None and len(gallery.rows) + len(added) >= 2 * self._learned_from:
-            self._learn_map(seen.X, seen)
-            return
-        points = self._metric.place(self._scaling.apply(X, added))
-        self._merge_equal_points(
-            np.vstack([gallery.points[gallery.point_of_row], points]),
-            np.concatenate([gallery.rows, len(earlier.y) + added]),
-        )
-
-    def _observations(self) -> Observations:
-        self._searched()
-        if not hasattr(self, "_seen"):
-            raise ValueError("This model's rows have no outcomes. Call with_gallery(X, y).")
-        return self._seen
-
-    def _counts(self) -> tuple[Array, Array]:
-        """Return each of the gallery's states' visits, and its weight as a neighbour."""
-        seen, gallery = self._observations(), self._gallery
-        return cached(
-            gallery, "counts", lambda: as_counts(seen.weights[gallery.rows], gallery.point_of_row)
-        )
-
-    def _forecast(self, Z: Array, summarise: Callable[[Array, Array], Array]) -> Array:
-        """Stack ``summarise(weights on the states, effective sizes)`` over blocks of queries."""
-        visits, masses = self._counts()
-
-        def block(a: int, b: int) -> Array:
-            D = self._metric.distances(points[a:b], self._gallery)
-            return summarise(*self._kernel.weigh(D, visits, masses))
-
-        with threads(self.n_jobs):
-            points = self._metric.place(Z)
-            return np.concatenate(list(map_blocks(block, len(Z), block_rows(len(visits), 2**21))))
-
-    def effective_size(self, X: Any) -> Array:
-        """Return how many observations each row's forecast rests on (Kish 1965).
-
-        A forecast of size n is shrunk toward the overall distribution by the share
-        ``prior_weight_ / (n + prior_weight_)``, and further if it is far from every training row.
-        """
-        return self._forecast(self._scaled(X), lambda P, sizes: sizes)
+        held = HeldOut(sample, n_folds, kernel, rng, enough, n_held=2500, n_known=16_384)
+        trial = held.trusted(held.tune(held.measure(maps), rate, [2**0.5, 2**0.25]))
+        self.validation_skill_ = held.skill(trial)
+        whole = whole.then(trial.kernel.rate * np.eye(whole.width))
+        Z = Z + 0.1 * rng.normal(size=Z.shape) * (n < 100)  # So that a few rows fix every axis.
+        metric = blend.principal_axes(whole, Z, width)
+        return Learned(metric, replace(trial.kernel, rate=1.0), held, trial, importances)

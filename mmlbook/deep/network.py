@@ -11,6 +11,7 @@ from ..inputs.parts import part
 from ..kernels.batch import RAMP, TAIL, encode_rows
 from ..kernels.blocks import map_blocks
 from ..kernels.types import Array
+from .trees import Trees
 
 
 @part("encoding")
@@ -34,19 +35,24 @@ class Encoding:
     means: Array
 
     @classmethod
-    def fit(cls, Z: Array, n_ramps: int) -> Self:
-        """Give each column up to `n_ramps` ramps, and none to a column with two values."""
-        d = Z.shape[1]
+    def fit(cls, Z: Array, ramps: bool) -> Self:
+        """Give each column up to 8 `ramps`, and none to a column with two values.
+
+        Knots lie on a fixed grid, so that none gives away a training value.
+        """
+        d, graded = Z.shape[1], ((Z.min(axis=0) < Z) & (Z.max(axis=0) > Z)).any(axis=0)
+        n_ramps = ramps * min(8, 512 // max(graded.sum(), 1))
         plain = cls(np.empty(0, np.int64), np.empty(0), np.empty(0), np.zeros(d))
         if n_ramps < 2:
             return plain
         knots = np.quantile(plain(Z), np.linspace(0, 1, n_ramps + 1), axis=0).T
+        knots = (np.floor(knots * 64 + 0.4871) + 0.0129) / 64
         widths = np.diff(knots, axis=1)
         used = widths > 1e-3
-        used &= used.sum(axis=1, keepdims=True) > 1
+        used &= (used.sum(axis=1, keepdims=True) > 1) & graded[:, None]
         columns = np.nonzero(used)[0].astype(np.int64)
-        ramps = cls(columns, knots[:, :-1][used], RAMP / widths[used], np.zeros(d + len(columns)))
-        return replace(ramps, means=ramps(Z).mean(axis=0))
+        whole = cls(columns, knots[:, :-1][used], RAMP / widths[used], np.zeros(d + len(columns)))
+        return replace(whole, means=whole(Z).mean(axis=0))
 
     @property
     def sources(self) -> Array:
@@ -93,13 +99,12 @@ class Network:
 
     @classmethod
     def side_by_side(cls, networks: list[Self]) -> Self:
-        """Return the map whose squared distance is the mean of those of `networks`."""
-        scale = len(networks) ** -0.5
+        """Return the map whose squared distance is the sum of those of `networks`."""
         return cls(
-            scale * np.hstack([network.linear for network in networks]),
+            np.hstack([network.linear for network in networks]),
             np.hstack([network.first for network in networks]),
             np.hstack([network.bias for network in networks]),
-            scale * block_diag(*[network.second for network in networks]),
+            block_diag(*[network.second for network in networks]),
         )
 
     def then(self, matrix: Array) -> Self:
@@ -142,14 +147,32 @@ class Network:
 
 @part("deep")
 class NetworkMetric(EmbeddedMetric):
-    """Euclidean distance after an encoding and a network. Its local metric is ``J.T @ J``."""
+    """Euclidean distance after an encoding and a network, plus a linear map of some trees.
+
+    Its local metric is ``J.T @ J``, to which the trees, being flat, add nothing.
+    """
 
     encoding: Encoding
     network: Network
+    trees: Trees | None = None
+    tree_axes: Any = None
 
-    def place(self, Z: Array, dtype: Any = np.float64) -> Array:
+    @property
+    def width(self) -> int:
+        """The number of coordinates."""
+        return self.network.linear.shape[1]
+
+    def then(self, matrix: Array) -> Self:
+        """Return this map followed by a linear one."""
+        axes = None if self.trees is None else self.tree_axes @ matrix
+        return replace(self, network=self.network.then(matrix), tree_axes=axes)
+
+    def place(self, Z: Array) -> Array:
         def block(a: int, b: int) -> Array:
-            return self.network.forward(self.encoding(Z[a:b], dtype))[0]
+            E = self.network.forward(self.encoding(Z[a:b], self.network.linear.dtype))[0]
+            return (
+                E.astype(float) if self.trees is None else E + self.trees(Z[a:b]) @ self.tree_axes
+            )
 
         return np.concatenate(list(map_blocks(block, len(Z), 512)))
 

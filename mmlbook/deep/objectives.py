@@ -1,6 +1,7 @@
 """The losses of one batch, each with its gradient with respect to the embedded rows."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -19,9 +20,9 @@ from ..kernels.types import Array
 Score = Callable[[Array, Array], tuple[Array, Array]]
 
 
-def log_score(forecasts: Array, targets: Array) -> tuple[Array, Array]:
+def log_score(forecasts: Array, targets: Array, floor: Any = 1e-3) -> tuple[Array, Array]:
     """Return ``-log p(own class)``, NCA's loss, with a floor under p that bounds one bad label."""
-    floored = forecasts + 1e-3
+    floored = forecasts + floor
     return -np.einsum("ij,ij->i", targets, np.log(floored)), -targets / floored
 
 

@@ -1,42 +1,20 @@
-"""Training one map on a table: where it starts, and its steps."""
+"""Training one network by mini-batches: where it starts, and its steps."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import partial
 
 import numpy as np
 
+from ..forecast.sample import Sample
 from ..kernels.types import Array
 from .descent import Adam
 from .network import Encoding, Network, NetworkMetric
-from .objectives import Score, batch_distances, neighbour_loss, softmin
-from .streaming import sample
+from .objectives import batch_distances, log_score, neighbour_loss, softmin, squared_score
 
 _QUERIES = 256
 #: Few candidates find the broad shape cheaply, and many are needed for the detail. So a batch
 #: doubles at these steps, if its forecasts typically rest on fewer than `_AMPLE` rows.
 _FIRST_BATCH, _LARGEST_BATCH, _DOUBLINGS, _AMPLE = 512, 2048, (200, 400, 800, 1600), 50
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """Training rows, which are read a batch at a time."""
-
-    #: The scaled features: an array, or `streaming.ScaledRows`.
-    Z: Any
-    #: From row numbers to what is forecast of those rows, as a float32 matrix.
-    targets: Callable[[Array], Array]
-    score: Score
-    #: float32.
-    weights: Array
-    #: int32. Rows of one group never vouch for each other.
-    groups: Array
-
-    @cached_property
-    def decay(self) -> float:
-        """The weight decay. Rows of one group say less than independent ones, and get more."""
-        return min(1.0, 0.1 * (len(self.groups) / len(np.unique(self.groups))) ** 0.5)
+_LR, _DECAY = 0.02, 0.1
 
 
 def regression_start(F: Array, targets: Array, k: int) -> Network:
@@ -74,60 +52,54 @@ def random_start(encoding: Encoding, k: int, n_hidden: int, rng: np.random.Gener
     )
 
 
-class Run:
-    """One map being trained on some `rows` of a table, with a `penalty` on each column it uses."""
+class Descent:
+    """One network being trained on some points, with a `penalty` on each feature that it uses."""
 
     def __init__(
-        self, table: Table, rows: Array, start: NetworkMetric, penalty: float, seed: int
+        self, points: Sample, start: NetworkMetric, penalty: float, rng: np.random.Generator
     ) -> None:
-        self.table, self.rows, self.encoding, self.penalty = table, rows, start.encoding, penalty
-        self.adam = Adam(start.network.flatten(), rate=0.02, decay=table.decay)
+        self.points, self.encoding, self.penalty, self.rng = points, start.encoding, penalty, rng
+        # Points of one group say less than independent ones, and get more weight decay.
+        self.adam = Adam(start.network.flatten(), _LR, min(1.0, _DECAY * points.group_size**0.5))
         self.network = start.network.over(self.adam.values)
-        self.rng = np.random.default_rng(seed)
+        self.targets, self.rivals = (
+            points.scaled_targets.astype(np.float32),
+            points.rivals.astype(np.int32),
+        )
+        floors = np.float32(np.minimum(1e-3, 0.03 * points.overall + 1e-9))
+        self.score = partial(log_score, floor=floors) if points.scales is None else squared_score
+        small = len(points) * len(self.encoding.means) <= 2**22
+        self.encoded = self.encoding(points.Z[:], np.float32) if small else None
+        self.size, self.batches = _FIRST_BATCH, points.batches(_FIRST_BATCH, rng)
         self.losses: list[float] = []
-        #: The size of the batch at each step.
-        self.sizes = [_FIRST_BATCH]
 
     def advance(self, steps: int) -> NetworkMetric:
         """Train until `steps` steps are done in all; return the averaged map, in float32."""
         while self.adam.steps < steps:
-            size = self.sizes[-1]
-            if self.adam.steps in _DOUBLINGS and self._is_too_small(size):
-                size *= 2
-            self._step(size)
-            self.sizes.append(size)
+            self._step(*next(self.batches))
         return NetworkMetric(self.encoding, self.network.over(self.adam.average.copy()))
 
-    def finish(self, best: NetworkMetric, steps: int) -> NetworkMetric:
-        """Go back to the map `best` of step `steps`, and train it a little on all the rows."""
-        self.rows = np.arange(len(self.table.weights))
-        self.adam.values[:] = self.adam.average[:] = best.network.flatten()
-        self.adam.steps = steps
-        for _ in range(min(steps, 200 + steps // 8)):
-            self._step(self.sizes[steps // 2])
-        return self.advance(0)
-
-    def _is_too_small(self, size: int) -> bool:
-        """Say whether a larger batch is allowed, and the forecasts in this one rest on few rows."""
-        if size >= min(_LARGEST_BATCH, len(self.table.weights)):
-            return False
-        table, batch = self.table, self.rows[:size]
-        E = self.network.forward(self.encoding(table.Z[batch], np.float32))[0]
-        groups = table.groups[batch]
-        P = softmin(batch_distances(E, E, groups, groups), table.weights[batch])
-        return bool(np.median(np.einsum("ij,ij->i", P, P)) > 1 / _AMPLE)
-
-    def _step(self, size: int) -> None:
-        table, batch = self.table, sample(self.rows, size, self.rng)
-        F = self.encoding(table.Z[batch], np.float32)
+    def _step(self, batch: Array, mass: Array) -> None:
+        if self.encoded is None:
+            F = self.encoding(self.points.Z[batch], np.float32)
+        else:
+            F = self.encoded.take(batch, axis=0)
         E, hidden = self.network.forward(F)
-        about = table.targets(batch), table.weights[batch], table.groups[batch]
-        loss, slopes = neighbour_loss(E, *about, table.score, min(_QUERIES, len(batch)))
+        weights, rivals = np.maximum(mass / mass.max(), 1e-9).astype(np.float32), self.rivals[batch]
+        n_queries = min(_QUERIES, len(batch))
+        loss, slopes = neighbour_loss(
+            E, self.targets[batch], weights, rivals, self.score, n_queries
+        )
         gradient = self.network.backward(F, hidden, slopes)
         if self.penalty:
             self._add_penalty(gradient)
         self.adam.step(gradient.flatten())
         self.losses.append(loss)
+        if self.adam.steps in _DOUBLINGS and self.size < min(_LARGEST_BATCH, len(self.points)):
+            P = softmin(batch_distances(E, E, rivals, rivals), weights)
+            if np.median(np.einsum("ij,ij->i", P, P)) > 1 / _AMPLE:
+                self.size *= 2
+                self.batches = self.points.batches(self.size, self.rng)
 
     def _add_penalty(self, gradient: Network) -> None:
         """Pull all of a column's weights toward zero: hard while they are small, and then less.

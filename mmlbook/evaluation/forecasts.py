@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..forecast.distributions import read_censored, read_levels, read_outcomes, read_thresholds
+from ..forecast.distributions import read_censored, read_levels, read_thresholds
+from ..inputs.reading import read_numbers
 from ..kernels.types import Array
 
 _LEVELS = (np.arange(400) + 0.5) / 400  # A distribution's mean is the mean of its quantiles.
@@ -34,7 +35,7 @@ def censoring_weights(y: ArrayLike, censored: ArrayLike | None, horizon: float =
     >>> censoring_weights([1, 2, 3, 4], [False, True, False, False])
     array([1. , 0. , 1.5, 1.5])
     """
-    values = read_outcomes(y)
+    values = read_numbers(y)
     flags = read_censored(censored, len(values))
     horizon = min(horizon, values.max())
     times, lost = np.unique(values[flags], return_counts=True)
@@ -89,14 +90,14 @@ def forecast_scores(
         before any `horizon`; one last censored row that stands for under 1% of all is overlooked.
         If the model's upper quantile is infinite, so is its pinball loss.
     """
-    values, limit, levels = read_outcomes(y), read_thresholds(threshold), read_levels(interval)
+    values, limit, levels = read_numbers(y), read_thresholds(threshold), read_levels(interval)
     flags = read_censored(censored, len(values))
     if limit.ndim or levels.shape != (2,) or levels[0] >= levels[1]:
         raise ValueError("Give one threshold, and an interval of two rising levels.")
     if (event := exceeded(values, flags, limit)) is None:
         raise ValueError(f"No outcome was followed as far as the threshold, {threshold}.")
     chance = np.clip(1 - model.predict_cdf(X, [limit])[:, 0], 0, 1)
-    read_outcomes(values, len(chance))
+    read_numbers(values, len(chance))
     brier = _mean((event[0] - chance) ** 2, event[1])
     end = np.inf if horizon is None else float(read_thresholds(horizon))
     weights, cut = censoring_weights(values, flags, end), flags & (values == values.max())

@@ -1,179 +1,71 @@
-"""From a query's weights on the training points to the distribution of its outcome.
+"""From a query's weights on the training states to the distribution of a numeric outcome."""
 
-A point is a training row, or a state that was visited many times. ``P`` has a row per query and
-a column per point, and each row sums to 1. A forecast is ``outcomes.cdf(shrink(P, visits), t)``.
-"""
-
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 
-from ..inputs.reading import read_target
-from ..kernels.outcomes import summarise_rows
+from ..kernels.outcomes import summarise_lists
 from ..kernels.types import Array
 
-#: `credibility` adds this many repeated states, whose errors are all put down to chance.
-_UNSEEN_STATES = 10
+
+def _from_each_on(values: Array) -> Array:
+    return np.append(np.cumsum(values[::-1])[::-1], 0.0)
 
 
-def effective_size(P: Array, visits: Array) -> Array:
-    """Return how many equally weighted observations would be as precise as each row (Kish 1965).
+class Outcomes:
+    """The outcomes seen in each state, and over all of them.
 
-    Point h's weight is spread over its ``visits[h]`` observations: ``1 / sum(P**2 / visits)``.
-    """
-    return 1 / np.einsum("ij,ij,j->i", P, P, 1 / visits)
-
-
-def shrink(P: Array, visits: Array, prior: Any = 1.0, size: Array | None = None) -> Array:
-    """Overwrite `P`, adding the overall distribution as if it were `prior` more observations.
-
-    A row of effective `size` n keeps the share ``n / (n + prior)``. Infinity keeps nothing.
-    """
-    if np.any(prior):
-        size = effective_size(P, visits) if size is None else size
-        kept = (size / (size + prior))[:, None]
-        P *= kept
-        P += (1 - kept) * (visits / visits.sum())
-    return P
-
-
-def credibility(
-    observed: Array, predicted: Array, visits: Array, states: Array | None = None
-) -> float:
-    """Return how many of a state's own visits the estimate from other states is worth.
-
-    This is :eq:`eq-snca-kappa`, Bühlmann's ratio: the variance of an outcome within a state, over
-    the squared error of that estimate. Few repeats give a large answer, or infinity. The estimate
-    of a seen state is then ``(visits * observed + kappa * predicted) / (visits + kappa)``.
+    Every summary is of the weighted Kaplan-Meier estimate (Beran 1981). If the largest outcome is
+    censored, what is left lies beyond it: a quantile there is infinite, and the mean counts it at
+    that bound, which makes it the restricted mean.
 
     Parameters
     ----------
-    observed, predicted : ndarray of shape (m, C)
-        The frequency of each event in each state, and its estimate from the others.
-    visits : ndarray of shape (m,)
-    states : ndarray of shape (m,), optional
-        If rows come in groups, give a row per state and group, and here the state's number.
-        Only visits from different groups then count as repeats.
-    """
-    bias = ((observed - predicted) ** 2).sum(axis=1)
-    brier = bias + (observed * (1 - observed)).sum(axis=1)
-    # Sum over the independent parts of each state's residual: its visits, or its groups.
-    if states is None:
-        n, whole = visits, visits**2 * bias
-        pairs, squares, fourths = n * (n - 1), n * brier, n * brier**2
-    else:
-        residuals = visits[:, None] * (observed - predicted)
-        whole = np.sum([np.bincount(states, column) ** 2 for column in residuals.T], axis=0)
-        n, square = np.bincount(states, visits), visits**2 * bias
-        pairs = n**2 - np.bincount(states, visits**2)
-        squares, fourths = np.bincount(states, square), np.bincount(states, square**2)
-    repeated = pairs > 1e-12 * n**2
-    if not repeated.any():
-        return np.inf
-    n, whole, pairs, squares, fourths = np.array([n, whole, pairs, squares, fourths])[:, repeated]
-    repeats, error = pairs / n, (whole - squares) / pairs
-    variance = max(repeats @ (whole / n - n * error), 0.0)
-    variance += _UNSEEN_STATES * brier.mean() * (repeats @ repeats) / repeats.sum()
-    doubt = np.sqrt(2 * np.sum(np.maximum(squares**2 - fourths, 0) / n**2))
-    evidence = repeats @ error - doubt
-    return float(variance / evidence) if evidence > 1e-9 * variance else np.inf
-
-
-@dataclass(frozen=True, eq=False)
-class Outcomes:
-    """The numeric outcomes seen at the training points, an entry for each, in ascending order.
-
-    With censoring, every summary is of the weighted Kaplan-Meier estimate (Beran 1981). What is
-    left of it beyond the largest entry is put on that entry.
-
-    Attributes
-    ----------
-    values : ndarray of shape (n_entries,)
-    points : ndarray of shape (n_entries,)
-        The point at which each was seen.
-    shares : ndarray of shape (n_entries,)
-        Its share of that point's observations.
-    censored : ndarray of shape (n_entries,)
-        Whether the outcome is only known to exceed the value. Among equal values these come last.
+    values : ndarray of shape (L,)
+        The distinct outcomes, ascending.
+    table : csr_array of shape (m, 2 L)
+        Each state's weight of value l: in column 2 l if it was observed, and 2 l + 1 if censored.
+    overall : ndarray of shape (2 L,)
+        The same for the overall distribution.
     """
 
-    values: Array
-    points: Array
-    shares: Array
-    censored: Array
+    def __init__(self, values: Array, table: csr_array, overall: Array) -> None:
+        seen = np.bincount(table.indices, minlength=table.shape[1]) > 0
+        self.values, censored = values.repeat(2)[seen].astype(float), np.flatnonzero(seen) % 2 == 1
+        shares = table.data / np.repeat(table.sum(axis=1), np.diff(table.indptr))
+        self._entries = table.indptr.astype(np.int64), (np.cumsum(seen) - 1)[table.indices], shares
+        overall = overall[seen] / overall.sum()
+        bits = np.packbits(np.pad(censored, (0, -len(censored) % 64)), bitorder="little")
+        sums = _from_each_on(overall), _from_each_on(overall * self.values)
+        self._ranked = self.values, censored, bits.view("<i8"), *sums
+        means = np.add.reduceat(shares * self.values[self._entries[1]], table.indptr[:-1])
+        self._means = None if censored.any() else means
 
-    @classmethod
-    def collect(
-        cls,
-        values: Array,
-        censored: Array | None = None,
-        weights: Array | None = None,
-        points: Array | None = None,
-    ) -> Self:
-        """Sort observations of positive `weights`. By default each is a point of its own."""
-        n = len(values)
-        values = np.asarray(values, dtype=np.float64)
-        censored = np.zeros(n, bool) if censored is None else np.asarray(censored, dtype=bool)
-        weights = np.ones(n) if weights is None else weights
-        points = np.arange(n) if points is None else np.asarray(points, dtype=np.int64)
-        shares = weights / np.bincount(points, weights)[points]
-        order = np.lexsort((censored, values))
-        return cls(values[order], points[order], shares[order], censored[order])
+    def summarise(
+        self, W: csr_array, rests: Array, elapsed: Any = None, at: Any = (), levels: Any = ()
+    ) -> Array:
+        """Return, for each row of weights, the mean, the CDF `at` some values, and quantiles.
 
-    def mean(self, P: Array) -> Array:
-        """Return each query's expected outcome."""
-        return self._summarise(P)[:, 0] if self._point_means is None else P @ self._point_means
-
-    def cdf(self, P: Array, values: Array) -> Array:
-        """Return each query's chance of an outcome of at most each of `values`, in any order."""
-        stops, place = np.unique(np.searchsorted(self.values, values, "right"), return_inverse=True)
-        return self._summarise(P, stops=stops)[:, 1 + place.reshape(np.shape(values))]
-
-    def quantiles(self, P: Array, levels: Array) -> Array:
-        """Return the least outcome at which each query's CDF reaches each level, in any order."""
-        ascending, place = np.unique(levels, return_inverse=True)
-        return self._summarise(P, levels=ascending)[:, 1 + place.reshape(np.shape(levels))]
-
-    @cached_property
-    def _point_means(self) -> Array | None:
-        return None if self.censored.any() else np.bincount(self.points, self.values * self.shares)
-
-    def _summarise(self, P: Array, stops: ArrayLike = (), levels: ArrayLike = ()) -> Array:
-        entries = self.values, self.points, self.shares, self.censored
-        return summarise_rows(P, *entries, np.asarray(stops, np.int64), np.asarray(levels, float))
+        The overall distribution gets the weights `rests`. With `elapsed`, a number for each row,
+        all are given that the outcome exceeds it.
+        """
+        if self._means is not None and elapsed is None and not np.size(at) + np.size(levels):
+            return (W @ self._means + rests * self._ranked[-1][0])[:, None]
+        lists = W.indptr.astype(np.int32), W.indices.astype(np.int32, copy=False), W.data
+        elapsed = np.full(len(rests), -np.inf) if elapsed is None else np.array(elapsed)
+        cuts, levels = self.values.searchsorted(np.ravel(at), "right"), np.ravel(levels) * 1.0
+        return summarise_lists(lists, self._entries, self._ranked, rests, elapsed, cuts, levels)
 
 
-def overall(values: Array, censored: Array | None = None, weights: Array | None = None) -> Outcomes:
-    """Return the outcomes as those of a single point, whose `P` is ``np.ones((1, 1))``."""
-    return Outcomes.collect(values, censored, weights, np.zeros(len(values), np.int64))
-
-
-def threshold_targets(
-    values: Array, thresholds: Array, censored: Array | None = None, weights: Array | None = None
-) -> Array:
-    """Return, for training, whether each outcome is at most each threshold: shape (n, T).
-
-    Past a censored value the answer is unknown, and is replaced by its chance under the overall
-    Kaplan-Meier estimate, given that the outcome exceeds that value.
-    """
-    targets = (values[:, None] <= thresholds).astype(np.float64)
-    if censored is not None and censored.any():
-        everyone, P = overall(values, censored, weights), np.ones((1, 1))
-        beyond_own = 1 - everyone.cdf(P, values[censored]).T
-        beyond = 1 - everyone.cdf(P, thresholds)
-        targets[censored] *= 1 - np.minimum(beyond / np.maximum(beyond_own, 1e-300), 1)
-    return targets
-
-
-def read_outcomes(y: Any, n: int | None = None) -> Array:
-    """Return a user's numeric outcomes as floats."""
-    values = read_target(y, n)
-    if values.dtype.kind not in "biuf":
-        raise ValueError("y must hold numbers. Convert durations with .dt.total_seconds().")
-    return values.astype(np.float64)
+def survival(at: Any, values: Array, censored: Array, weights: Array | None = None) -> Array:
+    """Return the Kaplan-Meier chance of an outcome above each value of `at`."""
+    weights = np.ones(len(values)) if weights is None else weights
+    levels, level = np.unique(values, return_inverse=True)
+    at_risk = np.maximum(_from_each_on(np.bincount(level, weights))[:-1], 1e-300)
+    curve = np.cumprod(np.append(1, 1 - np.bincount(level, weights * ~censored) / at_risk))
+    return np.maximum(curve, 0)[levels.searchsorted(at, "right")]
 
 
 def read_censored(censored: Any, n: int) -> Array:
@@ -199,9 +91,9 @@ def read_levels(quantiles: ArrayLike) -> Array:
     return levels
 
 
-def read_thresholds(values: ArrayLike) -> Array:
+def read_thresholds(values: ArrayLike, name: str = "values") -> Array:
     """Return a user's thresholds: a number or a list of them, in the units of the outcome."""
     given = np.asarray(values)
     if given.ndim > 1 or given.dtype.kind not in "biuf" or np.isnan(given).any():
-        raise ValueError(f"values must be numbers in the units of y, not {values!r}.")
+        raise ValueError(f"{name} must be numbers in the units of y, not {values!r}.")
     return given.astype(np.float64)

@@ -187,19 +187,19 @@ def read_labels(y: Any, n: int, weights: Array | None = None) -> tuple[Array, Ar
     return classes, codes
 
 
-def read_weights(sample_weight: Any, n: int) -> Array:
+def read_weights(sample_weight: Any, n: int, name: str = "sample_weight") -> Array:
     """Return a weight of at least 0 for each of `n` rows; 1 by default."""
     if sample_weight is None:
         return np.ones(n)
     if np.isscalar(sample_weight):
         sample_weight = np.full(n, sample_weight)
-    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name=name)
     if weights.shape != (n,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, and X has {n} rows.")
+        raise ValueError(f"{name} has shape {weights.shape}, and X has {n} rows.")
     if weights.min() < 0:
-        raise ValueError(f"sample_weight is negative in row {weights.argmin()}: it is a count.")
+        raise ValueError(f"{name} is negative in row {weights.argmin()}.")
     if not weights.any():
-        raise ValueError("Every sample weight is zero: at least one must be positive.")
+        raise ValueError(f"{name} gives every row a weight of zero: one must be positive.")
     return weights
 
 

@@ -59,6 +59,17 @@ def products_to_distances(G: Array, norms: Array, others: Array, own: Array, gro
 
 
 @jit_simd
+def bar_pairs(
+    D: Array, state: Array, states: Array, group: Array, groups: Array, out: Array
+) -> None:
+    """Copy squared distances, with infinity where query i shares its state or its group with j."""
+    for i in range(D.shape[0]):
+        for j in range(D.shape[1]):
+            barred = (states[j] == state[i]) | (groups[j] == group[i])
+            out[i, j] = np.inf if barred else D[i, j] if D[i, j] > 0 else 0.0
+
+
+@jit_simd
 def pick_probabilities(D: Array, lowest: Array, rate: float, weights: Array, P: Array) -> None:
     """Fill `P` with rows proportional to ``weights exp(-rate D)``; zeros if all are barred."""
     real = D.dtype.type

@@ -40,6 +40,20 @@ def _split(Z: Array, rows: Array, nodes: list[Any], leaves: list[Array]) -> int:
     return node
 
 
+def _members(leaves: list[Array]) -> Array:
+    members = np.full((len(leaves), LANES), -1)
+    for leaf, rows in enumerate(leaves):
+        members[leaf, : len(rows)] = rows
+    return members
+
+
+def leaves(points: Array) -> Array:
+    """Return the rows in each leaf of one tree over all the points, filled up with -1."""
+    found: list[Array] = []
+    _split(points, np.arange(len(points)), [], found)
+    return _members(found)
+
+
 def build_forest(points: Array, groups: list[Array], scale: float) -> tuple[Array, ...]:
     """Return one tree for each group of rows, in the arrays that ``walk`` takes.
 
@@ -48,9 +62,7 @@ def build_forest(points: Array, groups: list[Array], scale: float) -> tuple[Arra
     listed: list[Any] = []
     leaves: list[Array] = []
     roots = np.array([_split(points, rows, listed, leaves) for rows in groups])
-    nodes, members, r = np.array(listed), np.full((len(leaves), LANES), -1), points.shape[1]
-    for leaf, rows in enumerate(leaves):
-        members[leaf, : len(rows)] = rows
+    nodes, members, r = np.array(listed), _members(leaves), points.shape[1]
     padded = np.where(members < 0, members[:, :1], members)
     tiles, extents = aligned(len(leaves), r, LANES), aligned(2, len(leaves) + 1, r)
 

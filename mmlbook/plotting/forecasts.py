@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from ..evaluation.forecasts import exceeded
-from ..forecast.distributions import read_censored, read_outcomes, read_thresholds
+from ..forecast.distributions import read_censored, read_thresholds
 from ..inputs.parameters import COUNT
+from ..inputs.reading import read_numbers
 from ._style import get_axes, label_axes, legend, line_style, point_style
 
 
@@ -44,7 +45,7 @@ def plot_calibration(
     COUNT.check("n_bins", n_bins)
     limits = np.atleast_1d(read_thresholds(thresholds))
     chances = 1 - model.predict_cdf(X, limits)
-    values = read_outcomes(y, len(chances))
+    values = read_numbers(y, len(chances))
     flags = read_censored(censored, len(values))
     ax, lines = get_axes(ax), []
     for i, (limit, chance) in enumerate(zip(limits, chances.T)):

@@ -1,7 +1,7 @@
 """Models as ``.npz`` files: arrays, plus one JSON text that says how they fit together.
 
-In format 2 the JSON holds the class, its arguments, its public attributes, and the parts that
-its `_saved` names. No private name is in the file. `format1` migrates the first format.
+In format 3 the JSON holds the class, its arguments, its public attributes, and the parts that
+its `_saved` names. No private name is in the file. `format1` and `format2` migrate earlier ones.
 """
 
 import json
@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.files import replacing
 from ..kernels.types import Array
-from . import format1
+from . import format1, format2
 from .values import decode, encode, models
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -44,7 +44,10 @@ def _read(archive: Any, version: int) -> Any:
     if version == 1:
         name, arguments, state = content
         content = models()[name](**arguments)
-        vars(content).update(format1.migrate(type(content), arguments | state))
+        attributes, retired = format1.migrate(type(content), arguments | state)
+        vars(content).update(attributes)
+        if "cases" in content._saved:
+            format2.migrate(content, retired)
     check_is_fitted(content)
     return content
 

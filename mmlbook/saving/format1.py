@@ -1,5 +1,6 @@
 """The migration from format 1, which held a model's private attributes under their own names."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ from ..inputs.parts import PARTS
 _DROPPED = "_learned", "_index", "_state_index", "_n_features_out", "_smoothing"
 
 
-def migrate(cls: type, old: dict[str, Any]) -> dict[str, Any]:
-    """Turn the attributes of a model of the class `cls` into today's."""
+def migrate(cls: type, old: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Turn the attributes of a model of the class `cls` into today's, and retired parts."""
     state = {name: value for name, value in old.items() if name not in _DROPPED}
 
     def build(kind: str, *names: str, **more: Any) -> Any:
@@ -41,19 +42,22 @@ def migrate(cls: type, old: dict[str, Any]) -> dict[str, Any]:
         state["_metric"].by_anchor = old.get("assign") == "neighbour"
     if "_basis" in old:
         state["basis_"] = state["_scaling"].to_raw(old["_basis"])
+    retired = {"vote": state.get("_vote")}
     if is_a("FusedNCA"):
-        counts, classes, starts = old["_cells"]
-        state["_voters"] = PARTS["voters"](old["_states"], counts, classes, starts, old["_voters"])
+        table = dict(zip(("counts", "classes", "starts"), old["_cells"]))
+        retired["voters"] = SimpleNamespace(rows=old["_states"], **table)
         state["_kernels"] = np.array(old["_votes"])
-    if is_a("StateLearner"):
-        state |= _state_parts(old)
+    if is_a("StateLearner"):  # Format 1 held nothing out, and shrank no forecast.
+        retired |= {"log": _log(old), "smoother": SimpleNamespace(cap=np.inf)}
+        state |= {"penalty_": old["penalty"], "width_": 1.0, "shrinkage_": 0.0}
+        state["held_out_gain_"] = np.nan
     kept = {*cls._saved.values(), "_sklearn_output_config"}  # type: ignore[attr-defined]
-    learned = set(old["_learned"]) - kept
-    return {name: v for name, v in state.items() if name.endswith("_") or name not in learned}
+    gone = {*old["_learned"], "_vote"} - kept
+    return {name: v for name, v in state.items() if name.endswith("_") or name not in gone}, retired
 
 
-def _state_parts(old: dict[str, Any]) -> dict[str, Any]:
-    """Rebuild a stochastic learner's log. Format 1 held nothing out and shrank no forecast."""
+def _log(old: dict[str, Any]) -> SimpleNamespace:
+    """Rebuild a stochastic learner's log, as format 2 held it."""
     visits = old["counts_"].sum(axis=1)
     if "_values" in old:
         levels, level = np.unique(old["_values"], return_inverse=True)
@@ -62,12 +66,7 @@ def _state_parts(old: dict[str, Any]) -> dict[str, Any]:
     else:
         levels, (level, state) = old["classes_"], np.nonzero(old["counts_"].T)
         weights = old["counts_"][state, level]
-    entries = state, level, weights, np.zeros(len(state), bool)
-    log = PARTS["log"](old["states_"], levels, *entries, None, int(old["_rows"].max()) + 1)
-    chosen = {
-        "penalty_": old["penalty"],
-        "width_": 1.0,
-        "held_out_gain_": np.nan,
-        "shrinkage_": 0.0,
-    }
-    return {"_log": log, "_smoother": PARTS["smoother"](old["_points"], visits), **chosen}
+    log = SimpleNamespace(states=old["states_"], levels=levels, state=state, level=level)
+    log.weights, log.censored, log.groups = weights, np.zeros(len(state), bool), None
+    log.n_rows, log.learned_from = int(old["_rows"].max()) + 1, np.inf
+    return log

@@ -4,7 +4,9 @@ import datetime
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from decimal import Decimal
+from functools import partial
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -13,6 +15,7 @@ from scipy import sparse
 
 from ..inputs.parts import PARTS, contents
 from ..kernels.types import Array
+from . import format2
 
 
 def _pandas(name: str) -> Callable[..., Any]:
@@ -85,10 +88,15 @@ def _describe(model: Any) -> dict[str, Any]:
     }
 
 
-def _rebuild(description: dict[str, Any]) -> Any:
+def _rebuild(description: dict[str, Any], version: int) -> Any:
     model = models()[description["class"]](**description["arguments"])
     vars(model).update(description["attributes"])
-    vars(model).update({model._saved[name]: v for name, v in description["parts"].items()})
+    parts = description["parts"]
+    vars(model).update(
+        {own: parts.pop(name) for name, own in model._saved.items() if name in parts}
+    )
+    if version < 3 and "cases" in model._saved:
+        format2.migrate(model, parts)
     if description["output"] is not None:
         model._sklearn_output_config = description["output"]
     return model
@@ -142,6 +150,8 @@ def decode(data: Any, arrays: Mapping[str, Array], version: int) -> Any:
         return np.fromiter(items, object, len(items)).reshape(shape)
     if kind == "value":
         return _VALUES[content[0]][1](*content[1:])
+    if kind == "part" and content[0] in format2.RETIRED:
+        return SimpleNamespace(**content[1])
     if kind == "part":
         cls = PARTS[content[0]]
         names = {field.name.lstrip("_"): field.name for field in fields(cls)}
@@ -149,4 +159,4 @@ def decode(data: Any, arrays: Mapping[str, Array], version: int) -> Any:
     if kind == "record":  # Format 1 had one kind.
         return PARTS["path"](**content[1])
     builders: dict[str, Any] = {"tuple": tuple, "dict": dict, "random": _generator}
-    return (builders | {"model": _rebuild})[kind](content)
+    return (builders | {"model": partial(_rebuild, version=version)})[kind](content)

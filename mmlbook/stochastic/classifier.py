@@ -1,20 +1,10 @@
 """Stochastic NCA for outcomes that are classes."""
 
-from typing import Any, Self
-
-import numpy as np
-
-from ..core.classifier import MetricClassifier
-from ..core.vote import Vote
-from ..inputs.parameters import require_memory
-from ..inputs.parts import cached
-from ..inputs.reading import read_labels
-from ..kernels.types import Array
+from ..forecast.classifier import ForecastClassifier
 from .base import StateLearner
-from .log import Log
 
 
-class StochasticNCA(StateLearner, MetricClassifier):
+class StochasticNCA(StateLearner, ForecastClassifier):
     r"""Learn which states have similar chances of each outcome (Laidler et al.).
 
     State :math:`l` picks another state :math:`h` with probability
@@ -25,8 +15,8 @@ class StochasticNCA(StateLearner, MetricClassifier):
     .. math:: f(L) = -\sum_l \hat q(b_l) \sum_y \hat q(y|b_l) \log p(y|b_l).
 
     A penalty on the map, its columns and rows, and the kernel's width are chosen on held-out
-    states or groups. If the state tells nothing there, the kernel is made flat, and a new state
-    gets the overall frequencies. A state that was seen in training keeps its own counts
+    states or groups. The less the state tells there, the nearer a new state's forecast is to the
+    overall frequencies. A state that was seen in training keeps its own counts
     (:eq:`eq-snca-seen`), and an estimate that rests on few observations shrinks toward the
     overall frequencies (:eq:`eq-snca-size`).
 
@@ -48,7 +38,8 @@ class StochasticNCA(StateLearner, MetricClassifier):
         poster's plain objective. With fewer than 12 states, "auto" means 1.
     max_states : int, default=2000
         Up to this many states, each is compared with all others. Beyond it, the choices are made
-        on a sample of twice as many, and then each state is compared with candidates: its 100
+        on a sample of twice as many, in which rare outcomes keep their place,
+        and then each state is compared with candidates: its 100
         nearest if they hold 90% of the kernel's weight, or else ``max_states / 2`` random ones.
     standardize : bool, default=True
         Scale the features inside `fit`, so that their units do not matter.
@@ -70,10 +61,10 @@ class StochasticNCA(StateLearner, MetricClassifier):
     n_components_ : int
     penalty_ : float
     width_ : float
-        The fitted map was divided by this. Infinity stands for the flat kernel.
+        The fitted map was divided by this.
     held_out_gain_ : float
-        The share of the overall frequencies' Brier score that the map saved on held-out data:
-        0 for the flat kernel, and NaN if nothing was held out. The choices were made on the same
+        The share of the overall frequencies' Brier score that the map saved on held-out data,
+        or NaN if nothing was held out. The choices were made on the same
         data, so it flatters a little.
     states_ : ndarray of shape (m, d)
         The distinct training states, sorted.
@@ -83,7 +74,9 @@ class StochasticNCA(StateLearner, MetricClassifier):
         How many of a state's own visits the other states are worth, :eq:`eq-snca-kappa`.
     shrinkage_ : float
         How many observations the overall frequencies are worth. Set it to 0, and
-        `prior_visits_` to infinity, for the plain kernel estimate.
+        `prior_visits_` to infinity, for the poster's plain kernel estimate.
+    columns_, feature_importances_
+        As for `DeepNCA`.
     classes_ : ndarray of shape (C,)
     loss_history_ : ndarray
         The penalised loss along each stage of the final fit: the square map, the thinner one,
@@ -94,8 +87,8 @@ class StochasticNCA(StateLearner, MetricClassifier):
     Notes
     -----
     Counting takes one sort of the observations. After that a step costs
-    O(m min(m, `max_states`) (d + C)), and memory is linear in m. Each distinct query is compared
-    with all m states. At least two distinct states and two classes are needed.
+    O(m min(m, `max_states`) (d + C)), and memory is linear in m. A query hears its nearest
+    max(2048, 8 √m) states or so. At least two distinct states and two classes are needed.
 
     Only the objective is the poster's. We also add 1e-6 to each probability inside the logarithm,
     since an outcome seen in only one state has probability 0. Unless `penalty` is 0, a state
@@ -109,61 +102,8 @@ class StochasticNCA(StateLearner, MetricClassifier):
     --------
     >>> from mmlbook import StochasticNCA
     >>> X, y = [[0], [0], [1], [1], [2], [2]], ["quick", "slow"] * 3
-    >>> model = StochasticNCA(n_neighbors=1).fit(X, y, sample_weight=[9, 1, 5, 5, 1, 9])
+    >>> model = StochasticNCA(n_neighbors=1).fit(X, y, counts=[9, 1, 5, 5, 1, 9])
     >>> model.predict_proba([[0], [1.5]]).round(2)
     array([[0.9, 0.1],
            [0.3, 0.7]])
     """
-
-    _saved = StateLearner._saved | {"vote": "_vote"}
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Learn from observed states and their outcomes. A failed call keeps an earlier fit.
-
-        Parameters
-        ----------
-        X : array-like of shape (n, d)
-        y : array-like of shape (n,)
-        sample_weight : array-like of shape (n,), optional
-            How many times each row was observed, so do not normalise it. Rows of weight zero are
-            no part of the training set.
-        groups : array-like of shape (n,), optional
-            The day or run of each row. Rows of one group never vouch for each other, in the loss
-            or in validation. More than 12 groups are merged with those next to them. Without
-            groups, rows that are plainly a time series are cut into stretches, with a warning.
-        """
-        return self._fit(X, y, sample_weight, groups)
-
-    def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, groups: Any = None
-    ) -> Self:
-        """Add new rows to the counts, and keep the map. The first call is a `fit`.
-
-        The map is learned again, from all the counts, whenever they have more than tripled since
-        it last was. The arguments are those of `fit`, and the `groups` are taken to be new ones.
-        `classes` is accepted as scikit-learn's, but unused: a class joins when it first occurs.
-        """
-        return self._partial_fit(X, y, sample_weight, groups)
-
-    def _tally(self, log: Log, owner: Array) -> Array:
-        m, n_classes = owner.max() + 1, len(log.levels)
-        what = f"A table of {m:,} states by {n_classes:,} outcomes"
-        require_memory(6.0 * m * n_classes, what, "Group the outcomes into fewer classes")
-        return np.bincount(owner * n_classes + log.level, log.weights, m * n_classes).reshape(m, -1)
-
-    def _count(self, log: Log) -> None:
-        self.classes_ = read_labels(log.levels, len(log.levels))[0]
-        super()._count(log)
-        # Number the classes by their counts, so that their names cannot matter.
-        order = sorted(range(len(self.classes_)), key=lambda c: self.counts_[:, c].tobytes())
-        self._vote = Vote(np.argsort(order))
-
-    def _class_order(self) -> Array:
-        return np.argsort(self._vote.codes)
-
-    def _probabilities(self, Z: Array) -> Array:
-        def frequencies() -> Array:
-            return self.counts_[:, self._class_order()] / self._log.visits[:, None]
-
-        shares = cached(self._log, "shares", frequencies)
-        return np.minimum(self._smooth(Z, lambda P, size: P @ shares), 1)

@@ -10,29 +10,10 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
+from ..forecast.observations import distinct_states
 from ..inputs.parameters import NONE, POSITIVE
 from ..inputs.reading import read_features, read_target, read_weights
 from ..kernels.types import Array
-
-
-def distinct_states(X: Array) -> tuple[Array, Array]:
-    """Return the sorted distinct rows and each row's place among them.
-
-    This is ``np.unique(X, axis=0, return_inverse=True)``, made quick for long logs of few
-    states by sorting one integer per row.
-    """
-    key, size = np.zeros(len(X), dtype=np.int64), 1
-    for column in X.T:
-        levels = np.unique(column)
-        if size * len(levels) >= 2**62:
-            key, size = np.unique(key, return_inverse=True)[1], len(X)
-        key = key * len(levels) + np.searchsorted(levels, column)
-        size *= len(levels)
-    keys = np.unique(key)
-    place = np.searchsorted(keys, key)
-    example = np.empty(len(keys), dtype=np.intp)
-    example[place] = np.arange(len(X))
-    return X[example] + 0.0, place  # Adding zero turns -0.0 into 0.0.
 
 
 class StateCounts:
@@ -113,7 +94,7 @@ class StateCounts:
         self._tabulate(X, outcomes, weights)
 
     def _tabulate(self, X: Array, y: Array, weights: Array) -> None:
-        self.states, row = distinct_states(X)
+        self.states, row = distinct_states(X + 0.0)
         self.outcomes, column = np.unique(y, return_inverse=True)
         shape = len(self.states), len(self.outcomes)
         self.table = sparse.csr_array((weights, (row, column)), shape=shape)
@@ -124,7 +105,7 @@ class StateCounts:
         return self.table.sum(axis=1)
 
     def to_rows(self) -> tuple[Array, Array, Array]:
-        """Return ``X, y, sample_weight``, a row per distinct pair, for any other estimator."""
+        """Return ``X, y, counts``, a row per distinct pair, for any other estimator."""
         cells = self.table.tocoo()
         return self.states[cells.row], self.outcomes[cells.col], cells.data.copy()
 

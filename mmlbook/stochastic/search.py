@@ -1,16 +1,17 @@
 """Minimising stochastic NCA's loss: several starts, the dimension, and many states."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from ..core.likelihood import Likelihood
+from ..core.metrics import LinearMetric
 from ..core.optimise import lbfgs
+from ..forecast.held_out import HeldOut
+from ..forecast.sample import Sample
+from ..forecast.weights import Kernel
 from ..kernels.softmax import softmin_rows
 from ..kernels.types import Array, Objective
-from .cells import Cells
-from .smoothing import predict_cells
 
 #: Added to each probability inside the logarithm.
 FLOOR = 1e-6
@@ -24,25 +25,36 @@ _CANDIDATES, _COVERAGE = 100, 0.9
 _VISITS = 300
 
 #: A map, and the loss at each step towards it.
-Run = tuple[Array, Array]
+Stage = tuple[Array, Array]
 
 
-def penalised(
-    hands: list[Cells], penalty: float, parts: list[Likelihood] | None = None
-) -> Objective:
-    """Return the penalised loss, when each state looks for neighbours in its own hand."""
-    losses = parts or [Likelihood(hand.Z, hand.counts, FLOOR, hand.apart) for hand in hands]
-    mass = np.array([hand.counts.sum() for hand in hands])
-    mass /= mass.sum()
-    n_states = len(np.unique(np.concatenate([hand.states for hand in hands])))
+def likelihood(points: Sample) -> Likelihood:
+    """Return the loss of some points, among which neither a state nor a group meets itself."""
+    apart = [points.states, points.rivals] if points.grouped else []
+    return Likelihood(points.Z, points.counts, FLOOR, apart)
+
+
+def split(points: Sample, size: int) -> list[Likelihood]:
+    """Return the losses of even parts of at most `size` points, each with its own neighbours."""
+    n_parts = -(-len(points) // size)
+    parts = (np.arange(part, len(points), n_parts) for part in range(n_parts))
+    return [likelihood(points.take(rows)) for rows in parts]
+
+
+def penalised(points: Sample, penalty: float, parts: list[Likelihood]) -> Objective:
+    """Return the penalised loss of the `points`, as the mean over their `parts`."""
+    n_states = len(np.unique(points.states))
     # With two states or one class the loss is flat, and a penalty would only erase the map.
-    flat = n_states <= 2 or hands[0].counts.shape[1] == 1
-    evidence = min(sum(hand.observations for hand in hands), _VISITS * n_states)
+    flat = n_states <= 2 or parts[0].shares.shape[1] == 1
+    evidence = min(max(points.visits.sum(), len(points)), _VISITS * n_states)
     ridge = 0.0 if flat else penalty / evidence
+    shares = [
+        points.mass[part :: len(parts)].sum() / points.mass.sum() for part in range(len(parts))
+    ]
 
     def objective(L: Array) -> tuple[float, Array]:
         loss, gradient = ridge * float(np.vdot(L, L)), 2 * ridge * L
-        for share, part in zip(mass, losses, strict=True):
+        for share, part in zip(shares, parts):
             value, slope = part(L)
             loss, gradient = loss + share * value, gradient + share * slope
         return loss, gradient
@@ -55,36 +67,55 @@ def plain_start(d: int) -> Array:
     return np.eye(d) * (2 / np.sqrt(d))
 
 
+def with_columns(points: Sample, used: Array) -> Sample:
+    """Return the points with only these features."""
+    return replace(points, Z=points.Z[:, used])
+
+
+def spread(points: Sample, L: Array) -> float:
+    """Return the root mean square length of the points under `L`."""
+    return float(np.sqrt(np.average(np.square(points.Z @ L.T).sum(axis=1), weights=points.mass)))
+
+
+def principal(points: Sample, L: Array) -> Array:
+    """Rotate the rows, which changes no distance, so that the widest spread comes first."""
+    E = points.Z @ L.T
+    E -= np.average(E, axis=0, weights=points.mass)
+    L = np.linalg.eigh((E.T * points.mass) @ E)[1].T[::-1] @ L
+    largest = L[np.arange(len(L)), abs(L).argmax(axis=1)]
+    return np.where(largest[:, None] < 0, -L, L)
+
+
 @dataclass
 class MapSearch:
-    """The search for the map of `cells`, whose features have a mean variance of 1."""
+    """The search for the map of `points`, whose features have a mean variance of 1."""
 
-    cells: Cells
+    points: Sample
     n_init: int
     max_states: int
     max_iter: int
     tol: float
-    rng: np.random.RandomState
+    rng: np.random.Generator
     verbose: bool
 
     def __post_init__(self) -> None:
-        self.sample = self.cells
-        self.many = len(self.cells) > self.max_states
+        self.sample, self.many = self.points, len(self.points) > self.max_states
         if self.many:
-            draws = self.rng.exponential(size=len(self.cells)) / self.cells.visits
-            self.order = np.argsort(draws)  # Common states tend to come first.
-            self.sample = self.cells.take(self.order[: 2 * self.max_states])
+            self.sample = self.points.take(
+                *next(self.points.batches(2 * self.max_states, self.rng))
+            )
 
-    def deal(self, cells: Cells) -> list[Cells]:
-        """Return the cells in one hand, or with many states in hands of half `max_states`."""
-        return cells.deal(self.max_states // 2) if self.many else [cells]
+    def objective(self, points: Sample, penalty: float) -> Objective:
+        """Return the loss over all pairs, or with many states in parts of half `max_states`."""
+        size = self.max_states // 2 if self.many else len(points)
+        return penalised(points, penalty, split(points, size))
 
     def starts(self, first: Array) -> list[Array]:
         """Return `first`, and random maps of its shape to make up `n_init`."""
         others = self.rng.normal(size=(self.n_init - 1, *first.shape))
         return [first, *others * (2 / np.sqrt(first.size))]
 
-    def descend(self, objective: Objective, starts: list[Array], max_iter: int = 0) -> Run:
+    def descend(self, objective: Objective, starts: list[Array], max_iter: int = 0) -> Stage:
         """Give each start a few steps, then take the best to the end, or to `max_iter`."""
         limit = min(max_iter or self.max_iter, self.max_iter)
         steps = min(_TRIAL_STEPS, limit) if len(starts) > 1 else 0
@@ -101,11 +132,11 @@ class MapSearch:
         L, late = lbfgs(objective, L, max_iter=left, tol=self.tol, progress=title)
         return L, np.concatenate([early[:-1], late])
 
-    def explore(self, penalty: float, rank: int | None) -> list[Run]:
+    def explore(self, penalty: float, rank: int | None) -> list[Stage]:
         """Return a square map, then one of `rank` rows, or of as many as earn their place."""
-        objective, d = penalised(self.deal(self.sample), penalty), self.cells.Z.shape[1]
+        objective, d = self.objective(self.sample, penalty), self.points.Z.shape[1]
         best = full = self.descend(objective, self.starts(plain_start(d)))
-        leading = self.cells.principal(full[0])
+        leading = principal(self.points, full[0])
         if rank is not None:
             return (
                 [full]
@@ -113,7 +144,7 @@ class MapSearch:
                 else [full, self.descend(objective, self.starts(leading[:rank]))]
             )
         explained = objective(np.zeros((1, d)))[0] - full[1][-1]
-        n = self.sample.observations
+        n = max(self.sample.visits.sum(), len(self.sample))
         price = max(SHARE * explained, (d + np.log(n)) / (2 * n))
         least = full[1][-1] + price * d
         for r in range(1, d):
@@ -124,39 +155,31 @@ class MapSearch:
                 best, least = run, run[1][-1] + price * r
         return [full] if best is full else [full, best]
 
-    def refine(self, L: Array, penalty: float, stretch: float = 1.0) -> Run:
+    def refine(self, L: Array, penalty: float, stretch: float = 1.0) -> Stage:
         """Carry on with every state, at a cost per step that is linear in the states.
 
         Nearest candidates serve if they hold nearly all of the kernel's weight. With noisy
         outcomes the kernel spans far more states, and such lists would do the smoothing in the
-        map's place. Then a state's candidates are a random hand, and the scale is set afterwards,
-        near `stretch`.
+        map's place. Then a state's candidates are a random part, and the scale is set afterwards,
+        from `stretch` upward.
         """
-        cells, k = self.cells, min(_CANDIDATES, self.max_states // 2)
-        probes = self.rng.choice(
-            len(cells), 2 * self.max_states, p=cells.visits / cells.visits.sum()
-        )
-        P = cells.distances(cells.take(probes[:200]), L) - np.log(cells.visits)
+        points, k = self.points, min(_CANDIDATES, self.max_states // 2)
+        size = 2 * self.max_states
+        probes = HeldOut(points, 1, Kernel(True), self.rng, n_held=size // 2, n_known=8 * size)
+        P = probes.measure([LinearMetric(L)])[0][:200] - np.log(probes.known[0].mass)
         softmin_rows(P)
-        if not cells.apart and np.partition(P, -k)[:, -k:].sum(axis=1).mean() >= _COVERAGE:
-            lists = Likelihood(cells.Z, cells.counts, FLOOR)
-            objective = penalised([cells], penalty, [lists])
+        held = max(k * P.shape[1] // len(points), 1)
+        if not points.grouped and np.partition(P, -held)[:, -held:].sum(axis=1).mean() >= _COVERAGE:
+            lists = likelihood(points)
+            objective = penalised(points, penalty, [lists])
             lists.use_candidates(L, k)
             L, _ = lbfgs(objective, L, max_iter=_TRIAL_STEPS, tol=self.tol)
             lists.use_candidates(L, k)
             return self.descend(objective, [L])
-        L, history = self.descend(penalised(self.deal(cells.take(self.order)), penalty), [L])
-        return L * stretch * self._best_scale(L * stretch, probes), history
-
-    def _best_scale(self, L: Array, probes: Array) -> float:
-        """Return the factor for L that best predicts the `probes` from all other states."""
-        cells, (rows, repeats) = self.cells, np.unique(probes, return_counts=True)
-        queries = cells.take(rows)
-
-        def loss(log_scale: float) -> float:
-            p = predict_cells(cells, queries, np.exp(log_scale) * L)[0]
-            return -float(repeats @ (queries.shares * np.log(p + FLOOR)).sum(axis=1))
-
+        many = points.take(*next(points.batches(4 * size, self.rng)))
+        L, history = self.descend(self.objective(many, penalty), [L])
+        rate = probes.tune(probes.measure([LinearMetric(L * stretch)]), 1.0, [2**0.5]).kernel.rate
         # The best bandwidth shrinks as the fifth root of the sample, or more slowly.
-        bounds = 0, np.log(2 * len(cells) / self.max_states) / 4
-        return float(np.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 0.1}).x))
+        return L * stretch * np.clip(
+            rate**0.5, 1, (2 * len(points) / self.max_states) ** 0.25
+        ), history

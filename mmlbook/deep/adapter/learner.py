@@ -15,10 +15,10 @@ from ...inputs.parts import part
 from ...inputs.reading import read_features, read_rows, read_same
 from ...inputs.rows import first_equal_rows, sort_rows
 from ...inputs.scaling import Scaling, Training, varying_columns
+from ...inputs.streaming import MOST_CELLS, ScaledRows, generator, sample
 from ...kernels.blocks import run_blocks, threads
 from ...kernels.types import Array, Seed
 from ..objectives import unit_rows
-from ..streaming import MOST_CELLS, ScaledRows, Streams, generator, sample
 from .supervision import Classes, Comparisons
 from .training import SHARES, Descent, blend, modest_share, read_unit, whitening
 
@@ -55,7 +55,7 @@ class CosineMetric(EmbeddedMetric):
 
 
 @dataclass(eq=False, repr=False)
-class EmbeddingAdapter(Streams, MetricClassifier):
+class EmbeddingAdapter(MetricClassifier):
     r"""A linear map of embeddings, to unit vectors whose cosines suit your own labels.
 
     It minimises NCA's loss within mini-batches, :eq:`eq-contrastive-loss`, with
@@ -116,6 +116,7 @@ class EmbeddingAdapter(Streams, MetricClassifier):
 
     _metric_kind = EmbeddedMetric
     _takes_quadruplets = False
+    _streams = True
 
     n_components: int | None = None
     _: KW_ONLY

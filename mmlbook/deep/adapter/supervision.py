@@ -10,9 +10,9 @@ import numpy as np
 from ...core.constraints import chains, random_partners
 from ...core.linalg import class_runs
 from ...core.ranking import average_precision_at_r, ranked
+from ...inputs.streaming import sample
 from ...kernels.types import Array
 from ..objectives import comparison_loss, contrastive_loss
-from ..streaming import sample
 
 #: Rows to embed, and the loss and its gradient as a function of their unit vectors.
 Batch = tuple[Array, Callable[[Array], tuple[float, Array]]]

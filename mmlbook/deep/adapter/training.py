@@ -6,10 +6,10 @@ import numpy as np
 from tqdm import trange
 
 from ...core.validation import simplest_good
+from ...inputs.streaming import MOST_CELLS, sample
 from ...kernels.types import Array
 from ..descent import Adam
 from ..objectives import through_unit_rows, unit_rows
-from ..streaming import MOST_CELLS, sample
 from .supervision import Classes, Comparisons
 
 #: The shares of the learned metric that are tried. The rest is the identity's.

@@ -1,25 +1,28 @@
 """The FusedNCA learner: from weighted rows to a path, a kernel vote, and explanations."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from ...core.classifier import MetricClassifier
 from ...core.fusion import FusionPath, KeepsPath
 from ...core.metrics import ReferenceMetric
 from ...core.validation import simplest_good
-from ...core.vote import Vote
+from ...forecast.classifier import ForecastClassifier
+from ...forecast.forecaster import Learned
+from ...forecast.observations import Observations
+from ...forecast.sample import Sample
+from ...forecast.weights import Kernel, Weights, compressed
 from ...inputs.parameters import AUTO, COUNT, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of
-from ...inputs.reading import read_labels, read_target, read_weights
-from ...kernels.blocks import threads
+from ...inputs.reading import distinct_labels, read_target, read_weights
 from ...kernels.types import Array, Seed
-from .explanation import Explanation
-from .path import Descent, commonest, maps_of
-from .search import Search
-from .vote import Voters
+from .path import Descent, maps_of
+from .search import MOST_STATES, Search
+
+#: A vote hears this many times the candidates that the likelihood sums over.
+_VOTERS = 4
 
 
 def _tried(value: float | str, *grid: float) -> tuple[float, ...]:
@@ -27,13 +30,14 @@ def _tried(value: float | str, *grid: float) -> tuple[float, ...]:
 
 
 @dataclass(eq=False, repr=False)
-class FusedNCA(KeepsPath, MetricClassifier):
+class FusedNCA(KeepsPath, ForecastClassifier):
     """Local metric fusion on the neighbourhood likelihood. This method is mmlbook's own.
 
     It fits a global map, gives a bias to each group of points that asks for a different one, and
     fuses similar biases. The loss is stochastic NCA's likelihood, and so is the vote. Penalties,
-    the number of metrics and the temperature are chosen inside `fit` by the Brier score on
-    held-out training rows. The training point brings the metric, so the distance is asymmetric.
+    the number of metrics and the temperature are chosen inside `fit` by the Brier score and
+    the log loss on held-out training rows.
+    The training point brings the metric, so the distance is asymmetric.
     The chapter :doc:`/book/fused_nca` derives it.
 
     An iteration is linear in the rows. Of more than 8,000 distinct rows, the choices and the
@@ -50,11 +54,11 @@ class FusedNCA(KeepsPath, MetricClassifier):
     local_penalty : float or "auto", default="auto"
         The penalty on each bias. "auto" tries 20 and 2.
     temperature : float or "auto", default="auto"
-        Squared distances are divided by it in the vote. "auto" tries 0.5 to 4.
+        Squared distances are divided by it in the vote. "auto" climbs to the best.
     max_metrics : int, default=8
         The number of groups that the fusion starts from.
     n_candidates : int, default=64
-        The nearest rows that the likelihood and the vote sum over.
+        The nearest rows that the likelihood sums over. The vote hears four times as many.
     n_neighbors : int, optional
         Use a plain, unweighted vote of this many neighbours. It can be set after `fit`.
     class_weight : dict or "balanced", optional
@@ -81,7 +85,9 @@ class FusedNCA(KeepsPath, MetricClassifier):
     path_ : FusionPath
         Every step of the fusion, with its held-out accuracy.
     brier_scores_ : array
-        Each step's held-out Brier score, by which the step was chosen.
+        Each step's held-out Brier score.
+    columns_, feature_importances_
+        As for `DeepNCA`.
     loss_history_ : array
         The loss at the start, and after each of the `n_iter_` rounds along the path.
 
@@ -107,8 +113,8 @@ class FusedNCA(KeepsPath, MetricClassifier):
         "n_neighbors": COUNT | NONE,
         "class_weight": Rule(lambda v: isinstance(v, dict), "a dict") | one_of("balanced", None),
     }
-    _saved = MetricClassifier._saved | {"voters": "_voters", "kernels": "_kernels"}
-    _of_gallery = (*MetricClassifier._of_gallery, "_voters")
+    _saved = ForecastClassifier._saved | {"kernels": "_kernels"}
+    _remedy = "Use DeepNCA, which takes millions of rows, or reduce the features by PCA"
 
     n_metrics: int | str = "auto"
     _: KW_ONLY
@@ -133,61 +139,29 @@ class FusedNCA(KeepsPath, MetricClassifier):
     def _floats_needed(self, n: int, d: int) -> float:
         return 60.0 * (1 + self._most) * d * d + n * (8.0 * min(self.n_candidates, n) + 8 * d)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from features `X` of shape (n, d) and class labels `y`.
-
-        `sample_weight` counts how often each row was seen; only its proportions matter. Rows of
-        weight zero are no part of the training set. If the call fails or is interrupted, an
-        earlier fit stays as it was.
-        """
-        with self._fitting() as model:
-            X = model._read(X)
-            weights = read_weights(sample_weight, len(X))
-            model.classes_, classes = read_labels(y, len(X), weights)
-            if unknown := model._named_weights.keys() - set(read_target(y).tolist()):
-                raise ValueError(f"class_weight names {list(unknown)}, which are not classes of y.")
-            factors = model._class_factors(classes, weights)
-            training = model._fit_scaling(X, weights * (factors > 0))
-            model._vote = Vote.among(classes[training.rows], len(model.classes_))
-            weights = (weights * factors)[training.rows]
-            voters, state_of = model._count(training.Z, weights)
-            model._keep(model._learn_path(training.Z, voters, state_of), training)
-            model._voters = model._count(training.unclipped, weights)[0]
-        return self
-
-    @property
-    def _named_weights(self) -> dict[Any, float]:
-        return self.class_weight if isinstance(self.class_weight, dict) else {}
-
-    def _class_factors(self, classes: Array, weights: Array) -> Array:
-        """Return what `class_weight` multiplies the weight of each row by."""
-        if self.class_weight == "balanced":
-            return 1 / np.bincount(classes, weights)[classes]
-        for label, factor in self._named_weights.items():
+    def _observe(self, X: Any, cells: Array, y: Any, **about: Any) -> Observations:
+        if not isinstance(self.class_weight, dict):
+            seen = super()._observe(X, cells, y, **about)
+            return replace(seen, balanced=self.class_weight == "balanced")
+        classes, places = distinct_labels(read_target(y, len(cells)))
+        unknown = self.class_weight.keys() - set(classes.tolist())
+        if unknown and not hasattr(self, "_metric"):
+            raise ValueError(f"class_weight names {list(unknown)}, which are not classes of y.")
+        for label, factor in self.class_weight.items():
             NON_NEGATIVE.check(f"class_weight[{label!r}]", factor)
-        factors = np.array([self._named_weights.get(c, 1.0) for c in self.classes_.tolist()])
-        if not factors.any():
+        factors = np.array([self.class_weight.get(c, 1.0) for c in classes.tolist()])
+        weights = read_weights(about.get("sample_weight"), len(cells)) * factors[places]
+        if not weights.any():
             raise ValueError("class_weight is zero for every class.")
-        return factors[classes]
+        seen = super()._observe(X, cells, y, **about | {"sample_weight": weights})
+        return seen if factors.all() else seen.with_levels(classes[factors == 0])
 
-    def _count(self, Z: Array, weights: Array) -> tuple[Voters, Array]:
-        assert self._vote.labels is not None
-        return Voters.among(Z, self._vote.labels, weights, self.n_candidates)
-
-    def _label_gallery(self, y: Any) -> None:
-        super()._label_gallery(y)
-        classes = np.argsort(self._vote.codes)[self._vote.labels]
-        weights = self._class_factors(classes, np.ones(len(classes)))
-        if not weights.all():
-            raise ValueError("class_weight is zero for a class of y: leave its rows out.")
-        self._voters = self._count(self._gallery.points, weights)[0]
-
-    def _learn_path(self, Z: Array, voters: Voters, state_of: Array) -> ReferenceMetric:
-        states, counts = Z[voters.rows], voters.table(len(self.classes_))
+    def _learn(self, sample: Sample, rng: np.random.Generator) -> Learned:
         start = partial(Descent, k=self.n_candidates, max_iter=self.max_iter, tol=self.tol)
-        temperatures = np.array(_tried(self.temperature, *2.0 ** np.arange(-1, 2.1, 0.5)))
+        rate = 1 / _tried(self.temperature, 1.0)[0]
+        kernel = Kernel(True, rate, most=_VOTERS * self.n_candidates)
         with tqdm(desc="FusedNCA", unit=" steps", disable=not self.verbose) as bar:
-            search = Search(states, counts, start, temperatures, self.random_state)
+            search = Search(sample, start, kernel, self.temperature == "auto", rng)
             steps = [search.one_metric(_tried(self.penalty, 300.0, 40.0, 6.0, 1.0))]
             bar.update()
             penalties = _tried(self.local_penalty, 20.0, 2.0)
@@ -195,67 +169,55 @@ class FusedNCA(KeepsPath, MetricClassifier):
                 steps.insert(-1, step)
                 bar.update()
         self.penalty_, self.local_penalty_ = search.penalty, search.local_penalty
-        scores, final = np.array([step.verdict.scores for step in steps]), search.final
+        held, final = search.held, search.final
+        scores = np.array([-step.trial.losses * held.shares for step in steps]) * len(held.shares)
         sizes = np.array([step.owner.max() + 1 for step in steps])
-        chosen = (
-            int(np.argmax(sizes <= self._wanted)) if self._wanted else simplest_good(scores, 0.5)
-        )
-        if len(search.sample) < len(states):
-            step = steps[chosen]
-            whole = start(states, counts, at=(final.scale, step.parameters, step.owner))
+        best = int(np.argmax(sizes <= self._wanted)) if self._wanted else simplest_good(scores, 0.5)
+        chosen = steps[best]
+        if len(search.sample) >= MOST_STATES - 1 and len(search.sample) < len(sample):
+            whole = start(sample, at=(final.stretch, final.scale, chosen.parameters, chosen.owner))
             whole.descend(self.penalty_, self.local_penalty_, rounds=2)
-            step.parameters = whole.parameters
+            chosen.parameters = whole.parameters
 
-        self.path_ = FusionPath()
+        self.path_, trials = FusionPath(), [held.trusted(step.trial) for step in steps]
+        first = np.unique(sample.states, return_index=True)[1]
         for step in steps:
-            self.path_._add(maps_of(step.parameters, final.scale), step.owner[state_of])
-        self.path_.validation_scores = np.array([step.verdict.accuracy for step in steps])
-        self.brier_scores_ = -scores.mean(axis=1) if search.folds else np.full(len(steps), np.nan)
-        verdicts = [step.verdict for step in steps]
-        self._kernels = np.array([(v.temperature, v.smoothing) for v in verdicts])
+            self.path_._add(
+                maps_of(step.parameters, final.scale) @ final.stretch, step.owner[first]
+            )
+        right = [held.targets[np.arange(len(t.losses)), t.forecasts.argmax(axis=1)] for t in trials]
+        self.path_.validation_scores = np.array(right) @ held.shares
+        self.brier_scores_ = (
+            np.array([held.squared_errors(t.forecasts) for t in trials]) @ held.shares
+        )
+        self._kernels = np.array([(t.kernel.rate, t.kernel.prior, t.kernel.floor) for t in trials])
         self.loss_history_, self.n_iter_ = np.array(final.history), len(final.history) - 1
-        return self._use_step(chosen, Z)
+        self._kernel = kernel
+        metric = self._use_step(best, self._scaled_cells(self._seen.states))
+        importances = held.importances(chosen.metrics, self._kernel, rng)
+        return Learned(metric, self._kernel, held, trials[best], importances)
 
     def _use_step(self, step: int, anchors: Array) -> ReferenceMetric:
-        self.temperature_ = float(self._kernels[step, 0])
+        rate, prior, floor = self._kernels[step].tolist()
+        self._kernel = replace(self._kernel, rate=rate, prior=prior, floor=floor)
+        self.temperature_ = 1 / rate
         return super()._use_step(step, anchors)
 
-    @property
-    def _smoothing(self) -> float:
-        return self._kernels[self.path_.step, 1]
+    def _kernel_in_use(self) -> Kernel:
+        return self._kernel if self.n_neighbors is None else Kernel(True, margin=np.inf)
 
-    def _neighbourhood(self, Z: Array) -> tuple[Array, Array, Array]:
-        return self._voters.neighbourhood(Z, self._metric.maps, self._gallery, self.temperature_)
+    def _weigh(self, points: Array, own: Array, kernel: Kernel) -> Weights:
+        if self.n_neighbors is None:
+            return super()._weigh(points, own, kernel)
+        rows = self._nearest(points, k := min(self.n_neighbors, len(self._gallery.rows)))[1]
+        votes = 1 + 1e-12 * 0.5 ** np.arange(k)  # The nearest row settles a tie.
+        found, votes = self._gallery.point_of_row[rows], np.tile(votes / votes.sum(), len(rows))
+        W = compressed(votes, found, len(self._gallery.points))
+        return Weights(W, np.zeros(len(rows)), np.full(len(rows), float(k)))
 
-    def _probabilities(self, Z: Array) -> Array:
-        if self.n_neighbors is not None:
-            return super()._probabilities(Z)
-        weights, _, found = self._neighbourhood(Z)
-        return self._voters.vote(weights, found, len(self.classes_), self._smoothing)
-
-    def explain(self, X: Any) -> list[Explanation]:
-        """Return, for each row of `X`, the neighbours that voted and the metrics they brought."""
-        Z, gallery = self._to_classify(X), self._gallery
-        by_code = self.classes_[np.argsort(self._vote.codes)]
-        assert gallery.owner is not None and self._vote.labels is not None
-        with threads(self.n_jobs):
-            P = self._probabilities(Z)
-            if self.n_neighbors is None:
-                weights, D, found = self._neighbourhood(Z)
-                rows = self._voters.rows[found]
-                codes = commonest(self._voters.table(len(by_code)))[found]
-            else:
-                D, rows = self._nearest(Z, min(self.n_neighbors, len(gallery.rows)))
-                weights, codes = np.full(D.shape, 1 / D.shape[1]), self._vote.labels[rows]
-        stress = np.zeros((self.n_metrics_, self.n_features_in_))
+    def _stress(self) -> Array:
+        """Return each metric's squared length of a step of one deviation in each column."""
         variances = self._metric.anchors.var(axis=0) if len(self._metric.anchors) else 1.0
-        stress[:, self._scaling.columns] = (self._metric.maps**2).sum(axis=1) * variances
-        stress /= stress.sum(axis=1, keepdims=True)
-        names = list(getattr(self, "feature_names_in_", [f"x{f}" for f in range(stress.shape[1])]))
-        columns = gallery.rows[rows], by_code[codes], weights, np.sqrt(D), gallery.owner[rows]
-        heaviest = np.argsort(-weights, axis=1, kind="stable")
-        ranked = [np.take_along_axis(column, heaviest, axis=1) for column in columns]
-        return [
-            Explanation(by_code[p.argmax()], float(p.max()), a, b, c, d, e, stress, names)
-            for p, a, b, c, d, e in zip(P, *ranked, strict=True)
-        ]
+        lengths = (self._metric.maps**2).sum(axis=1) * variances
+        stress = lengths @ (self._sources[:, None] == np.arange(len(self._columns)))
+        return stress / stress.sum(axis=1, keepdims=True)

@@ -4,12 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import entr
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.extmath import randomized_svd
 
 from ...core.fusion import fuse, nearest_groups
 from ...core.likelihood import Likelihood
+from ...core.linalg import matrix_power
 from ...core.optimise import lbfgs
+from ...forecast.sample import Sample
 from ...kernels.dense import squared_distances
 from ...kernels.search import Index
 from ...kernels.types import Array
@@ -71,10 +74,19 @@ def fusion_costs(maps: Array, sizes: Array) -> Array:
     return squared_distances(looks, looks) / np.add.outer(1 / sizes, 1 / sizes)
 
 
-def commonest(counts: csr_array) -> Array:
-    """Return each state's commonest class."""
-    cells = counts.tocoo()
-    return cells.col[np.lexsort((-cells.data, cells.row))[counts.indptr[:-1]]]
+def rare_directions(points: Sample, strength: float) -> Array:
+    """Return a symmetric map that stretches the directions in which the classes lie apart.
+
+    The few rows of a rare class cannot fix a whole map, but they do fix its linear direction.
+    """
+    Z, d = points.Z - np.average(points.Z, axis=0, weights=points.mass), points.Z.shape[1]
+    if not strength:
+        return np.eye(d)
+    covariance, counts = (Z.T * points.mass) @ Z / points.mass.sum(), points.counts
+    unit = np.trace(covariance) / d or 1.0
+    means = Z.T @ counts / np.maximum(counts.sum(axis=0), 1e-300)
+    directions = strength * np.linalg.solve(covariance + 0.1 * unit * np.eye(d), means)
+    return matrix_power(np.eye(d) + unit * directions @ directions.T, 0.5)
 
 
 class Descent:
@@ -85,34 +97,41 @@ class Descent:
 
     def __init__(
         self,
-        states: Array,
-        counts: csr_array,
+        points: Sample,
         k: int,
         max_iter: int,
         tol: float,
-        at: tuple[float, Array, Array] | None = None,
+        at: tuple[Array, float, Array, Array] | None = None,
     ) -> None:
-        """Start `at` a scale, parameters and groups, or at the best multiple of the identity."""
-        (n, d), self.classes = states.shape, commonest(counts)
-        self.likelihood, self.k = Likelihood(states, counts, FLOOR), k
-        self.max_iter, self.tol = max_iter, tol
+        """Start `at` a stretch, scale, parameters and groups, or at the best multiple of I."""
+        self.classes, self.k, (n, d) = points.targets.argmax(axis=1), k, points.Z.shape
+        unit = np.clip(entr(points.overall).sum() / 0.3, 1e-3, 1)  # A rare class has a small loss.
+        self.stretch = rare_directions(points, 2 * (1 - unit)) if at is None else at[0]
+        self.points, states = points, points.Z @ self.stretch
+        apart = [points.rivals] if points.grouped else []
+        self.likelihood = Likelihood(states, points.counts, FLOOR * unit, apart)
+        self.max_iter, self.tol = max_iter, tol * unit
         self.history: list[float] = []
         spread = float(states.var(axis=0).sum()) or 1.0
-        self.scale, parameters, self.owner = at or (
-            spread**-0.5,
-            np.zeros((1, d, d)),
-            np.zeros(n, int),
+        self.scale, parameters, self.owner = (
+            at[1:]
+            if at
+            else (
+                spread**-0.5,
+                np.zeros((1, d, d)),
+                np.zeros(n, int),
+            )
         )
         self.move(parameters)
         if at is None:
             factors = np.sqrt(2.0 ** np.arange(-1, 13))
             losses = [self.likelihood.slopes(factor * self.maps)[0] for factor in factors]
             # A sharper kernel must earn its place: on separable data the loss falls for ever.
-            self.scale *= float(factors[(1e-3 * np.arange(len(losses)) + losses).argmin()])
+            self.scale *= float(factors[(1e-3 * unit * np.arange(len(losses)) + losses).argmin()])
 
     @property
     def maps(self) -> Array:
-        """The map of each group."""
+        """The map of each group, for the stretched states."""
         return maps_of(self.parameters, self.scale)
 
     def move(self, parameters: Array, owner: Array | None = None) -> None:
@@ -185,7 +204,7 @@ class Descent:
 
         tree.fit(described(states[rows], own), targets / (targets.std() or 1.0))
         group_of_node = np.cumsum(tree.tree_.children_left < 0) - 1
-        return lambda X, classes: group_of_node[tree.apply(described(X, classes))]
+        return lambda X, classes: group_of_node[tree.apply(described(X @ self.stretch, classes))]
 
     def split(self, groups: Array) -> None:
         """Give each group a bias of zero, which leaves the candidates as they are."""

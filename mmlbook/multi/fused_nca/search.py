@@ -4,25 +4,27 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
-from sklearn.utils import check_random_state
 
-from ...core.validation import holdouts
-from ...kernels.types import Array, Seed
-from .path import Descent, commonest
-from .vote import Fold, Verdict, judge
+from ...core.metrics import LinearMetric, Metric, ReferenceMetric
+from ...forecast.held_out import HeldOut, Trial
+from ...forecast.sample import Sample
+from ...forecast.weights import Kernel
+from ...kernels.types import Array
+from .path import Descent
 
-_ENOUGH_CASES = 1000  # Folds are held out in turn until this many states have been scored.
 MOST_STATES = 8000  # Of more states than this, the search sees a sample.
+#: How many times a class may outnumber all the others together in that sample.
+_MOST_COMMON = 8
 
 
 @dataclass
 class Step:
-    """One model on the path: its parameters, each state's group, and its held-out score."""
+    """One model on the path: its parameters, each point's group, and how its folds did."""
 
     parameters: Array
     owner: Array
-    verdict: Verdict
+    metrics: list[Metric]
+    trial: Trial
 
 
 class Search:
@@ -30,47 +32,53 @@ class Search:
 
     def __init__(
         self,
-        states: Array,
-        counts: csr_array,
-        start: Callable[[Array, csr_array], Descent],
-        temperatures: Array,
-        random_state: Seed,
+        points: Sample,
+        start: Callable[..., Descent],
+        kernel: Kernel,
+        tunes_rate: bool,
+        rng: np.random.Generator,
     ) -> None:
-        self.states, self.classes, self.temperatures = states, commonest(counts), temperatures
-        self.prior, generator = counts.sum(axis=0) / counts.sum(), check_random_state(random_state)
-        self.sample = np.sort(generator.permutation(len(states))[:MOST_STATES])
-        states, counts = states[self.sample], counts[self.sample]
-        self.final = start(states, counts)
-        _, first, strata = np.unique(self.final.classes, return_index=True, return_inverse=True)
-        splits = holdouts(first[strata], 3, generator) if len(states) >= 12 else []
-        self.folds = [
-            Fold(start(states[kept], counts[kept]), states[held], counts[held])
-            for kept, held in splits[: -(-3 * _ENOUGH_CASES // len(states))]
-        ]
-        self.local_penalty = np.nan
-        self._trials = [fold.descent for fold in self.folds]
+        self.points, self.classes = points, points.targets.argmax(axis=1)
+        rarer = len(points) - np.bincount(self.classes).max()
+        size = min(MOST_STATES, max(1000, _MOST_COMMON * rarer))
+        share = min(size / len(points), 1)
+        self.held = HeldOut(points, 3, kernel, rng, n_held=2700, n_known=5400)
+        self.sample, self.local_penalty = points.draw(size, rng), np.nan
+        self.final = start(self.sample)
+        self._trials = [start(k.draw(round(share * len(k)), rng)) for k in self.held.kept]
+        self._rate, self._steps = kernel.rate, [2**0.5] if tunes_rate else []
 
-    def _judge(self) -> Verdict:
-        return judge(self.folds, self.temperatures, self.prior)
+    def _metrics(self) -> list[Metric]:
+        return [
+            LinearMetric(fit.maps[0] @ fit.stretch)
+            if len(fit.maps) == 1
+            else ReferenceMetric(fit.maps @ fit.stretch, fit.points.Z, fit.owner)
+            for fit in self._trials
+        ]
+
+    def _judge(self) -> Trial:
+        trial = self.held.tune(self.held.measure(self._metrics()), self._rate, self._steps)
+        self._rate = trial.kernel.rate
+        return trial
 
     def _descend_while_better(
-        self, values: Sequence[float], fit: Callable[[Descent, float], None], bar: float = -np.inf
-    ) -> tuple[float, Verdict]:
+        self, values: Sequence[float], fit: Callable[[Descent, float], None], bar: float = np.inf
+    ) -> tuple[float, Trial]:
         """Try ever weaker penalties until one fails to beat the last, or the first to beat `bar`.
 
         The folds are left at the best.
         """
         best = None
         for value in values:
-            for trial in self._trials:
-                fit(trial, value)
-            verdict = self._judge()
-            if best is not None and verdict.scores.mean() <= best[1].scores.mean() + 1e-6:
-                for trial, parameters in zip(self._trials, best[2], strict=True):
-                    trial.move(parameters)
+            for descent in self._trials:
+                fit(descent, value)
+            trial = self._judge()
+            if best is not None and trial.loss >= best[1].loss - 1e-6:
+                for descent, parameters in zip(self._trials, best[2], strict=True):
+                    descent.move(parameters)
                 break
-            best = value, verdict, [trial.parameters for trial in self._trials]
-            if verdict.scores.mean() <= bar:
+            best = value, trial, [descent.parameters for descent in self._trials]
+            if trial.loss >= bar:
                 break
         assert best is not None
         return best[:2]
@@ -82,35 +90,35 @@ class Search:
             rounds = 1 if penalty != penalties[0] else 2 if len(penalties) > 1 else 4
             descent.descend(penalty, rounds=rounds)
 
-        self.penalty, verdict = self._descend_while_better(penalties, fit)
+        self.penalty, trial = self._descend_while_better(penalties, fit)
         for penalty in penalties[: penalties.index(self.penalty) + 1]:
             fit(self.final, penalty)
-        return Step(self.final.parameters, np.zeros(len(self.states), np.int64), verdict)
+        owner = np.zeros(len(self.points), np.int64)
+        return Step(self.final.parameters, owner, self._metrics(), trial)
 
     def several_metrics(
         self, one: Step, penalties: Sequence[float], most: int, visit: int
     ) -> Iterator[Step]:
         """Choose `local_penalty`, and yield the path from `most` groups, by `visit`, to two."""
-        groups = self.final.regions(most)(self.states, self.classes)
+        regions = self.final.regions(most)
+        groups = regions(self.points.Z, self.classes)
         if not groups.any():
             return
         for descent in self._trials:
-            own = descent.regions(most)(descent.likelihood.states, descent.classes)
-            descent.split(own)
-        self.final.split(groups[self.sample])
+            descent.split(descent.regions(most)(descent.points.Z, descent.classes))
+        self.final.split(regions(self.sample.Z, self.final.classes))
 
         def fit(descent: Descent, penalty: float, rounds: int = 2) -> None:
             descent.descend(self.penalty, penalty, rounds)
 
-        bar = one.verdict.scores.mean()
-        self.local_penalty, verdict = self._descend_while_better(penalties, fit, bar)
+        self.local_penalty, trial = self._descend_while_better(penalties, fit, one.trial.loss)
         for penalty in penalties[: penalties.index(self.local_penalty) + 1]:
             fit(self.final, penalty)
         while True:
-            yield Step(self.final.parameters, self.final.merged[groups], verdict)
+            yield Step(self.final.parameters, self.final.merged[groups], self._metrics(), trial)
             if (n := len(self.final.maps)) == 2:
                 return
             for descent in (*self._trials, self.final):
                 descent.fuse(max(n * 3 // 4, visit if visit < n else 2, 2))
                 fit(descent, self.local_penalty, rounds=1)
-            verdict = self._judge()
+            trial = self._judge()

@@ -6,11 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ..core.learner import MetricLearner
-from ..inputs.rows import sort_rows
-from ..inputs.scaling import Scaling, Training
-from ..kernels.blocks import block_rows, map_blocks
 from ..kernels.types import Array, Seed
+from .scaling import Scaling
 
 #: The most numbers of a table that are scaled at once.
 MOST_CELLS = 2**23
@@ -44,19 +41,9 @@ class ScaledRows:
     def __getitem__(self, chosen: Any) -> Array:
         return self.scaling.apply(self.X, self.rows[chosen])
 
-
-def subset(Z: Any, rows: Array) -> Any:
-    """Return ``Z[rows]``, still unread if `Z` is."""
-    return ScaledRows(Z.X, Z.rows[rows], Z.scaling) if isinstance(Z, ScaledRows) else Z[rows]
-
-
-def starts_a_state(Z: Any) -> Array:
-    """Say which sorted rows differ from the one before, by more than rounding."""
-
-    def block(a: int, b: int) -> Array:
-        return (abs(np.diff(Z[a : b + 1], axis=0)) > 1e-12).any(axis=1)
-
-    return np.concatenate([[True], *map_blocks(block, len(Z) - 1, 4 * block_rows(Z.shape[1]))])
+    def take(self, rows: Array, axis: int = 0) -> "ScaledRows":
+        """Return these rows, still unread."""
+        return ScaledRows(self.X, self.rows[rows], self.scaling)
 
 
 def _extreme_rows(X: Array, rows: Array) -> Array:
@@ -72,19 +59,6 @@ def _extreme_rows(X: Array, rows: Array) -> Array:
     return found
 
 
-class Streams(MetricLearner):
-    """A learner that takes `ScaledRows` for `Z`. A large table's scaling comes from a sample.
-
-    The sample includes each column's extremes, so that an outlier anywhere is still named.
-    """
-
-    def _fit_scaling(self, X: Array, weights: Array | None = None) -> Training:
-        if X.size <= MOST_CELLS:
-            return super()._fit_scaling(X, weights)
-        rows = sort_rows(X, steady=True)[0]
-        rows = rows if weights is None else rows[weights[rows] > 0]
-        some = rows[:: 1 + len(rows) * X.shape[1] // MOST_CELLS]
-        some = np.union1d(some, _extreme_rows(X, rows))
-        super()._fit_scaling(X[some], None if weights is None else weights[some])
-        Z = ScaledRows(X, rows, self._scaling)
-        return Training(Z, Z, rows, None if weights is None else weights[rows])
+def scaling_rows(X: Array, rows: Array) -> Array:
+    """Return a sample of `rows` to fit a scaling on. It has each column's extremes in it."""
+    return np.union1d(rows[:: 1 + len(rows) * X.shape[1] // MOST_CELLS], _extreme_rows(X, rows))

@@ -1,0 +1,118 @@
+"""Forecasts of a class."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+from sklearn.base import ClassifierMixin
+
+from ..core.classifier import accuracy
+from ..inputs.parts import cached
+from ..inputs.reading import read_labels, read_target, refuse_judgements
+from ..kernels.types import Array
+from .forecaster import Forecaster
+from .observations import Observations
+from .weights import Weights
+
+
+class ForecastClassifier(ClassifierMixin, Forecaster):
+    """A forecaster whose outcomes are classes."""
+
+    _numeric = False
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        counts: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Learn the map. If the call fails or is interrupted, an earlier fit stays as it was.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n, d)
+            A frame of pandas, Polars or Arrow may hold text, categories, booleans, dates and gaps,
+            and is read as by `TableEncoder`. An array may hold NaN.
+        y : array-like of shape (n,)
+        sample_weight : array-like of shape (n,), optional
+            How much each row matters. Only the proportions count. A row of weight zero is left out.
+        counts : array-like of shape (n,), optional
+            How many observations each row stands for: the same as repeating it.
+        groups : array-like of shape (n,), optional
+            Rows of one group, such as a day, a run or a patient, never vouch for each other, in
+            the loss or in validation. The groups that sort last are the first to be held out.
+            Without several groups, a time series is cut into stretches, with a warning.
+        """
+        refuse_judgements(self, X, y)
+        return self._fit(X, y, sample_weight=sample_weight, counts=counts, groups=groups)
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        counts: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Add rows to those that forecasts rest on. On an unfitted model, this is `fit`.
+
+        The map is learned again, from all the rows, once they have grown by half, or the new ones
+        are forecast clearly worse than held-out ones were, or a constant column starts to vary.
+        New classes may appear at any call; those listed in `classes` get a column before they do.
+        The other arguments are those of `fit`. A group may go on from one call to the next.
+        """
+        listed = None if classes is None else read_target(classes, name="classes")
+        about = {"sample_weight": sample_weight, "counts": counts, "groups": groups}
+        return self._partial_fit(X, y, listed, **about)
+
+    def _observe(self, X: Any, cells: Array, y: Any, **about: Any) -> Observations:
+        if about.pop("censored", None) is not None:
+            raise ValueError("Only numbers can be censored, and this learner is a classifier.")
+        seen = Observations.read(X, cells, read_target(y, len(cells)), False, **about)
+        if len(seen.levels) > 1:
+            return replace(seen, levels=read_labels(seen.levels, len(seen.levels))[0])
+        return seen
+
+    def _learn_from(self, seen: Observations) -> None:
+        read_labels(seen.levels, len(seen.levels))  # Refuses a single class.
+        if len(seen.levels) > 4 and len(seen.levels) == seen.counts.sum() == len(seen.level):
+            raise ValueError("Every class has one row, and pairs of the same class are needed.")
+        super()._learn_from(seen)
+
+    def _chances(self, weights: Weights) -> Array:
+        seen = self._seen
+
+        def describe() -> tuple[Any, Array]:
+            table = seen.table(seen.state)
+            shares = csr_array(table / table.sum(axis=1)[:, None])
+            overall = np.bincount(seen.level, seen.overall, len(seen.levels))
+            return shares.toarray() if len(seen.levels) <= 32 else shares, overall
+
+        shares, overall = cached(seen, "classes", describe)
+        return np.minimum(weights.on_states @ shares + np.outer(weights.rests, overall), 1)
+
+    def _errors(self, weights: Weights, new: Observations, rows: Array) -> tuple[Array, float]:
+        chances = self._chances(weights)
+        came = np.array(new.levels[new.level[rows]].tolist(), object)[:, None]
+        hits = came == np.array(self.classes_.tolist(), object)
+        overall = np.bincount(self._seen.level, self._seen.overall)
+        return 1 + np.sum(chances * (chances - 2 * hits), axis=1), float(1 - overall @ overall)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return each row's probability of each class, in the order of `classes_`."""
+        return self._summary(X, self._chances)
+
+    def predict(self, X: Any) -> Array:
+        """Return the most probable class of each row."""
+        best = self._summary(X, lambda weights: self._chances(weights).argmax(axis=1))
+        return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of `predict` on `X`, given the true labels `y`."""
+        return accuracy(y, self.predict(X), sample_weight)

@@ -1,0 +1,201 @@
+"""What a forecaster keeps of its training rows, and what each of them weighs."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ..inputs.parts import cached, part
+from ..inputs.reading import distinct_labels, read_target, read_weights
+from ..inputs.rows import distinct_rows
+from ..kernels.types import Array
+from .distributions import read_censored
+
+#: A few rows count for at most this many times the typical heavy one, or the typical state.
+_CAP = 10
+#: The fields that have an entry for each observation.
+_PER_ROW = "weights", "counts", "censored"
+
+
+def distinct_states(cells: Array) -> tuple[Array, Array]:
+    """Return the sorted distinct rows, but for the last digits, and each row's place among them."""
+    keys = np.where(np.isnan(cells), np.inf, cells) if np.isnan(cells.min()) else cells
+    if cells.dtype == float:
+        keys = ((keys.view(np.int64) + 2**7) & -(2**8)).view(float)
+    first, state = distinct_rows(keys)
+    return cells[first], state
+
+
+def _index(X: Any) -> Array | None:
+    """Return a pandas frame's index, unless it only numbers the rows."""
+    if not hasattr(X, "iloc") or np.array_equal(X.index, np.arange(len(X))):
+        return None
+    labels = np.asarray(X.index)
+    return labels.copy() if labels.dtype.kind in "biufMm" else np.array(list(map(str, labels)))
+
+
+@part("cases")
+class Observations:
+    """The rows of positive weight, in the user's order. Equal rows share a *state*."""
+
+    #: The distinct rows of cells, sorted; None if a file of an earlier format lacked them.
+    states: Any
+    #: The distinct outcomes, sorted, and whether they are numbers and not classes.
+    levels: Array
+    numeric: bool
+    #: Each observation's place in `states` and `levels`, and among the user's `n_rows` rows.
+    state: Array
+    level: Array
+    rows: Array
+    n_rows: int
+    #: Its importance, and how many observations it stands for.
+    weights: Array
+    counts: Array
+    censored: Array
+    #: Its group, as a place in `group_names`, or -1.
+    groups: Array
+    group_names: tuple[str, ...] = ()
+    #: The user's label for each of their rows, if they have any.
+    index: Array | None = None
+    #: Whether every class is to have the same total importance.
+    balanced: bool = False
+
+    @classmethod
+    def read(
+        cls,
+        X: Any,
+        cells: Array,
+        y: Array,
+        numeric: bool,
+        sample_weight: Any = None,
+        counts: Any = None,
+        groups: Any = None,
+        censored: Any = None,
+    ) -> Self:
+        """Check the user's arguments, given the `cells` of their `X`, and `y` that is checked."""
+        n = len(y)
+        weights, counts = read_weights(sample_weight, n), read_weights(counts, n, "counts")
+        rows = np.flatnonzero((weights > 0) & (counts > 0))
+        if not len(rows):
+            raise ValueError("Every row has a weight or a count of zero.")
+        states, state = distinct_states(cells if len(rows) == n else cells[rows])
+        levels, level = distinct_labels(y[rows])
+        names, numbers = np.empty(0), np.full(len(rows), -1)
+        if groups is not None:
+            names, numbers = distinct_labels(read_target(groups, n, "groups")[rows])
+        about = weights[rows], counts[rows], read_censored(censored, n)[rows], numbers
+        named = tuple(map(str, names))
+        return cls(states, levels, numeric, state, level, rows, n, *about, named, _index(X))
+
+    def with_levels(self, more: Array) -> Self:
+        """Return the observations with these outcomes among their `levels` too."""
+        kinds = [type(levels.tolist()[0]) for levels in (self.levels, more)]
+        if kinds[0] is not kinds[1] and not {*kinds} <= {bool, int, float}:
+            raise ValueError(f"y held {kinds[0].__name__} before, and now {kinds[1].__name__}.")
+        levels, place = distinct_labels(np.concatenate([self.levels, more]))
+        return replace(self, levels=levels, level=place[self.level])
+
+    def followed_by(self, new: Self) -> tuple[Self, Array]:
+        """Return these rows and then the `new` ones, and where the states of both went."""
+        old, new, m = self.with_levels(new.levels), new.with_levels(self.levels), len(self.visits)
+        states, place = None, np.arange(m + len(new.states))
+        if old.states is not None:
+            states, place = distinct_states(np.vstack([old.states, new.states]))
+        names = {name: i for i, name in enumerate(dict.fromkeys(old.group_names + new.group_names))}
+        groups = np.array([*map(names.get, new.group_names), -1])[new.groups]
+        index = None
+        if old.index is not None or new.index is not None:
+            ends = [np.arange(o.n_rows) if o.index is None else o.index for o in (old, new)]
+            alike = ends[0].dtype.kind == ends[1].dtype.kind
+            index = np.concatenate(ends if alike else [labels.astype(str) for labels in ends])
+        both: Any = {name: np.append(vars(old)[name], vars(new)[name]) for name in _PER_ROW}
+        joined = replace(
+            old,
+            states=states,
+            state=place[np.concatenate([old.state, m + new.state])],
+            level=np.concatenate([old.level, new.level]),
+            rows=np.concatenate([old.rows, old.n_rows + new.rows]),
+            n_rows=old.n_rows + new.n_rows,
+            groups=np.concatenate([old.groups, groups]),
+            group_names=tuple(names),
+            index=index,
+            **both,
+        )
+        return joined, place
+
+    def _importance(self) -> Array:
+        """Return the weights with a mean of 1. Within a class, a few cannot drown the others."""
+        weights = self.weights / self.weights.max()
+        if weights.min() < 1:
+            weights = np.maximum(weights.astype(np.float32), 1e-30).astype(float)
+            strata = 0 * self.level if self.numeric else self.level
+            sizes = np.bincount(strata)
+            heavy = np.lexsort((weights, strata))[np.cumsum(sizes) - np.sqrt(sizes).astype(int) - 1]
+            heavy = np.where(sizes > 1, weights[heavy], 1.0)
+            weights = np.minimum(weights, _CAP * heavy[strata])
+        if self.balanced:
+            weights = weights / np.bincount(self.level, weights * self.counts)[self.level]
+        return weights / np.average(weights, weights=self.counts)
+
+    @property
+    def mass(self) -> Array:
+        """Each observation's importance times its count."""
+        return cached(self, "mass", lambda: self._importance() * self.counts)
+
+    @property
+    def stated(self) -> Array:
+        """The mass as the user stated it."""
+        return self.weights * self.counts
+
+    @property
+    def overall(self) -> Array:
+        """Each observation's share of the overall distribution. A lone outcome has none."""
+        mass = self.mass * ~self.lone[self.level]
+        return mass / mass.sum()
+
+    def cells(self) -> Array:
+        """Return the `states`, or say why there are none."""
+        if self.states is None:
+            raise ValueError("This model's file did not hold its training rows: fit it again.")
+        return self.states
+
+    def table(self, owner: Array) -> csr_array:
+        """Add up the mass by `owner` and outcome. A number has two columns: known, and censored."""
+        outcome = 2 * self.level + self.censored if self.numeric else self.level
+        shape = owner.max() + 1, len(self.levels) * (1 + self.numeric)
+        return csr_array((self.mass, (owner, outcome)), shape)
+
+    def evidence(self, owner: Array) -> Array:
+        """Return, by `owner`, how many observations of equal weight would say as much."""
+        squares = self.mass**2 / np.maximum(self.counts, 1e-300)
+        return np.bincount(owner, self.mass) ** 2 / np.bincount(owner, squares)
+
+    @property
+    def visits(self) -> Array:
+        """The `evidence` of each state."""
+        return cached(self, "visits", lambda: self.evidence(self.state))
+
+    def damping(self) -> Array:
+        """Return the factor that holds each state to ten times the typical number of visits."""
+        counts = np.bincount(self.state, self.counts)
+        return np.minimum(1, _CAP * np.exp(np.log(counts).mean()) / counts)
+
+    @property
+    def lone(self) -> Array:
+        """Which `levels` are so far out, and so rare, that each alone would sway every mean.
+
+        Such a number is ten times as far from the median as the farthest but a few.
+        """
+
+        def find() -> Array:
+            counts = np.bincount(self.level, self.counts, len(self.levels))
+            if not self.numeric or counts.sum() < 20:
+                return np.zeros(len(counts), bool)
+            median = self.levels[np.cumsum(counts).searchsorted(counts.sum() / 2)]
+            distances = abs(self.levels / 2 - median / 2)
+            order = np.argsort(-distances)
+            few = np.cumsum(counts[order]).searchsorted(np.clip(counts.sum() / 300, 4, 10))
+            return distances / _CAP > (distances[order[few]] or np.inf)
+
+        return cached(self, "lone", find)

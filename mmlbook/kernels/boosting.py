@@ -1,0 +1,100 @@
+"""Oblivious trees: each level asks all its nodes the same question, so a leaf is a few bits."""
+
+import numpy as np
+
+from .jit import jit, jit_simd
+from .types import Array
+
+#: The most values that a feature is binned into.
+BINS = 128
+
+
+@jit
+def grow_tree(
+    binned: Array,
+    n_bins: Array,
+    rows: Array,
+    slopes: Array,
+    features: Array,
+    luck: Array,
+    ridge: float,
+    splits: Array,
+) -> None:
+    """Fill `splits` with each level's feature and last bin on the left, to fit Newton's step.
+
+    `binned` has a row per feature. `slopes` holds the gradient and the curvature at each of `rows`.
+    Level l chooses among ``features[l]``, whose gains are multiplied by ``luck[l]``.
+    """
+    leaf = np.zeros(len(rows), np.uint32)
+    room, gains = np.empty(BINS << len(splits), np.float32), np.empty(BINS, np.float32)
+    pairs, one = slopes.view(np.complex64)[:, 0], np.float32(ridge)
+    for level in range(len(splits)):
+        best, width = -1.0, 1 << level
+        for k in range(features.shape[1]):
+            f = features[level, k]
+            size, values = n_bins[f], binned[f]
+            sums = room[: 2 * size * width]
+            sums[:] = 0
+            cells = sums.view(np.complex64)
+            for i in range(len(rows)):
+                cells[(np.uint32(values[rows[i]]) << np.uint32(level)) + leaf[i]] += pairs[i]
+            for j in range(2 * width, len(sums)):
+                sums[j] += sums[j - 2 * width]
+            _gains(sums, width, one, gains[:size])
+            cut = np.argmax(gains[: size - 1])
+            gain = (gains[cut] - gains[size - 1]) * luck[level, k]
+            if gain > best or k == 0:
+                best = gain
+                splits[level, 0], splits[level, 1] = f, cut
+        values = binned[splits[level, 0]]
+        for i in range(len(rows)):
+            leaf[i] |= np.uint32(values[rows[i]] > splits[level, 1]) << np.uint32(level)
+
+
+@jit_simd
+def _gains(sums: Array, width: int, ridge: float, out: Array) -> None:
+    """Score the cut after each bin, given running sums of gradient and curvature by leaf."""
+    totals = sums[len(sums) - 2 * width :]
+    for b in range(len(out)):
+        left, score = sums[2 * width * b : 2 * width * (b + 1)], np.float32(0)
+        for j in range(width):
+            g, h = left[2 * j], left[2 * j + 1]
+            rest = totals[2 * j] - g
+            score += g * g / (h + ridge) + rest * rest / (totals[2 * j + 1] - h + ridge)
+        out[b] = score
+
+
+@jit
+def find_leaves(columns: Array, features: Array, cuts: Array) -> Array:
+    """Return each row's leaf in one tree. `columns` has a row per feature."""
+    leaf = np.zeros(columns.shape[1], np.uint8)
+    for level in range(len(features)):
+        values, cut = columns[features[level]], cuts[level]
+        for i in range(len(leaf)):
+            leaf[i] |= np.uint8(values[i] > cut) << np.uint8(level)
+    return leaf
+
+
+@jit
+def newton_step(leaf: Array, G: Array, H: Array, ridge: float, rate: float, out: Array) -> None:
+    """Fill a tree's leaves from the first rows, whose gradients and curvatures are `G` and `H`."""
+    sums = np.zeros((2, *out.shape))
+    for c in range(G.shape[1]):
+        for i in range(len(G)):
+            sums[0, leaf[i], c] += G[i, c]
+            sums[1, leaf[i], c] += H[i, c]
+    for j in range(len(out)):
+        for c in range(G.shape[1]):
+            out[j, c] = -rate * sums[0, j, c] / (sums[1, j, c] + ridge)
+
+
+@jit
+def sum_trees(columns: Array, features: Array, cuts: Array, leaves: Array) -> Array:
+    """Return the sum of the trees' leaves, with a row per output and a column per row."""
+    out = np.zeros((leaves.shape[2], columns.shape[1]))
+    for t in range(len(leaves)):
+        leaf = find_leaves(columns, features[t], cuts[t])
+        for c in range(len(out)):
+            for i in range(len(leaf)):
+                out[c, i] += leaves[t, leaf[i], c]
+    return out
