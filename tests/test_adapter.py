@@ -107,6 +107,10 @@ def test_a_few_classes_do_little_harm_to_new_ones():
     for rows, gain in (np.flatnonzero(y < 5)[1::2], 0.12), (y >= 5, -0.06):
         before, after = (retrieval_scores(Z, y[rows]) for Z in (X[rows], model.transform(X[rows])))
         assert after["map_at_r"] > before["map_at_r"] + gain
+    cosine = retrieval_scores(X[y >= 5], y[y >= 5])["map_at_r"]
+    for seed in range(3):
+        model = EmbeddingAdapter(new_classes=True, random_state=seed).fit(X[y < 5], y[y < 5])
+        assert retrieval_scores(model.transform(X[y >= 5]), y[y >= 5])["map_at_r"] > cosine - 0.02
 
 
 def test_banking77_is_read_from_the_owners_folder(tmp_path, monkeypatch):

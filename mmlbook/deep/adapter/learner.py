@@ -169,7 +169,7 @@ class EmbeddingAdapter(MetricClassifier):
             steps = min(self.max_iter, 40 + len(told) // 20)
             learned = descent.advance(kept, steps - steps // 2, self.verbose)
             scores = np.array([*map(score, SHARES[:-1]), baseline])
-            chosen = modest_share(scores, None if self.new_classes else told.n_classes)
+            chosen = modest_share(scores, told.n_classes, self.new_classes)
             share, means = SHARES[chosen], scores[[-1, chosen]].mean(axis=1).tolist()
             if share:
                 learned = descent.advance(told, steps // 2, self.verbose)

@@ -85,12 +85,17 @@ def blend(learned: Array, share: float, moments: Array, k: int) -> Array:
     return root if k == d else np.linalg.eigh(root @ moments @ root)[1][:, ::-1][:, :k].T @ root
 
 
-def modest_share(scores: Array, n_classes: int | None) -> int:
+def modest_share(scores: Array, n_classes: int, new_classes: bool) -> int:
     """Return the least of `SHARES` whose held-out `scores`, a row each, are about the best.
 
-    The last of the gain on known classes costs the most on new ones. So unless the scores are of
-    new classes already, a part of it is given up: more, the fewer the `n_classes` that were seen.
+    The last of the gain on known classes costs the most on new ones, so a part of it is given up:
+    more, the fewer the classes. If the scores are of new classes already, the share is capped
+    instead, since two or three held-out classes cannot vouch for all others.
     """
     gains = scores.mean(axis=1) - scores[-1].mean()
-    spared = min(_MOST_SPARED, _LEAST_SPARED + 1 / n_classes) if n_classes else 0
-    return max(simplest_good(scores), np.flatnonzero(gains >= (1 - spared) * gains.max())[-1])
+    if new_classes:
+        modest = np.argmax(np.array(SHARES) <= max(1 - 4 / n_classes, SHARES[-2]))
+    else:
+        spared = min(_MOST_SPARED, _LEAST_SPARED + 1 / n_classes)
+        modest = np.flatnonzero(gains >= (1 - spared) * gains.max())[-1]
+    return max(simplest_good(scores), int(modest))
