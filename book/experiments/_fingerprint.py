@@ -75,6 +75,8 @@ def constants(start):
     A name that holds ``BLOCK`` is taken for a block size, and left out.
     """
     found, seen, waiting = set(), set(), [start]
+    # The base class names this limit, in a branch that only learners which stream can take.
+    unused = () if getattr(start, "_streams", False) else ("MOST_CELLS",)
     while waiting:
         definition = waiting.pop()
         if definition in seen or not _matters(definition.__module__):
@@ -85,7 +87,9 @@ def constants(start):
                 value = getattr(value, wrapped, value)
             if isinstance(value, type | FunctionType):
                 waiting.append(value if isinstance(value, type) else inspect.unwrap(value))
-            elif name.isupper() and "BLOCK" not in name and _is_number(value):
+            elif (
+                name.isupper() and "BLOCK" not in name and name not in unused and _is_number(value)
+            ):
                 # Six digits, since a computed constant may round otherwise on another processor.
                 found.add((name, " ".join(f"{number:g}" for number in np.ravel(value))))
     return sorted(found)
