@@ -13,7 +13,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 
 from mmlbook import ANML, LMNN, MMLMNN, NCA
-from mmlbook.core import constraints
 from mmlbook.core.linalg import class_runs
 from mmlbook.kernels.losses import soft_radius
 from mmlbook.kernels.nca import nca_rows
@@ -124,7 +123,7 @@ def test_the_working_list_ends_at_the_optimum_over_all_triplets():
 
 def test_crowded_margins_keep_the_worst_pairs_within_the_limit(monkeypatch):
     L, X, y = problem(n=60)
-    monkeypatch.setattr(constraints, "MOST_IMPOSTORS", 100)
+    monkeypatch.setattr("mmlbook.single.lmnn.MOST_IMPOSTORS", 100)
     loss = MarginLoss(X, y, 3, 0.5)
     loss.scan(L)
     D = distances(L, X)

@@ -120,14 +120,13 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
         """
         return self._fit_judged_rows(X, quadruplets, "quadruplets")
 
-    def _fit_labelled(self, X: Any, y: Any, weights: Any = None) -> tuple[Training, Array]:
+    def _fit_labelled(self, X: Any, y: Any) -> tuple[Training, Array]:
         """Fit the scaling and the vote; return the training rows, and their classes' numbers."""
         reading.refuse_judgements(self, X, y)
         X = self._read(X)
-        self.classes_, classes = reading.read_labels(y, X.shape[0], weights)
-        training = self._fit_scaling(X, weights)
+        self.classes_, classes = reading.read_labels(y, X.shape[0])
+        training = self._fit_scaling(X)
         self._vote = Vote.among(classes[training.rows], len(self.classes_))
-        assert self._vote.labels is not None
         return training, self._vote.labels
 
     def _label_gallery(self, y: Any) -> None:
@@ -150,13 +149,6 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
             )
         return Z
 
-    def _classify(self, Z: Array) -> Array:
-        step = max(1, 2**23 // len(self.classes_))
-        blocks = (Z[start : start + step] for start in range(0, Z.shape[0], step))
-        with threads(self.n_jobs):
-            codes = np.concatenate([self._probabilities(block).argmax(axis=1) for block in blocks])
-        return self.classes_[np.argsort(self._vote.codes)[codes]]
-
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probability of each class, in the order of `classes_`."""
         Z = self._to_classify(X)
@@ -165,7 +157,12 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
 
     def predict(self, X: Any) -> Array:
         """Return the most probable class of each row. The nearest neighbour settles a tied vote."""
-        return self._classify(self._to_classify(X))
+        Z = self._to_classify(X)
+        step = max(1, 2**23 // len(self.classes_))
+        blocks = (Z[start : start + step] for start in range(0, Z.shape[0], step))
+        with threads(self.n_jobs):
+            codes = np.concatenate([self._probabilities(block).argmax(axis=1) for block in blocks])
+        return self.classes_[np.argsort(self._vote.codes)[codes]]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of `predict` on `X`, given the true labels `y`."""

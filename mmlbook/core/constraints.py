@@ -1,7 +1,7 @@
 """Pairs, triplets and quadruplets: the user's own, or drawn from class labels.
 
-`Constraints` lists them one by one. `Triplets` and `Impostors` group them by their anchor, which
-saves measuring the same pair many times.
+`Constraints` lists them one by one. `Triplets` groups them by their anchor, which saves measuring
+the same pair many times.
 """
 
 from typing import Any, Self
@@ -14,16 +14,11 @@ from sklearn.utils import check_random_state
 from ..inputs.parts import cached
 from ..inputs.rows import distinct_rows, first_equal_rows
 from ..inputs.scaling import Training
-from ..kernels.blocks import map_blocks
-from ..kernels.dense import centred_image, distance_factors
 from ..kernels.pairs import PairList
-from ..kernels.search import Index, group_rows, is_bulky, nearest_by_products
+from ..kernels.search import Index, is_bulky, nearest_by_products
 from ..kernels.triplets import triplet_hinge
 from ..kernels.types import Array, Seed
 from .linalg import class_runs, require_matches
-
-_SLACK = 1.3  # Rows this many times farther than the margin are listed too, for later.
-MOST_IMPOSTORS = 2**21  # That one scan lists.
 
 
 def sorted_pairs(training: Training, pairs: Array, same: Array) -> tuple[Array, Array]:
@@ -116,10 +111,10 @@ def class_pairs(
     return np.column_stack([rows, others]), y[rows] == y[others]
 
 
-def random_pairs(y: Array, count: int, rng: np.random.RandomState) -> tuple[Array, Array]:
+def random_pairs(y: Array, count: int, random_state: Seed) -> tuple[Array, Array]:
     """Draw `count` random rows a partner of their own class, and as many a partner of another."""
     require_matches(y)
-    order, runs = class_runs(y)
+    (order, runs), rng = class_runs(y), check_random_state(random_state)
     i, k = rng.choice(np.flatnonzero(np.diff(runs) > 1), count), rng.randint(len(y), size=count)
     j = random_partners(runs, i, rng.random_sample(count))
     l = random_partners(runs, k, rng.random_sample(count), same=False)
@@ -284,81 +279,3 @@ class Triplets:
         weights = self._equal if weights is None else weights
         W = np.zeros(D.shape)
         return triplet_hinge(D, self._split, self._sizes[rows], weights[rows], W), W
-
-
-class Impostors:
-    """Each row's target neighbours, and a working list of the other classes' rows near it.
-
-    Parameters
-    ----------
-    X : array of shape (n, d)
-    y : int array of shape (n,)
-        Classes numbered from 0.
-    n_targets : int
-        Nearest rows of its own class that each row pulls in.
-    by_class : bool
-        Whether maps come in a stack, and a row is measured by that of its class.
-    guide : array of shape (n, r), optional
-        Other coordinates for the rows, in which to find the targets.
-    """
-
-    def __init__(
-        self, X: Array, y: Array, n_targets: int, by_class: bool = False, guide: Array | None = None
-    ) -> None:
-        require_matches(y)
-        self._X, self._y, self._by_class = X, y, by_class
-        k = min(n_targets, np.bincount(y).max() - 1)
-        targets = class_neighbours(X if guide is None else guide, y, k, 0)[0]
-        self._listed = targets >= 0
-        self._targets = np.nonzero(self._listed)[0], targets[self._listed]
-        self._keep(np.empty(0, np.int64))
-
-    def _keep(self, impostors: Array) -> None:
-        """Make the working list from pairs coded as ``anchor * n + impostor``."""
-        self.impostors = impostors
-        self._anchors, others = np.divmod(impostors, len(self._y))
-        first, second = np.r_[self._targets[0], self._anchors], np.r_[self._targets[1], others]
-        owner = (self._y[second], self._y.max() + 1) if self._by_class else ()
-        self._pairs = PairList(self._X, first, second, *owner)
-
-    def _distances(self, maps: Array) -> tuple[Array, Array]:
-        """Return each row's distances to its targets, and the distances of all listed pairs."""
-        D, near = self._pairs.distances(maps), np.full(self._listed.shape, -np.inf)
-        near[self._listed] = D[: len(self._targets[0])]
-        return near, D
-
-    def _close_pairs(self, Z: Array, columns: Array, reach: Array) -> list[tuple[Array, Array]]:
-        """Return, block by block, the codes of close impostors and their distances over `reach`."""
-        y, n = self._y, len(Z)
-        left, right = distance_factors(Z, Z[columns])
-        left[:, -2] -= _SLACK * reach  # The product is then negative for a close pair.
-
-        def block(a: int, b: int) -> tuple[Array, Array]:
-            D = (left[a:b] @ right).ravel()
-            cells = np.flatnonzero(D < 0)
-            i, j = a + cells // len(columns), columns[cells % len(columns)]
-            other = np.flatnonzero(y[i] != y[j])
-            ratio = _SLACK + D[cells[other]] / reach[i[other]]
-            most = MOST_IMPOSTORS * D.size // n**2
-            worst = np.argpartition(ratio, most)[: most + 1] if len(ratio) > most else slice(None)
-            return (i * n + j)[other[worst]], ratio[worst]
-
-        return list(map_blocks(block, n, max(64, 2**17 // len(columns))))
-
-    def scan(self, maps: Array) -> int:
-        """Check all pairs under `maps`, list the close ones, and count the violations newly found.
-
-        A scan lists about two million pairs at most: the worst of each block of rows.
-        """
-        reach = np.maximum(1 + self._distances(maps)[0].max(axis=1), -1)  # -1: no targets.
-        groups = group_rows(self._y) if self._by_class else [(..., np.arange(len(reach)))]
-        found = [
-            part
-            for g, columns in groups
-            for part in self._close_pairs(centred_image(self._X, maps[g]), columns, reach)
-        ]
-        codes, ratios = map(np.concatenate, zip(*found))
-        new = np.append(self.impostors, -1)[self.impostors.searchsorted(codes)] != codes
-        room = len(self.impostors) + new.sum() <= 2 * MOST_IMPOSTORS
-        self._keep(np.sort(np.r_[self.impostors, codes[new]] if room else codes))
-        return int(np.count_nonzero(ratios[new] < 1))

@@ -30,11 +30,7 @@ class Gallery:
     def joined(self, other: "Gallery") -> "Gallery":
         """Return a gallery of these points and then the `other` ones, as rows of their own."""
         points = np.vstack([self.points, other.points])
-        owner = (
-            None
-            if self.owner is None or other.owner is None
-            else np.append(self.owner, other.owner)
-        )
+        owner = None if self.owner is None else np.r_[self.owner, other.owner]
         return Gallery(points, np.arange(len(points)), owner)
 
     def index(self, maps: Array | None = None, key: Hashable = None) -> Index:

@@ -63,6 +63,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     _of_gallery: ClassVar[tuple[str, ...]] = ("_gallery",)
     #: Whether margins and penalties assume a mean variance of 1, even when not standardising.
     _unit_spread: ClassVar[bool] = False
+    #: Whether a fit with `n_components` only multiplies its rows, which may be sparse or float32.
+    _multiplies_only: ClassVar[bool] = False
     #: Whether a large table may reach the learner as `ScaledRows`, scaled by a sample.
     _streams: ClassVar[bool] = False
     #: What to do about a fit that is too large.
@@ -76,16 +78,15 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     @property
     def _accepts_sparse(self) -> bool:
-        return False
-
-    @property
-    def _keeps_float32(self) -> bool:
-        """Whether `_learn` can take a large float32 table as it is."""
-        return self._accepts_sparse
+        return self._multiplies_only and self.n_components is not None
 
     def _floats_needed(self, n: int, d: int) -> float:
         """Estimate the numbers that a fit holds at once. L-BFGS keeps 40 or so per parameter."""
         return 40.0 * self._rank(d) * d
+
+    def _require_memory(self, n: int, d: int) -> None:
+        what = f"{type(self).__name__} on {n:,} rows of {d:,} features"
+        require_memory(self._floats_needed(n, d), what, self._remedy)
 
     def _rank(self, d: int) -> int:
         """Return the rows to learn for `d` varying features: `n_components`, or `d`."""
@@ -112,14 +113,13 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         some = streaming.scaling_rows(X, rows)
         self._fit_scaling_in_memory(X[some], None if weights is None else weights[some])
         Z = streaming.ScaledRows(X, rows, self._scaling)
-        return Training(Z, Z, rows, None if weights is None else weights[rows])
+        return Training(Z, Z, rows)
 
     def _fit_scaling_in_memory(self, X: Array, weights: Array | None) -> Training:
         names = self._feature_names()
         columns = varying_columns(X, weights, names)
         n, d = X.shape[0], len(columns)
-        what = f"{type(self).__name__} on {n:,} rows of {d:,} features"
-        require_memory(self._floats_needed(n, d), what, self._remedy)
+        self._require_memory(n, d)
         self._scaling, training = fit_scaling(
             X,
             columns,
@@ -127,7 +127,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             names,
             standardize=self.standardize,
             unit_spread=self._unit_spread,
-            dtype=X.dtype if self._keeps_float32 and n * d > 2**22 else float,
+            dtype=X.dtype if self._accepts_sparse and n * d > 2**22 else float,
         )
         return training
 
@@ -225,7 +225,10 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         one_of("distance", "connectivity").check("mode", mode)
         distances, rows = self.kneighbors(X, n_neighbors)
         values = distances if mode == "distance" else np.ones(rows.shape)
-        return measuring.neighbour_graph(self._gallery, rows, values)
+        known = self._gallery.rows[self._gallery.user_order]
+        starts = np.arange(0, rows.size + 1, rows.shape[1])
+        cells = values.ravel(), known.searchsorted(rows.ravel()), starts
+        return csr_matrix(cells, shape=(len(rows), len(known)))
 
     def pairwise_distances(self, X: Any, Y: Any = None) -> Array:
         """Return the unsquared distances from each row of `X` to each row of `Y`.

@@ -105,10 +105,8 @@ def row_space(X: Array) -> tuple[Array, Array]:
 
 
 def starting_map(X: Array, rows: int) -> Array:
-    """Return the identity, or for fewer `rows` the leading principal axes of centred `X`."""
+    """Return the leading principal axes of centred `X`, as so many `rows`."""
     n, d = X.shape
-    if rows == d:
-        return np.eye(d)
     if d <= n:
         return spectrum(gram(X))[1][:rows]
     axes = row_space(X)[1][:rows] @ X

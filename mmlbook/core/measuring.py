@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_matrix
 
 from ..inputs.parameters import require_memory
 from ..inputs.scaling import Scaling
@@ -35,14 +34,6 @@ def nearest_others(metric: Metric, gallery: Gallery, k: int) -> tuple[Array, Arr
     itself = found == gallery.user_order[:, None]
     itself[~itself.any(axis=1), -1] = True  # Copies of the row crowded it out.
     return D[~itself].reshape(-1, k), found[~itself].reshape(-1, k)
-
-
-def neighbour_graph(gallery: Gallery, rows: Array, values: Array) -> csr_matrix:
-    """Return `values` in the columns of the user's `rows`, in the order given."""
-    known = gallery.rows[gallery.user_order]
-    starts = np.arange(0, rows.size + 1, rows.shape[1])
-    cells = values.ravel(), known.searchsorted(rows.ravel()), starts
-    return csr_matrix(cells, shape=(len(rows), len(known)))
 
 
 def distance_matrix(metric: Metric, Z: Array, gallery: Gallery) -> Array:

@@ -1,5 +1,6 @@
 """L-BFGS over arrays of any shape."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -38,8 +39,7 @@ def lbfgs(
         if bar is not None:
             bar.update()
 
-    bar = tqdm(total=max_iter, desc=progress) if progress else None
-    try:
+    with tqdm(total=max_iter, desc=progress) if progress else nullcontext() as bar:
         result = minimize(
             flat,
             start.ravel(),
@@ -49,13 +49,10 @@ def lbfgs(
             callback=record,
             options={"maxiter": max_iter, "ftol": tol, "gtol": 1e-9},
         )
-    finally:
-        if bar is not None:
-            bar.close()
     return result.x.reshape(start.shape), np.array(history)
 
 
-def warn_if_cut_short(name: str, history: Array, max_iter: int) -> None:
+def warn_if_cut_short(name: str, history: Array | list[float], max_iter: int) -> None:
     """Warn if `max_iter`, and not the tolerance, ended the fit that has this `history`."""
     if len(history) > max_iter:
         message = f"{name} stopped at max_iter={max_iter} before it converged. Raise max_iter."

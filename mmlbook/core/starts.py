@@ -8,7 +8,6 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 from sklearn.utils.extmath import randomized_svd
 
-from ..inputs.parameters import Rule, one_of
 from ..inputs.rows import distinct_rows
 from ..inputs.scaling import Scaling
 from ..kernels.dense import centred_image, gram, matmul
@@ -23,10 +22,6 @@ from .linalg import (
     spectrum,
     starting_map,
 )
-
-ARRAY = Rule(lambda v: not isinstance(v, str) and np.ndim(v) == 2, "a two-dimensional array")
-INIT = one_of("auto", "identity", "pca", "lda") | ARRAY
-PRIOR = one_of("identity", "covariance") | ARRAY
 
 _WIDE = 1000  # Above this many features, directions are sought in a subspace.
 

@@ -1,18 +1,11 @@
 """The vote of the nearest rows, with one rule for ties."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from ..inputs.parts import part
 from ..kernels.types import Array
-
-
-def tally(labels: Array, n_classes: int, weights: Array | None = None) -> Array:
-    """Add up, row by row, the weights of the neighbours in each class."""
-    cells = labels + n_classes * np.arange(len(labels))[:, None]
-    flat = None if weights is None else weights.ravel()
-    return np.bincount(cells.ravel(), flat, len(labels) * n_classes).reshape(-1, n_classes)
 
 
 def vote(labels: Array, n_classes: int) -> Array:
@@ -21,7 +14,9 @@ def vote(labels: Array, n_classes: int) -> Array:
     Of tied classes, the one with the nearest member gains 1e-12, so that the largest share is
     always the prediction.
     """
-    shares, rows = tally(labels, n_classes) / labels.shape[1], np.arange(len(labels))
+    (n, k), rows = labels.shape, np.arange(len(labels))
+    cells = labels + n_classes * rows[:, None]
+    shares = np.bincount(cells.ravel(), minlength=n * n_classes).reshape(n, n_classes) / k
     support = np.take_along_axis(shares, labels, axis=1)
     winner = labels[rows, support.argmax(axis=1)]
     tied = (shares == shares[rows, winner, None]).sum(axis=1) > 1
@@ -35,8 +30,8 @@ class Vote:
 
     #: ``classes_[c]`` has the number ``codes[c]``.
     codes: Array
-    #: The number of each sorted row's class; None for a learner that keeps counts instead.
-    labels: Array | None = None
+    #: The number of each sorted row's class; None only in an old file of a forecaster.
+    labels: Any = None
 
     @classmethod
     def among(cls, classes: Array, n_classes: int) -> Self:
@@ -48,4 +43,4 @@ class Vote:
 
     def shares(self, neighbours: Array) -> Array:
         """Return each class's share of the sorted rows listed, with a column for each number."""
-        return vote(self.labels[neighbours], len(self.codes))  # type: ignore[index]
+        return vote(self.labels[neighbours], len(self.codes))

@@ -15,7 +15,7 @@ def cache_folder() -> Path:
 def find_file(
     names: str | Sequence[str],
     *,
-    source: str,
+    source: str = "",
     url: str | Sequence[str] = (),
     known_hash: str | None = None,
     download: bool = True,
@@ -26,8 +26,8 @@ def find_file(
     ----------
     names : str or sequence of str
         The files or folders that would do. A download is saved under the first name.
-    source : str
-        Where a person can get the file, for the error message.
+    source : str, optional
+        Where a person can get the file, for the error message. By default at `url`.
     url : str or sequence of str, optional
         Where a program can get it. Several addresses are tried in turn.
     known_hash : str, optional
@@ -44,6 +44,8 @@ def find_file(
         If the file that was found has another hash.
     """
     names = [names] if isinstance(names, str) else names
+    urls = [url] if isinstance(url, str) else url
+    source = source or " or ".join(urls)
     own = os.environ.get("MMLBOOK_DATA")
     folders = [Path(own).expanduser(), cache_folder()] if own else [cache_folder()]
     for path in (folder / name for folder in folders for name in names):
@@ -58,7 +60,7 @@ def find_file(
                 )
         return path
     failures = ""
-    for address in ([url] if isinstance(url, str) else url) if download else ():
+    for address in urls if download else ():
         try:
             return Path(pooch.retrieve(address, known_hash, names[0], cache_folder()))
         except (OSError, ValueError) as error:

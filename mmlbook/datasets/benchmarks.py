@@ -72,9 +72,7 @@ def load_benchmark(name: str, *, download: bool = True) -> tuple[np.ndarray, np.
     if key in EMBEDDED_SETS:
         X, y = _embedded(key)
     elif key in PAPER_SETS + DEVELOPMENT_SETS:
-        path = find_file(
-            "dataset.mat", source=_URL, url=_URL, known_hash=_SHA256, download=download
-        )
+        path = find_file("dataset.mat", url=_URL, known_hash=_SHA256, download=download)
         X, y = _read_mat(path)[key]
     else:
         known = ", ".join(sorted(PAPER_SETS + DEVELOPMENT_SETS))

@@ -87,9 +87,7 @@ def load_viper(*, download: bool = True) -> Bunch:
     Returns what `load_cameras` does.
     """
     names = ["VIPeR.v1.0.zip", "viper.zip", "VIPeR", "viper"]
-    path = find_file(
-        names, source=_VIPER_URLS[-1], url=_VIPER_URLS, known_hash=_VIPER_HASH, download=download
-    )
+    path = find_file(names, url=_VIPER_URLS, known_hash=_VIPER_HASH, download=download)
     return _complete(path, 632)
 
 

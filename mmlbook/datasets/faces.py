@@ -137,13 +137,7 @@ def load_lfw_embeddings(
 def _find_lfw(path: str | os.PathLike[str] | None, download: bool) -> Path:
     if path is not None:
         return Path(path).expanduser()
-    return find_file(
-        _LFW_NAMES,
-        source=_IMAGES_URL,
-        url=_IMAGES_URL,
-        known_hash=_IMAGES_SHA256,
-        download=download,
-    )
+    return find_file(_LFW_NAMES, url=_IMAGES_URL, known_hash=_IMAGES_SHA256, download=download)
 
 
 def _find_pairs(root: Path | None, download: bool) -> tuple[Path, bytes]:
@@ -155,13 +149,8 @@ def _find_pairs(root: Path | None, download: bool) -> tuple[Path, bytes]:
             return root / min(inside), inside[min(inside)]
         if (beside := root.parent / "pairs.txt").exists():
             return beside, beside.read_bytes()
-    file = find_file(
-        ["lfw_pairs.txt", "pairs.txt"],  # A copy at hand may have other line ends than the hash.
-        source=_PAIRS_URL,
-        url=_PAIRS_URL,
-        known_hash=_PAIRS_SHA256,
-        download=download,
-    )
+    names = ["lfw_pairs.txt", "pairs.txt"]  # A copy at hand may have other line ends than the hash.
+    file = find_file(names, url=_PAIRS_URL, known_hash=_PAIRS_SHA256, download=download)
     return file, file.read_bytes()
 
 

@@ -30,7 +30,7 @@ def load_housing(*, download: bool = True) -> Bunch:
         dollars; and ``ocean_proximity``, a text column that this copy adds. The copy lacks 207
         values of ``total_bedrooms``, which are NaN.
     """
-    path = find_file("housing.csv", source=_URL, url=_URL, known_hash=_SHA256, download=download)
+    path = find_file("housing.csv", url=_URL, known_hash=_SHA256, download=download)
     cells = np.loadtxt(path, dtype=str, delimiter=",")
     numbers = np.where(cells[1:, :9] == "", "nan", cells[1:, :9]).astype(np.float64)
     X, y, names = numbers[:, :8].copy(), numbers[:, 8].copy(), cells[0, :8].tolist()

@@ -49,6 +49,7 @@ def one_of(*options: str | None) -> Rule:
 NONE = one_of(None)
 AUTO = one_of("auto")
 FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
+ARRAY = Rule(lambda v: not isinstance(v, str) and np.ndim(v) == 2, "a two-dimensional array")
 FUNCTION = Rule(callable, "a function")
 COUNT = number(lambda v: v >= 1, "a positive integer", Integral)
 REAL = number(lambda v: True, "a finite number")
@@ -56,7 +57,7 @@ POSITIVE = number(lambda v: v > 0, "a positive number")
 NON_NEGATIVE = number(lambda v: v >= 0, "a number of at least 0")
 FRACTION = number(lambda v: 0 <= v <= 1, "a number from 0 to 1")
 
-_COUNTS = "max_iter", "n_neighbors", "n_metrics", "n_bases"
+_COUNTS = "max_iter", "n_neighbors", "n_metrics", "n_bases", "k"
 _CONSTRAINT_COUNTS = "n_targets", "n_impostors", "n_partners", "n_pairs", "n_quadruplets"
 
 #: Arguments that mean the same in every learner that has no rule of its own for them.
@@ -64,7 +65,12 @@ COMMON = dict.fromkeys(_COUNTS + _CONSTRAINT_COUNTS, COUNT) | {
     "standardize": FLAG,
     "warm_start": FLAG,
     "n_components": COUNT | NONE,
+    "init": one_of("auto", "identity", "pca", "lda") | ARRAY,
+    "prior": one_of("identity", "covariance") | ARRAY,
     "penalty": NON_NEGATIVE,
+    "pull": NON_NEGATIVE,
+    "push": number(lambda v: 0 < v <= 1, "above 0 and at most 1"),
+    "ridge": POSITIVE | AUTO,
     "partners": one_of("nearest", "random"),
     "tol": NON_NEGATIVE,
     "n_jobs": number(lambda v: v != 0, "a non-zero integer", Integral) | NONE,

@@ -171,11 +171,9 @@ def distinct_labels(y: Array) -> tuple[Array, Array]:
     return y[first], codes
 
 
-def read_labels(y: Any, n: int, weights: Array | None = None) -> tuple[Array, Array]:
-    """Return the sorted classes of the rows of positive weight, and each row's place."""
+def read_labels(y: Any, n: int) -> tuple[Array, Array]:
+    """Return the sorted classes, and each row's place."""
     y = read_target(y, n)
-    if weights is not None and not weights.all():
-        y = y[np.where(weights > 0, np.arange(n), weights.argmax())]
     if y.dtype.kind == "f" and (y != np.round(y)).any():
         raise ValueError(
             "Unknown label type: y is continuous, and this learner is a classifier. Bin y into "

@@ -93,7 +93,6 @@ class Training:
     unclipped: Any
     #: Sorted row i is the user's row ``rows[i]``.
     rows: Array
-    weights: Array | None
 
 
 def varying_columns(X: Any, weights: Array | None, names: Sequence[Any]) -> Array:
@@ -191,7 +190,7 @@ def fit_scaling(
         lower, upper = (np.where(outliers, knees, [[-np.inf], [np.inf]]) / scale).astype(dtype)
         Z = shorten_tails(Z, lower, upper, _TAIL_UNIT * deviation / scale)
         _warn_of_outliers([names[column] for column in columns.tolist()], outliers, low, high)
-    return scaling, Training(Z, unclipped, rows, weights)
+    return scaling, Training(Z, unclipped, rows)
 
 
 def _warn_of_outliers(names: list[Any], counts: Array, low: Array, high: Array) -> None:

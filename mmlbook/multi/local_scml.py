@@ -1,7 +1,7 @@
 """Sparse compositional metric learning, with weights that vary smoothly over the space."""
 
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -184,4 +184,4 @@ class LocalSCML(SparseComposition):
         """Return the weight of each row of `basis_` at each row of `X`, of shape (n, K)."""
         Z = self._scaled(X)
         with threads(self.n_jobs):
-            return cast(ComposedMetric, self._metric).weights(Z)
+            return self._metric.weights(Z)

@@ -7,7 +7,7 @@ import numpy as np
 from ..core.classifier import MetricClassifier
 from ..core.metrics import LocalMetric, Metric, ReferenceMetric
 from ..kernels.types import Array
-from ..single.lmnn import MARGIN_RULES, fit_margins, impostor_floats
+from ..single.lmnn import fit_margins, impostor_floats
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -66,7 +66,6 @@ class MMLMNN(MetricClassifier):
     """
 
     _metric_kind = LocalMetric
-    _rules = MARGIN_RULES
     _unit_spread = True
 
     n_targets: int = 3

@@ -1,6 +1,5 @@
 """Reading columns of times onto one clock, without losing a digit."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
@@ -10,6 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from ..inputs.parameters import one_of
+from ..inputs.warning import warn
 from ..kernels.types import Array
 
 _NUMBERS, _DURATIONS, _DATES, _ZONED = "numbers", "durations", "dates", "dates with a time zone"
@@ -138,9 +138,8 @@ def _ticks(known: Array, name: str) -> tuple[str, Array]:
     if not np.isfinite(times).all():
         raise ValueError(f"{name} contains NaN or infinity. Leave a time that is not known empty.")
     if (abs(times) > 2**53).any():
-        warnings.warn(
+        warn(
             f"{name} holds floats too large for their last digits to be exact. Read the column as "
-            "integers (dtype 'Int64' allows gaps) or as dates.",
-            stacklevel=2,
+            "integers (dtype 'Int64' allows gaps) or as dates."
         )
     return _NUMBERS, times

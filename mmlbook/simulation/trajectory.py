@@ -1,7 +1,6 @@
 """From the time-stamped log of one run to the two questions of Laidler et al."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..inputs.reading import read_target
+from ..inputs.warning import warn
 from ..kernels.types import Array
 from ._clock import lost_rows, read_times
 
@@ -110,10 +110,9 @@ def wait_on_arrival(
         known = keep.sum()
         keep &= ~censored & (logged[-1] - came >= wait.max())
         if 2 * keep.sum() < known:
-            warnings.warn(
+            warn(
                 f"Only {keep.sum()} of {known} customers arrived early enough for the longest wait "
-                f"({clock.lengths(wait).max():g}) to be seen. Keep all with return_censored=True.",
-                stacklevel=2,
+                f"({clock.lengths(wait).max():g}) to be seen. Keep all with return_censored=True."
             )
     extras = [censored[keep]] * return_censored + [np.flatnonzero(keep)] * return_rows
     return _rows(states, row[keep]), clock.lengths(wait[keep]), *extras

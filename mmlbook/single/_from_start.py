@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..core.learner import MetricLearner
 from ..core.metrics import LinearMetric
-from ..core.starts import INIT, focused_map, given_map, named_map
+from ..core.starts import focused_map, given_map, named_map
 from ..kernels.types import Array
 
 
@@ -13,7 +13,6 @@ class FromStart(MetricLearner):
     """A linear learner with the arguments `init` and `warm_start`."""
 
     _metric_kind = LinearMetric
-    _rules = {"init": INIT}
     _unit_spread = True
 
     init: str | Array = "auto"

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.classifier import MetricClassifier
 from ..core.linalg import matrix_power
-from ..core.starts import INIT, PRIOR, named_map
+from ..core.starts import named_map
 from ..kernels.pairs import PairList
 from ..kernels.types import Array, Seed
 from ._from_start import FromStart
@@ -30,8 +30,6 @@ def pair_lengths(listed: PairList, L: Array) -> tuple[Array, Callable[[Array], A
 @dataclass(eq=False, repr=False, kw_only=True)
 class NearPrior(MetricClassifier, FromStart):
     """A learner that works on ``Z @ root.T``, where its prior metric is the identity."""
-
-    _rules = {"prior": PRIOR, "init": INIT}
 
     prior: str | Array = "identity"
     max_iter: int = 500

@@ -6,8 +6,7 @@ from ..core.classifier import MetricClassifier
 from ..core.constraints import class_neighbours
 from ..core.linalg import class_runs, require_matches
 from ..core.metrics import Metric
-from ..core.starts import INIT
-from ..inputs.parameters import NON_NEGATIVE, POSITIVE, REAL
+from ..inputs.parameters import POSITIVE, REAL
 from ..kernels.dense import all_pairs_objective
 from ..kernels.losses import anml_rows
 from ..kernels.types import Array, Objective
@@ -95,7 +94,7 @@ class ANML(MetricClassifier, FromStart):
     (178, 13)
     """
 
-    _rules = {"gamma_same": REAL, "gamma_other": POSITIVE, "pull": NON_NEGATIVE, "init": INIT}
+    _rules = {"gamma_same": REAL, "gamma_other": POSITIVE}
 
     n_components: int | None = None
     _: KW_ONLY

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from tqdm import trange
 
@@ -11,9 +10,9 @@ from ..core.classifier import MetricClassifier
 from ..core.constraints import random_pairs
 from ..core.linalg import matrix_power, spread
 from ..core.metrics import LinearMetric, Metric
-from ..core.starts import PRIOR, prior_map
+from ..core.optimise import warn_if_cut_short
+from ..core.starts import prior_map
 from ..inputs.parameters import AUTO, NON_NEGATIVE, NONE, POSITIVE, Rule, require_memory
-from ..inputs.warning import warn
 from ..kernels.losses import bregman_sweep
 from ..kernels.types import Array, Seed
 
@@ -49,8 +48,7 @@ def itml_solve(
         if abs(duals - before).sum() <= tol * duals.sum():
             break
     else:
-        message = f"ITML stopped at max_iter={max_iter} before it converged. Raise max_iter."
-        warn(message, ConvergenceWarning)
+        warn_if_cut_short("ITML", history, max_iter)
     return M, relaxed, duals, np.array(history)
 
 
@@ -117,7 +115,7 @@ class ITML(MetricClassifier):
     """
 
     _metric_kind = LinearMetric
-    _rules = {"gamma": POSITIVE | _INFINITY | AUTO, "prior": PRIOR, "bounds": _BOUNDS | NONE}
+    _rules = {"gamma": POSITIVE | _INFINITY | AUTO, "bounds": _BOUNDS | NONE}
 
     gamma: float | str = "auto"
     prior: str | Array = "identity"
@@ -133,7 +131,7 @@ class ITML(MetricClassifier):
 
     def _learn(self, Z: Array, y: Array) -> Metric:
         require_memory(8.0 * self.n_pairs * (Z.shape[1] + 4), "n_pairs", "Lower it")
-        pairs, same = random_pairs(y, self.n_pairs, check_random_state(self.random_state))
+        pairs, same = random_pairs(y, self.n_pairs, self.random_state)
         return self._learn_pairs(Z, pairs, same)
 
     def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:

@@ -5,7 +5,6 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from ..core.linalg import matrix_power, spectrum
-from ..inputs.parameters import AUTO, POSITIVE
 from ..kernels.types import Array
 from ._covariances import CovarianceLearner, with_ridge
 from ._whitening import ridge_for
@@ -67,8 +66,6 @@ class KISSME(CovarianceLearner):
     >>> model.transform(X).shape
     (178, 2)
     """
-
-    _rules = {"ridge": POSITIVE | AUTO}
 
     n_components: int | None = None
     _: KW_ONLY

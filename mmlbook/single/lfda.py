@@ -7,7 +7,7 @@ import numpy as np
 from ..core.classifier import MetricClassifier
 from ..core.linalg import covariance, group_means, require_matches
 from ..core.metrics import LinearMetric, Metric
-from ..inputs.parameters import AUTO, COUNT, POSITIVE, one_of
+from ..inputs.parameters import one_of
 from ..kernels.blocks import block_rows, map_blocks
 from ..kernels.dense import matmul, squared_distances
 from ..kernels.search import group_rows
@@ -92,11 +92,7 @@ class LFDA(MetricClassifier):
     """
 
     _metric_kind = LinearMetric
-    _rules = {
-        "k": COUNT,
-        "embedding": one_of("weighted", "plain", "orthonormalized"),
-        "ridge": POSITIVE | AUTO,
-    }
+    _rules = {"embedding": one_of("weighted", "plain", "orthonormalized")}
 
     n_components: int | None = None
     _: KW_ONLY

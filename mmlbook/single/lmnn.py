@@ -7,31 +7,43 @@ import numpy as np
 from tqdm import tqdm
 
 from ..core.classifier import MetricClassifier
-from ..core.constraints import MOST_IMPOSTORS, Impostors, Triplets, class_neighbours
+from ..core.constraints import Triplets, class_neighbours
 from ..core.linalg import require_matches
 from ..core.metrics import Metric
 from ..core.optimise import lbfgs, warn_if_cut_short
-from ..core.starts import INIT
-from ..inputs.parameters import number
-from ..kernels.dense import centred_image
+from ..kernels.blocks import map_blocks
+from ..kernels.dense import centred_image, distance_factors
 from ..kernels.losses import margin_hinges
 from ..kernels.pairs import PairList
+from ..kernels.search import group_rows
 from ..kernels.types import Array
 from ._from_start import FromStart
 
 _FIRST_ROUND = 4  # Iterations before the second scan; each round doubles them.
 
-MARGIN_RULES = {"push": number(lambda v: 0 < v <= 1, "above 0 and at most 1")}
+_SLACK = 1.3  # Rows this many times farther than the margin are listed too, for later.
+MOST_IMPOSTORS = 2**21  # That one scan lists.
 
 
-class MarginLoss(Impostors):
+class MarginLoss:
     """LMNN's loss over a working list of impostors: calling it returns loss and gradient.
 
     After ``scan(maps)`` the list holds every row that violates a margin under `maps`, so that
     the value there is the sum over all triplets. Elsewhere it is a lower bound.
 
-    `push` weighs the hinges, and the pull has ``1 - push``. The other arguments are those of
-    `Impostors`.
+    Parameters
+    ----------
+    X : array of shape (n, d)
+    y : int array of shape (n,)
+        Classes numbered from 0.
+    n_targets : int
+        Nearest rows of its own class that each row pulls in.
+    push : float
+        The weight of the hinges. The pull has ``1 - push``.
+    by_class : bool
+        Whether maps come in a stack, and a row is measured by that of its class.
+    guide : array of shape (n, r), optional
+        Other coordinates for the rows, in which to find the targets.
     """
 
     def __init__(
@@ -43,8 +55,63 @@ class MarginLoss(Impostors):
         by_class: bool = False,
         guide: Array | None = None,
     ) -> None:
-        super().__init__(X, y, n_targets, by_class, guide)
-        self._push = push
+        require_matches(y)
+        self._X, self._y, self._push, self._by_class = X, y, push, by_class
+        k = min(n_targets, np.bincount(y).max() - 1)
+        targets = class_neighbours(X if guide is None else guide, y, k, 0)[0]
+        self._listed = targets >= 0
+        self._targets = np.nonzero(self._listed)[0], targets[self._listed]
+        self._keep(np.empty(0, np.int64))
+
+    def _keep(self, impostors: Array) -> None:
+        """Make the working list from pairs coded as ``anchor * n + impostor``."""
+        self.impostors = impostors
+        self._anchors, others = np.divmod(impostors, len(self._y))
+        first, second = np.r_[self._targets[0], self._anchors], np.r_[self._targets[1], others]
+        owner = (self._y[second], self._y.max() + 1) if self._by_class else ()
+        self._pairs = PairList(self._X, first, second, *owner)
+
+    def _distances(self, maps: Array) -> tuple[Array, Array]:
+        """Return each row's distances to its targets, and the distances of all listed pairs."""
+        D, near = self._pairs.distances(maps), np.full(self._listed.shape, -np.inf)
+        near[self._listed] = D[: len(self._targets[0])]
+        return near, D
+
+    def _close_pairs(self, Z: Array, columns: Array, reach: Array) -> list[tuple[Array, Array]]:
+        """Return, block by block, the codes of close impostors and their distances over `reach`."""
+        y, n = self._y, len(Z)
+        left, right = distance_factors(Z, Z[columns])
+        left[:, -2] -= _SLACK * reach  # The product is then negative for a close pair.
+
+        def block(a: int, b: int) -> tuple[Array, Array]:
+            D = (left[a:b] @ right).ravel()
+            cells = np.flatnonzero(D < 0)
+            i, j = a + cells // len(columns), columns[cells % len(columns)]
+            other = np.flatnonzero(y[i] != y[j])
+            ratio = _SLACK + D[cells[other]] / reach[i[other]]
+            most = MOST_IMPOSTORS * D.size // n**2
+            worst = np.argpartition(ratio, most)[: most + 1] if len(ratio) > most else slice(None)
+            return (i * n + j)[other[worst]], ratio[worst]
+
+        return list(map_blocks(block, n, max(64, 2**17 // len(columns))))
+
+    def scan(self, maps: Array) -> int:
+        """Check all pairs under `maps`, list the close ones, and count the violations newly found.
+
+        A scan lists about two million pairs at most: the worst of each block of rows.
+        """
+        reach = np.maximum(1 + self._distances(maps)[0].max(axis=1), -1)  # -1: no targets.
+        groups = group_rows(self._y) if self._by_class else [(..., np.arange(len(reach)))]
+        found = [
+            part
+            for g, columns in groups
+            for part in self._close_pairs(centred_image(self._X, maps[g]), columns, reach)
+        ]
+        codes, ratios = map(np.concatenate, zip(*found))
+        new = np.append(self.impostors, -1)[self.impostors.searchsorted(codes)] != codes
+        room = len(self.impostors) + new.sum() <= 2 * MOST_IMPOSTORS
+        self._keep(np.sort(np.r_[self.impostors, codes[new]] if room else codes))
+        return int(np.count_nonzero(ratios[new] < 1))
 
     def __call__(self, maps: Array) -> tuple[float, Array]:
         """Return the loss per target pair, and its gradient, which has the shape of `maps`."""
@@ -194,16 +261,12 @@ class LMNN(MetricClassifier, FromStart):
     (2, 13)
     """
 
+    _multiplies_only = True
+
     n_components: int | None = None
     _: KW_ONLY
     n_targets: int = 3
     push: float = 0.5
-
-    _rules = MARGIN_RULES | {"init": INIT}
-
-    @property
-    def _accepts_sparse(self) -> bool:
-        return self.n_components is not None
 
     def _floats_needed(self, n: int, d: int) -> float:
         return super()._floats_needed(n, d) + impostor_floats(n)

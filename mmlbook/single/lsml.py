@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from ..core.constraints import random_pairs
 from ..core.metrics import Metric
@@ -91,7 +90,7 @@ class LSML(NearPrior):
     1.0
     """
 
-    _rules = NearPrior._rules | {"penalty": POSITIVE}
+    _rules = {"penalty": POSITIVE}
 
     penalty: float = 3.0
     n_quadruplets: int = 2000
@@ -99,7 +98,7 @@ class LSML(NearPrior):
 
     def _learn(self, Z: Array, y: Array) -> Metric:
         require_memory(30.0 * self.n_quadruplets, "n_quadruplets", "Lower it")
-        pairs, same = random_pairs(y, self.n_quadruplets, check_random_state(self.random_state))
+        pairs, same = random_pairs(y, self.n_quadruplets, self.random_state)
         return self._learn_comparisons(Z, np.hstack([pairs[same], pairs[~same]]), y=y)
 
     def _learn_comparisons(

@@ -8,8 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.classifier import Unsupervised
 from ..core.metrics import EmbeddedMetric, LinearMetric, Metric
-from ..core.starts import ARRAY, root_of
-from ..inputs.parameters import NONE, require_memory
+from ..core.starts import root_of
+from ..inputs.parameters import ARRAY, NONE, require_memory
 from ..inputs.rows import sort_rows
 from ..inputs.scaling import Scaling, Training
 from ..kernels.types import Array
@@ -58,7 +58,7 @@ class Mahalanobis(Unsupervised):
         rows = sort_rows(X, steady=True)[0]
         self._scaling = Scaling(d, np.arange(d), X[rows[len(X) // 2]].astype(float), np.ones(d))
         Z = self._scaling.apply(X, rows)
-        return Training(Z, Z, rows, None)
+        return Training(Z, Z, rows)
 
     def _learn(self, Z: Array, y: Array | None) -> Metric:
         if self.matrix is None:

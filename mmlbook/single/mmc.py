@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from ..core.constraints import pair_covariances, random_pairs
 from ..core.linalg import class_covariances
@@ -95,7 +94,7 @@ class MMC(NearPrior):
     array([1, 0, 3, 2])
     """
 
-    _rules = NearPrior._rules | {"diagonal": FLAG}
+    _rules = {"diagonal": FLAG}
 
     penalty: float = 1.0
     diagonal: bool = False
@@ -104,7 +103,7 @@ class MMC(NearPrior):
 
     def _learn(self, Z: Array, y: Array) -> Metric:
         require_memory(20.0 * self.n_pairs, "n_pairs", "Lower it")
-        pairs, same = random_pairs(y, self.n_pairs, check_random_state(self.random_state))
+        pairs, same = random_pairs(y, self.n_pairs, self.random_state)
         return self._solve(Z, y, class_covariances(Z, y)[0], pairs[~same])
 
     def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:

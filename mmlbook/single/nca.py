@@ -82,14 +82,12 @@ class NCA(MetricClassifier, FromStart):
     (178, 2)
     """
 
+    _multiplies_only = True
+
     n_components: int | None = None
     _: KW_ONLY
     penalty: float = 1.0
     tol: float = 1e-3
-
-    @property
-    def _accepts_sparse(self) -> bool:
-        return self.n_components is not None
 
     def _learn(self, Z: Array, y: Array) -> Metric:
         require_matches(y)

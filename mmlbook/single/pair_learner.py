@@ -8,7 +8,7 @@ import numpy as np
 from ..core.classifier import MetricClassifier
 from ..core.constraints import class_pairs
 from ..core.metrics import LinearMetric, Metric
-from ..inputs.parameters import FUNCTION, NON_NEGATIVE, NONE
+from ..inputs.parameters import FUNCTION, NONE
 from ..kernels.pairs import PairList
 from ..kernels.types import Array
 
@@ -69,7 +69,7 @@ class PairLearner(MetricClassifier):
     True
     """
 
-    _rules = {"loss": FUNCTION | NONE, "pull": NON_NEGATIVE}
+    _rules = {"loss": FUNCTION | NONE}
     _metric_kind = LinearMetric
     _unit_spread = True
 

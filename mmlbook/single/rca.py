@@ -9,7 +9,6 @@ from ..core.classifier import MetricClassifier
 from ..core.constraints import chains
 from ..core.linalg import covariance, group_means, require_matches
 from ..core.metrics import LinearMetric, Metric
-from ..inputs.parameters import AUTO, POSITIVE
 from ..inputs.reading import distinct_labels, read_target
 from ..inputs.warning import warn
 from ..kernels.types import Array
@@ -61,7 +60,6 @@ class RCA(MetricClassifier):
     """
 
     _metric_kind = LinearMetric
-    _rules = {"ridge": POSITIVE | AUTO}
 
     n_components: int | None = None
     _: KW_ONLY

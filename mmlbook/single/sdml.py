@@ -10,7 +10,7 @@ from ..core.classifier import MetricClassifier
 from ..core.constraints import pair_covariances
 from ..core.linalg import class_covariances, matrix_power
 from ..core.metrics import LinearMetric, Metric
-from ..core.starts import PRIOR, prior_map
+from ..core.starts import prior_map
 from ..inputs.parameters import NON_NEGATIVE, number
 from ..kernels.types import Array
 
@@ -81,7 +81,6 @@ class SDML(MetricClassifier):
     _rules = {
         "balance": number(lambda v: 0 <= v < 1, "a number of at least 0 and below 1"),
         "sparsity": NON_NEGATIVE,
-        "prior": PRIOR,
     }
     _unit_spread = True
 

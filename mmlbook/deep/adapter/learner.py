@@ -10,9 +10,9 @@ from ...core.classifier import MetricClassifier
 from ...core.gallery import Gallery
 from ...core.linalg import require_matches
 from ...core.metrics import EmbeddedMetric
-from ...inputs.parameters import FLAG, number, require_memory
+from ...inputs.parameters import FLAG, number
 from ...inputs.parts import part
-from ...inputs.reading import read_features, read_rows, read_same
+from ...inputs.reading import read_rows, read_same
 from ...inputs.rows import first_equal_rows, sort_rows
 from ...inputs.scaling import Scaling, Training, varying_columns
 from ...inputs.streaming import MOST_CELLS, ScaledRows, generator, sample
@@ -123,10 +123,8 @@ class EmbeddingAdapter(MetricClassifier):
     new_classes: bool = False
     temperature: float = 0.08
     max_iter: int = 2000
-    n_neighbors: int = 3
     standardize: bool = False
     random_state: Seed = 0
-    n_jobs: int | None = None
     verbose: bool = False
 
     _rules = {
@@ -142,12 +140,11 @@ class EmbeddingAdapter(MetricClassifier):
             return super()._fit_scaling(X, weights)
         n, d = X.shape  # No column is centred or dropped, since either would change the angles.
         varying_columns(X, None, range(X.shape[1]))
-        what = f"EmbeddingAdapter on {n:,} rows of {d:,} features"
-        require_memory(self._floats_needed(n, d), what)
+        self._require_memory(n, d)
         self._scaling = Scaling(d, np.arange(d), np.zeros(d), np.ones(d))
         rows = sort_rows(X, steady=True)[0]
         Z = ScaledRows(X, rows, self._scaling)
-        return Training(Z, Z, rows, None)
+        return Training(Z, Z, rows)
 
     def _adapt(self, Z: Any, told: Classes | Comparisons) -> CosineMetric:
         """Train on most of what is `told`, choose a share on the rest, and then train on all."""
@@ -218,16 +215,14 @@ class EmbeddingAdapter(MetricClassifier):
     def map_(self) -> Array:
         """The linear map, in the units of the raw features."""
         check_is_fitted(self)
-        metric: Any = self._metric
-        return self._scaling.to_raw(metric.map)
+        return self._scaling.to_raw(self._metric.map)
 
     def transform(self, X: Any) -> Array:
         """Return a unit vector for each row, in float32 if `X` is. A row of zeros stays zero."""
         check_is_fitted(self)
-        X, metric = read_features(self, X, reset=False), self._metric
-        assert isinstance(metric, CosineMetric)
+        X = self._read_query(X)
         with threads(self.n_jobs):
-            return metric.place(ScaledRows(X, np.arange(len(X)), self._scaling), X.dtype)
+            return self._metric.place(ScaledRows(X, np.arange(len(X)), self._scaling), X.dtype)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -16,9 +16,8 @@ from ...core.constraints import Constraints
 from ...core.fusion import FusionPath, KeepsPath
 from ...core.metrics import Metric, ReferenceMetric
 from ...core.optimise import lbfgs
-from ...core.starts import ARRAY
 from ...core.validation import holdouts, simplest_good
-from ...inputs.parameters import AUTO, COUNT, FUNCTION, NON_NEGATIVE, POSITIVE, Rule, one_of
+from ...inputs.parameters import ARRAY, AUTO, COUNT, FUNCTION, NON_NEGATIVE, POSITIVE, Rule, one_of
 from ...inputs.parts import cached
 from ...kernels.types import Array, Objective, Seed
 from .path import fit_global_map, fusion_steps, stretch_steps
@@ -162,7 +161,7 @@ class MMLLMF(KeepsPath, MetricClassifier):
         "schedule": one_of("fast", "literal"),
         **dict.fromkeys(["k1", "k2", "n_rounds", "max_metrics"], COUNT),
         **dict.fromkeys(["gamma", "lambda2"], POSITIVE),
-        **dict.fromkeys(["lambda1", "pull", "lambda3", "delta"], NON_NEGATIVE),
+        **dict.fromkeys(["lambda1", "lambda3", "delta"], NON_NEGATIVE),
     }
 
     n_metrics: int | str = "auto"
@@ -181,12 +180,9 @@ class MMLLMF(KeepsPath, MetricClassifier):
     delta: float = 1.0
     schedule: str = "fast"
     max_metrics: int = 128
-    n_neighbors: int = 3
     max_iter: int = 200
     tol: float = 1e-6
-    standardize: bool = True
     random_state: Seed = 0
-    n_jobs: int | None = None
     verbose: bool = False
 
     def _floats_needed(self, n: int, d: int) -> float:
