@@ -5,6 +5,7 @@ from .deep.classifier import DeepNCA as DeepNCA
 from .deep.regressor import DeepNCARegressor as DeepNCARegressor
 from .encoder import TableEncoder as TableEncoder
 from .inputs.scaling import OutlierWarning as OutlierWarning
+from .lineup import compare as compare
 from .multi.cmml import CMML as CMML
 from .multi.fused_nca import FusedNCA as FusedNCA
 from .multi.gnsml import GNSML as GNSML
@@ -35,4 +36,5 @@ from .single.xqda import XQDA as XQDA
 from .stochastic.classifier import StochasticNCA as StochasticNCA
 from .stochastic.counts import StateCounts as StateCounts
 from .stochastic.regressor import StochasticNCARegressor as StochasticNCARegressor
+from .table1 import compare_with_table1 as compare_with_table1
 from .verifier import PairVerifier as PairVerifier

@@ -73,7 +73,7 @@ _VALUES: dict[str, tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
 def models() -> dict[str, Any]:
     """Return the classes that can be saved, by name: those exported that have `_saved`."""
     package = import_module("mmlbook")
-    exported = {name: getattr(package, name) for name in package.__all__}
+    exported = {name: getattr(package, name) for name in package.__all__ if name[0].isupper()}
     return {name: cls for name, cls in exported.items() if hasattr(cls, "_saved")}
 
 
