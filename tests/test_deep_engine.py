@@ -1,4 +1,4 @@
-"""The losses, the network and the optimiser of mini-batch NCA, against independent truth."""
+"""The losses, the network, the trees and the optimiser of deep NCA, against plain NumPy."""
 
 import numpy as np
 import pytest
@@ -20,9 +20,9 @@ from mmlbook.deep.objectives import (
     through_unit_rows,
     unit_rows,
 )
-from mmlbook.deep.regressor import completed_outcomes
 from mmlbook.deep.training import random_start
-from mmlbook.deep.validation import assign_folds
+from mmlbook.deep.trees import Trees
+from mmlbook.kernels.boosting import find_leaves, grow_tree, newton_step
 
 
 def batch(n, seed):
@@ -47,7 +47,7 @@ def test_the_neighbour_loss_is_plain_numpys(n, dtype, scale):
 @pytest.mark.parametrize("score", [log_score, squared_score])
 def test_the_gradient_reaches_every_weight_of_the_network(score):
     Z, targets, weights, groups = batch(140, 0)  # More queries than one block holds.
-    encoding = Encoding.fit(Z, 3)
+    encoding = Encoding.fit(Z, ramps=True)
     F, shape = encoding(Z), random_start(encoding, 2, 4, np.random.default_rng(0))
 
     def objective(vector):
@@ -91,7 +91,7 @@ def test_the_cosine_losses_gradients(kind):
 
 def test_local_metrics_are_those_of_finite_differences_in_the_tails_too():
     rng = np.random.default_rng(0)
-    encoding = Encoding.fit(np.column_stack([rng.normal(size=(99, 2)), np.arange(99) % 2]), 8)
+    encoding = Encoding.fit(np.column_stack([rng.normal(size=(99, 2)), np.arange(99) % 2]), True)
     assert set(encoding.columns) == {0, 1}
     metric = NetworkMetric(encoding, random_start(encoding, 4, 9, rng))
     Z = 4 * rng.normal(size=(30, 3))
@@ -99,11 +99,11 @@ def test_local_metrics_are_those_of_finite_differences_in_the_tails_too():
     assert_allclose(metric.matrices(Z), J @ J.mT, atol=1e-5)
 
 
-def test_networks_side_by_side_average_their_squared_distances():
+def test_networks_side_by_side_add_their_squared_distances():
     Z, rng = batch(9, 0)[0], np.random.default_rng(0)
-    networks = [random_start(Encoding.fit(Z, 0), 2, size, rng) for size in (0, 3, 5)]
+    networks = [random_start(Encoding.fit(Z, False), 2, size, rng) for size in (0, 3, 5)]
     *each, joint = (n.forward(Z)[0] for n in [*networks, Network.side_by_side(networks)])
-    assert_allclose(cdist(joint, joint) ** 2, np.mean([cdist(E, E) ** 2 for E in each], axis=0))
+    assert_allclose(cdist(joint, joint) ** 2, np.sum([cdist(E, E) ** 2 for E in each], axis=0))
 
 
 def test_adam_takes_the_textbook_steps():
@@ -115,12 +115,51 @@ def test_adam_takes_the_textbook_steps():
     assert_allclose(adam.values, x, atol=1e-4)
 
 
-def test_folds_are_stretches_of_whole_groups_from_every_class():
-    days = np.repeat(np.arange(20), 3)
-    assert_array_equal(assign_folds(days, 0 * days, 5), days // 4)
-    assert_array_equal(assign_folds(days, days // 10, 5), days % 10 // 2)
+@given(st.integers(0, 10**6))
+def test_each_level_of_a_tree_takes_the_best_cut_and_its_leaves_newtons_step(seed):
+    rng, n_bins, ridge = np.random.default_rng(seed), np.array([2, 5, 9, 4]), 3.0
+    binned = rng.integers(n_bins[:, None], size=(4, 90)).astype(np.uint8)
+    G, H = np.float32([rng.normal(size=90), rng.uniform(0.1, 1, 90)])
+    rows, splits = np.flatnonzero(rng.random(90) < 0.7).astype(np.uint32), np.empty((3, 2), int)
+    features, luck = rng.random((3, 4)).argsort()[:, :3].copy(), rng.uniform(0.5, 2, (3, 3))
+    grow_tree(binned, n_bins, rows, np.column_stack([G, H])[rows], features, luck, ridge, splits)
+
+    def score(leaf):
+        g, h = (np.bincount(leaf[rows], values[rows]) for values in (G, H))
+        return np.sum(g**2 / (h + ridge))
+
+    leaf = np.zeros(90, int)
+    for level, (feature, cut) in enumerate(splits):
+        gains = {
+            (f, c): factor * (score(leaf + 2**level * (binned[f] > c)) - score(leaf))
+            for f, factor in zip(features[level], luck[level])
+            for c in range(n_bins[f] - 1)
+        }
+        assert gains[feature, cut] == pytest.approx(max(gains.values()), abs=1e-3)
+        leaf += 2**level * (binned[feature] > cut)
+    found = find_leaves(binned, splits[:, 0].copy(), splits[:, 1].astype(np.uint8))
+    assert_array_equal(found, leaf)
+    values = np.empty((8, 1), np.float32)
+    newton_step(found, G[:, None].copy(), H[:, None].copy(), ridge, 0.1, values)
+    expected = -0.1 * np.bincount(leaf, G, 8) / (np.bincount(leaf, H, 8) + ridge)
+    assert_allclose(values[:, 0], expected, atol=1e-6)
 
 
-def test_a_lower_bound_becomes_the_mean_of_the_outcomes_beyond_it():
-    y, censored = np.array([1.0, 2, 3, 7]), np.array([False, True, False, False])
-    assert_allclose(completed_outcomes(y, censored, np.ones(4)), [1, 5, 3, 7])
+def test_a_sum_of_trees_is_that_of_a_plain_walk_and_a_tie_goes_left():
+    rng = np.random.default_rng(0)
+    Z, sums = rng.integers(0, 4, (70, 5)) / 2, []
+    for n in 3, 7:
+        features, cuts = rng.integers(5, size=(n, 6)), rng.choice([0.5, 0.7, 1, np.inf], (n, 6))
+        sums.append(Trees(features, cuts, rng.normal(size=(n, 64, 2)).astype(np.float32)))
+
+    def walk(trees, z):
+        total = np.zeros(2)
+        for features, cuts, leaves in zip(trees.features, trees.cuts, trees.leaves):
+            for feature, cut in zip(features, cuts):
+                leaves = leaves[1::2] if z[feature] > cut else leaves[::2]
+            total += leaves[0]
+        return total
+
+    expected = np.array([[walk(trees, z) for z in Z] for trees in sums])
+    assert_allclose(sums[1](Z), expected[1])
+    assert_allclose(Trees.mean_of(sums)(Z), expected.mean(axis=0), atol=1e-6)

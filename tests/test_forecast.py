@@ -1,48 +1,167 @@
+"""The parts that all forecasters share, against independent truth."""
+
+from dataclasses import replace
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from learners import REGRESSORS
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
 
-from mmlbook.forecast import distributions as forecast
-from mmlbook.forecast.distributions import Outcomes
+from mmlbook.forecast.distributions import Outcomes, read_censored, survival
+from mmlbook.forecast.observations import Observations
+from mmlbook.forecast.sample import Sample
+from mmlbook.forecast.targets import numeric_targets
+from mmlbook.forecast.weights import Kernel, compressed, credibility
+from mmlbook.kernels.within import Tiles
+from mmlbook.simulation import CallCentre, states_on_arrival
+
+SEEDS = st.integers(0, 10**6)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
-@given(st.integers(0, 10**6), st.sampled_from([0.0, 0.4]))
-def test_weights_act_as_repeats_in_scipys_kaplan_meier(seed, rate):
-    rng = np.random.default_rng(seed)
-    y, censored = rng.integers(0, 8, 30).astype(float), rng.random(30) < rate
-    repeats = rng.integers(0, 4, 30)
-    y[0], censored[0], repeats[0] = 9, False, 1
+def observe(state, y, numeric=True, **about):
+    return Observations.read(None, np.asarray(state, float)[:, None], y, numeric, **about)
+
+
+def sample_of(seen):
+    sample = Sample.of(seen, 4, False, np.random.default_rng(0))
+    return replace(sample, Z=seen.states[sample.states])
+
+
+def kaplan_meier(y, censored, repeats):
     data = stats.CensoredData.right_censored(y.repeat(repeats), censored.repeat(repeats))
-    grid, P = np.arange(10.0), repeats[None] / repeats.sum()
-    truth, outcomes = stats.ecdf(data).cdf.evaluate(grid), Outcomes.collect(y, censored)
-    assert_allclose(outcomes.cdf(P, grid[::-1])[0], truth[::-1], atol=1e-12)
-    assert_allclose(outcomes.mean(P), (1 - truth).sum())
-    levels = np.append(rng.random(5), 1)
-    expected = grid[np.argmax(truth >= levels[:, None] - 1e-12, axis=1)]
-    assert_array_equal(outcomes.quantiles(P, levels)[0], expected)
+    return stats.ecdf(data).sf.evaluate
 
 
-def test_a_censored_largest_outcome_keeps_what_is_left():
-    outcomes = forecast.overall(np.array([1.0, 2, 3]), np.array([0, 1, 1]))
-    assert_allclose(outcomes.cdf(np.ones((1, 1)), [0, 1, 2, 3]), [[0, 1 / 3, 1 / 3, 1]])
+@settings(max_examples=60)
+@given(SEEDS, st.sampled_from([0, 0.4]), st.sampled_from([6, 200]), st.booleans(), st.booleans())
+def test_summaries_are_those_of_scipys_kaplan_meier(seed, rate, top, shrunk, under_way):
+    rng, state = np.random.default_rng(seed), np.arange(150) % 5
+    y, censored = rng.integers(1, top, 150).astype(float), rng.random(150) < rate
+    counts = rng.integers(1, 4, 150)
+    seen = observe(state, y, counts=counts, censored=censored)
+    overall = np.bincount(2 * seen.level + censored, counts, 2 * len(seen.levels))
+    outcomes = Outcomes(seen.levels, seen.table(seen.state), overall)
+    # Whole factors, for each state and for all, so that SciPy can take weights as repeats.
+    factors, extra = rng.integers(0, 3, (3, 5)) + np.eye(3, 5, dtype=int), shrunk * np.arange(3)
+    repeats = (factors[:, state] + extra[:, None]) * counts
+    totals = repeats.sum(axis=1)
+    W = csr_array(factors * np.bincount(state, counts) / totals[:, None])
+    elapsed = rng.integers(0, top // 2, 3) * 1.0 * under_way
+    grid, levels = np.arange(top + 1.0), np.append(rng.random(4), 1)
+    rests, given_that = extra * counts.sum() / totals, elapsed if under_way else None
+    found = outcomes.summarise(W, rests, given_that, grid, levels)
+    means = outcomes.summarise(W, rests, given_that)[:, 0]
+    for q, (mean, cdf, quantiles) in enumerate(zip(*np.split(found, [1, 2 + top], axis=1))):
+        curve = kaplan_meier(y, censored, repeats[q])
+        beyond = np.minimum(curve(grid) / curve(elapsed[q]), 1)
+        assert_allclose(cdf, 1 - beyond, atol=1e-9)
+        assert_allclose([*mean, means[q]], beyond[grid < y[repeats[q] > 0].max()].sum())
+        reached = [grid[beyond <= 1 - level + 1e-12].min(initial=np.inf) for level in levels]
+        assert_array_equal(quantiles, reached)
+    expected = kaplan_meier(y, censored, counts)(grid)
+    assert_allclose(survival(grid, y, censored, counts / 7), expected, atol=1e-12)
 
 
-def test_shrinking_counts_the_prior_as_observations():
-    visits, P = np.array([1.0, 9.0]), np.array([[1.0, 0], [0, 1], [0.1, 0.9]])
-    assert_allclose(forecast.effective_size(P, visits), [1, 9, 10])
-    assert_allclose(forecast.shrink(P.copy(), visits), [[0.55, 0.45], [0.01, 0.99], [0.1, 0.9]])
-    assert_allclose(forecast.shrink(P, visits, np.inf), [[0.1, 0.9]] * 3)
+def test_targets_of_a_censored_row_are_conditional_chances_and_the_mean_beyond_it():
+    seen = observe(range(4), np.array([1.0, 2, 3, 7]), censored=[False, True, False, False])
+    targets = seen.table(seen.state) @ numeric_targets(seen, 4)
+    assert_allclose(targets[:, :-1], [[1, 1, 1], [0, 0, 0.5], [0, 0, 1], [0, 0, 0]])
+    assert_allclose(1 + 6 * targets[:, -1], [1, 5, 3, 7])
 
 
-def test_targets_of_a_censored_row_are_conditional_chances():
-    y, censored = np.array([1.0, 2, 3, 4]), np.array([False, True, False, False])
-    targets = forecast.threshold_targets(y, np.array([1.0, 2, 3, 4]), censored)
-    assert_allclose(targets, [[1, 1, 1, 1], [0, 0, 0.5, 1], [0, 0, 1, 1], [0, 0, 0, 1]])
+@given(SEEDS, st.integers(1, 400), st.integers(1, 9), st.booleans())
+def test_tiles_find_every_point_within_a_radius_ties_included(seed, n, d, on_grid):
+    rng = np.random.default_rng(seed)
+    points, Q = np.split(np.round(3 * rng.normal(size=(n + 6, d)), 0 if on_grid else 12), [n])
+    D = cdist(Q, points, "sqeuclidean")
+    radii = np.append(D[np.arange(4), rng.integers(n, size=4)], [0, np.inf])
+    found = Tiles(points).within(Q, radii)
+    for q, (a, b) in enumerate(zip(found.indptr, found.indptr[1:])):
+        assert sorted(found.indices[a:b]) == np.flatnonzero(D[q] <= radii[q]).tolist()
+        assert_allclose(found.data[a:b], D[q, found.indices[a:b]])
+
+
+def test_a_radius_holds_about_as_many_points_as_were_asked_for():
+    points, Q = np.split(np.random.default_rng(0).normal(size=(5040, 3)), [5000])
+    tiles = Tiles(points)
+    held = np.sum(cdist(Q, points, "sqeuclidean") <= tiles.radii(Q, 640)[:, None], axis=1)
+    assert held.min() > 400 and held.max() < 900
+    assert np.isinf(tiles.radii(Q, 5000)).all()
+
+
+@given(SEEDS, st.booleans(), st.sampled_from([0.5, 30, np.inf]))
+def test_the_kernels_weights_are_plain_numpys(seed, squared, worth):
+    rng, state = np.random.default_rng(seed), np.arange(36) % 12
+    counts, importance = rng.integers(1, 5, 36), rng.integers(1, 5, 36)
+    seen = observe(state, np.arange(36) % 2, False, counts=counts, sample_weight=importance)
+    mass = np.bincount(state, counts * importance)
+    visits = mass**2 / np.bincount(state, counts * importance**2)
+    D, own = rng.uniform(0.1, 9, (4, 12)), np.array([-1, -1, 3, 7])
+    D[1] += 1e5
+    D[[2, 3], own[2:]] = 0
+    P = softmax(np.log(mass) - 0.7 * (D if squared else np.sqrt(D)), axis=1)
+    sizes = 1 / (P**2 / visits).sum(axis=1)
+    W = P * (0.9 * sizes / (sizes + 2))[:, None]
+    for q in 2, 3:  # What a seen state is short of its share, it takes from everything else.
+        share = max(visits[own[q]] / (visits[own[q]] + worth), W[q, own[q]])
+        W[q] *= (1 - share) / (1 - W[q, own[q]])
+        W[q, own[q]] = share
+    order = rng.random(D.shape).argsort()
+    lists = compressed(np.take_along_axis(D, order, axis=1), order, 12)
+    found = Kernel(squared, 0.7, 2.0, 0.1, worth).weigh(lists, seen, own)
+    assert_allclose(found.on_states.toarray(), W, atol=1e-9)
+    assert_allclose(found.rests, 1 - W.sum(axis=1), atol=1e-9)
+    assert_allclose(found.sizes, W.sum(axis=1) ** 2 / (W**2 / visits).sum(axis=1))
+
+
+def test_batches_are_unbiased_and_each_sees_the_rare_class():
+    rng, y = np.random.default_rng(0), np.arange(300) % 100 == 50
+    sample = sample_of(observe(rng.permutation(300), y, False, counts=rng.integers(1, 9, 300)))
+    rare, sums = sample.targets[:, sample.overall.argmin()] > 0, np.zeros((3000, 300))
+    for row, (batch, mass) in zip(sums, islice(sample.batches(30, rng), len(sums))):
+        assert abs(len(batch) - 30) <= 1 and len(set(batch)) == len(batch)
+        row[batch] = mass
+    assert sums[:, rare].any(axis=1).all()
+    errors = (sums.mean(axis=0) - sample.mass) / (sums.std(axis=0) / np.sqrt(len(sums)) + 1e-9)
+    assert abs(errors).max() < 4.5
+    assert sums.sum(axis=1).mean() == pytest.approx(sample.mass.sum(), rel=0.01)
+
+
+def test_folds_are_stretches_of_whole_groups_from_every_class():
+    days = np.repeat(np.arange(20), 3)
+    for y, folds in (np.arange(60) % 2, days // 4), (days // 10, days % 10 // 2):
+        assert_array_equal(sample_of(observe(range(60), y, False, groups=days)).folds(5), folds)
+
+
+@pytest.mark.parametrize("learner", REGRESSORS)
+def test_callers_who_hang_up_count_for_what_is_known_in_one_distribution(learner):
+    log = pd.DataFrame(CallCentre().simulate(360_000, 0))
+    queued = log.start != log.arrival
+    X, log = states_on_arrival(log).loc[queued, ["waiting"]], log[queued]
+    wait = log.start.fillna(log.end) - log.arrival
+    model = learner().fit(X, wait, censored=log.start.isna())
+    for t in 30, 90, 180:
+        exact = CallCentre().exact_wait_cdf(X.waiting, 5, t)
+        assert np.abs(model.predict_cdf(X, t) - exact).mean() < 0.03
+    assert (model.with_gallery(X, wait).predict_cdf(X, 180) - exact).mean() > 0.05
+    levels, query = np.array([0.1, 0.5, 0.9]), X[:1]
+    quantiles = model.predict_quantiles(query, levels)[0]
+    assert (model.predict_cdf(query, quantiles) >= levels - 1e-9).all()
+    assert (model.predict_cdf(query, quantiles - 1e-9) < levels).all()
+    values = np.unique(np.append(0, wait))
+    assert_allclose(
+        (1 - model.predict_cdf(query, values[:-1])) @ np.diff(values), model.predict(query)
+    )
+    with pytest.raises(ValueError, match="Every outcome is censored"):
+        model.fit(X, wait, censored=wait >= 0)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +169,7 @@ def test_targets_of_a_censored_row_are_conditional_chances():
 )
 def test_unclear_censoring_is_refused(flags):
     with pytest.raises(ValueError, match="censored"):
-        forecast.read_censored(flags, 2)
+        read_censored(flags, 2)
 
 
 @pytest.mark.parametrize("grouped", [False, True])
@@ -59,15 +178,15 @@ def test_credibility_recovers_the_strength_of_a_beta_prior(grouped):
     chances, states = rng.beta(6, 14, 2000), np.arange(2000).repeat(5 if grouped else 1)
     visits = np.full(len(states), 4 if grouped else 20)
     observed = (rng.binomial(visits, chances[states]) / visits)[:, None]
-    kappa = forecast.credibility(observed, 0 * observed + 0.3, visits, states if grouped else None)
+    kappa = credibility(observed, 0 * observed + 0.3, visits, states if grouped else None)
     assert kappa == pytest.approx(20, rel=0.2)
 
 
 def test_a_few_repeats_that_agree_are_weak_evidence():
     observed, predicted = np.eye(2)[np.arange(100) % 2], np.full((100, 2), 0.5)
     kappa = [
-        forecast.credibility(observed, predicted, np.where(np.arange(100) < k, 2.0, 1.0))
+        credibility(observed, predicted, np.where(np.arange(100) < k, 2.0, 1.0))
         for k in (1, 4, 100)
     ]
     assert kappa[0] == np.inf and kappa[1] > 4 and 0 < kappa[2] < 0.2
-    assert forecast.credibility(observed, predicted, np.full(100, 50.0), np.arange(100)) == np.inf
+    assert credibility(observed, predicted, np.full(100, 50.0), np.arange(100)) == np.inf

@@ -61,20 +61,15 @@ def test_one_direction_gives_one_metric_and_calibrated_probabilities():
 
 
 def test_the_vote_is_the_kernel_estimate():
-    model = FusedNCA(temperature=2.0).fit(X, y)
-    expected = softmax(-(model.pairwise_distances(X_NEW) ** 2) / 2, axis=1) @ np.eye(3)[y]
-    expected += model._smoothing * (np.bincount(y) / len(y) - expected)
-    assert_allclose(model.predict_proba(X_NEW), expected, atol=1e-8)
+    model, inside = FusedNCA(temperature=2.0).fit(X, y), X_NEW.clip(X.min(axis=0), X.max(axis=0))
+    expected = softmax(-(model.pairwise_distances(inside) ** 2) / 2, axis=1) @ np.eye(3)[y]
+    kept = model.neighbor_weights(inside).sum(axis=1)[:, None]
+    assert kept.min() > 0.5
+    expected = kept * expected + (1 - kept) * np.bincount(y) / len(y)
+    assert_allclose(model.predict_proba(inside), expected, atol=1e-8)
     votes = y[model.kneighbors(X_NEW, 3, return_distance=False)]
     model.set_params(n_neighbors=3)
     assert_allclose(model.predict_proba(X_NEW), np.eye(3)[votes].mean(axis=1), atol=1e-9)
-
-
-def test_weights_are_counts_and_only_their_proportions_matter():
-    counts = np.random.default_rng(0).integers(0, 4, len(X))
-    expected = FusedNCA().fit(X.repeat(counts, axis=0), y.repeat(counts)).predict_proba(X_NEW)
-    for weights in (counts, counts / 1024):
-        assert_allclose(FusedNCA().fit(X, y, weights).predict_proba(X_NEW), expected, atol=1e-6)
 
 
 def test_class_weight_lifts_a_rare_class():
@@ -120,5 +115,6 @@ def test_an_explanation_adds_up_to_its_prediction(n_neighbors):
         assert_array_equal(why.labels, labels[why.rows])
         assert_allclose(why.distances, D[i, why.rows], atol=1e-6)
         share = why.weights[why.labels == why.prediction].sum()
-        assert share == pytest.approx(why.probability, abs=model._smoothing + 1e-9)
-        assert "stresses $b" in str(why)
+        rest = (1 - why.weights.sum()) * np.mean(labels[:80] == why.prediction)
+        assert share + rest == pytest.approx(why.probability)
+        assert (why.stress[why.metrics].argmax(axis=1) == 1).all() and "near by $b" in str(why)

@@ -39,7 +39,7 @@ def test_distinct_states_equal_numpys_when_the_key_would_overflow():
         assert_array_equal(ours.ravel(), theirs.ravel())
 
 
-def test_weights_are_repetitions():
+def test_a_row_may_stand_for_several():
     weighted = StateCounts([[0], [1], [2]], list("abc"), [2, 0, 1])
     assert weighted == StateCounts([[0], [2], [0]], pd.Series(list("aca")))
     assert weighted + StateCounts([[5]], ["z"], [0]) == weighted

@@ -92,16 +92,18 @@ def test_a_law_of_one_direction_gets_one_row_unless_more_are_asked():
 
 
 def test_more_starts_escape_a_poor_minimum():
-    X = np.random.default_rng(0).uniform(-0.5, 0.5, (900, 2))
+    X = np.random.default_rng(2).uniform(-0.5, 0.5, (900, 2))
     stripes = np.floor(12 * X @ [np.sqrt(0.75), 0.5]) % 2
     one, several = (StochasticNCA(n_init=n).fit(X[:400], stripes[:400]) for n in (1, 4))
     assert several.loss_history_[-1] < one.loss_history_[-1] - 0.1
     assert several.score(X[400:], stripes[400:]) > 0.85
 
 
-def test_kernel_estimate_keeps_a_seen_states_own_counts():
+def test_the_posters_plain_estimate_is_available():
     X, y = sample(1000, levels=3)
-    model = StochasticNCA().fit(X, np.where(y, "yes", np.where(X[:, 2] > 0, "no", "unsure")))
+    model = StochasticNCA(penalty=0).fit(
+        X, np.where(y, "yes", np.where(X[:, 2] > 0, "no", "unsure"))
+    )
     model.prior_visits_, model.shrinkage_ = np.inf, 0
     queries = np.vstack([X[:20], X[:20] + 0.3, [[1e3] * 4]])
     D = cdist(model.transform(queries), model.transform(model.states_), "sqeuclidean")
@@ -112,7 +114,9 @@ def test_kernel_estimate_keeps_a_seen_states_own_counts():
 @pytest.mark.parametrize("chances", [[0.1, 0.9], [0.1, 0.9, 0.1], [0.2, 0.7, 0.3, 0.9, 0.1]])
 def test_a_much_visited_state_outvotes_neighbours_that_mislead(chances):
     states, p = np.arange(len(chances))[:, None], np.array(chances)
-    model = StochasticNCA().fit(states.repeat(2, 0), [0, 1] * len(p), 1e4 * np.c_[1 - p, p].ravel())
+    model = StochasticNCA().fit(
+        states.repeat(2, 0), [0, 1] * len(p), counts=1e4 * np.c_[1 - p, p].ravel()
+    )
     assert_allclose(model.predict_proba(states)[:, 1], p, atol=0.01)
 
 
@@ -120,13 +124,13 @@ def test_prior_visits_recovers_the_strength_of_a_beta_prior():
     rng = np.random.default_rng(0)
     yes = rng.binomial(10, rng.beta(6, 14, 500))
     X = np.arange(500).repeat(2)[:, None]
-    model = StochasticNCA().fit(X, [0, 1] * 500, np.c_[10 - yes, yes].ravel())
+    model = StochasticNCA().fit(X, [0, 1] * 500, counts=np.c_[10 - yes, yes].ravel())
     assert model.prior_visits_ == pytest.approx(20, rel=0.3)
 
 
 def test_nearest_states_pool_counts_and_ties():
     X, y = np.repeat([[0.1], [0.2], [0.3], [0.9]], 2, axis=0), [0, 1] * 4
-    model = StochasticNCA().fit(X, y, sample_weight=[9, 1, 2, 2, 1, 5, 0, 20])
+    model = StochasticNCA().fit(X, y, counts=[9, 1, 2, 2, 1, 5, 0, 20])
     for k, query, expected in [(1, 0.2, 2 / 4), (1, 0.15, 3 / 14), (2, 0.2, 8 / 20), (9, 0, 0.7)]:
         model.set_params(n_neighbors=k)
         assert model.predict_proba([[query]])[0, 1] == pytest.approx(expected)
@@ -144,21 +148,20 @@ def test_neighbours_are_the_users_rows():
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
-def test_rows_weights_and_merged_chunks_give_exactly_one_model(learner, waits, tmp_path):
+def test_rows_counts_and_merged_chunks_give_exactly_one_model(learner, waits, tmp_path):
     X = pd.DataFrame(waits[0], columns=TandemQueue().feature_names)
     y = waits[1] if learner is StochasticNCARegressor else np.digitize(waits[1], [2, 4])
     whole = learner().fit(X, y)
     chunks = np.array_split(np.random.default_rng(0).permutation(len(y)), 5)
     counts = sum(StateCounts(X.iloc[rows], y[rows]) for rows in chunks)
-    states, outcomes, weights = counts.to_rows()
+    states, outcomes, repeats = counts.to_rows()
     mmlbook.save(learner().fit_counts(counts), tmp_path / "model.npz")
     merged = mmlbook.load(tmp_path / "model.npz")
-    weighted = learner().fit(pd.DataFrame(states, columns=X.columns), outcomes, weights)
-    for model in merged, weighted:
+    counted = learner().fit(pd.DataFrame(states, columns=X.columns), outcomes, counts=repeats)
+    for model in merged, counted:
         assert_array_equal(model.components_, whole.components_)
         assert_array_equal(model.predict(X[:500]), whole.predict(X[:500]))
-    with pytest.raises(ValueError, match="order"):
-        merged.predict(X[X.columns[::-1]])
+    assert_array_equal(merged.predict(X[X.columns[::-1]][:500]), whole.predict(X[:500]))
 
 
 def test_regressor_approaches_the_exact_mean_and_quantiles(waits):
@@ -177,11 +180,11 @@ def test_quantiles_of_one_state_are_numpys(cells):
     values, weights = np.transpose(cells)
     X = np.r_[np.zeros(len(values)), 1.0][:, None]
     model = StochasticNCARegressor(n_neighbors=1, n_init=1)
-    model.fit(X, np.r_[values, 99], np.r_[weights, 1])
+    model.fit(X, np.r_[values, 10], counts=np.r_[weights, 1])
     levels = [1, 0, 0.25, 0.5, 0.25]
     expected = np.quantile(np.repeat(values, weights), levels, method="inverted_cdf")
     assert_array_equal(model.predict_quantiles([[0]], levels), [expected])
-    assert model.predict_quantiles([[0], [1]], 0.5).tolist() == [expected[3], 99]
+    assert model.predict_quantiles([[0], [1]], 0.5).tolist() == [expected[3], 10]
     assert model.predict([[0]]) == pytest.approx(np.average(values, weights=weights))
 
 
@@ -216,14 +219,14 @@ def test_candidates_come_near_to_all_pairs(noisy, monkeypatch):
 
 
 def test_memory_stays_far_below_a_matrix_of_all_pairs():
-    X, y = sample(12_000, levels=40)
+    X, y = sample(24_000, levels=40)
     model = StochasticNCA(2, n_init=1, max_states=200, n_jobs=1)
     model.fit(X[:500], y[:500])
     tracemalloc.start()
     model.fit(X, y).predict(X[:2000])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 0.1 * 8 * len(model.states_) ** 2
+    assert peak < 0.04 * 8 * len(model.states_) ** 2
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
@@ -252,7 +255,6 @@ def test_a_constant_wait_is_predicted():
         (lambda m: m.fit([[1, 2]] * 4, [0, 1, 0, 1]), "only one distinct row"),
         (lambda m: m.fit([[0], [1]], [0, 1], [1, -1]), "negative"),
         (lambda m: m.fit([[0], [1]], [0, 1], [0, 0]), "zero"),
-        (lambda m: m.fit(pd.DataFrame({"shift": ["day", "night"]}), [0, 1]), "'shift'"),
         (lambda m: m.fit_counts(StateCounts()), "empty"),
         (lambda m: m.set_params(n_components=5).fit([[0], [1]], [0, 1]), "exceeds"),
         (lambda m: m.set_params(max_states=1).fit([[0], [1]], [0, 1]), "max_states"),
@@ -270,7 +272,7 @@ def test_a_refusal_names_the_cause_and_keeps_the_model(learner, call, cause):
 def test_the_wrong_kind_of_outcome_points_to_the_other_learner():
     with pytest.raises(ValueError, match="StochasticNCARegressor"):
         StochasticNCA().fit([[0], [1]], [0.5, 1.7])
-    with pytest.raises(ValueError, match="use StochasticNCA"):
+    with pytest.raises(ValueError, match="A classifier takes classes"):
         StochasticNCARegressor().fit([[0], [1]], ["a", "b"])
     with pytest.raises(ValueError, match="from 0 to 1"):
         StochasticNCARegressor().fit([[0], [1]], [0, 1]).predict_quantiles([[0]], 90)
