@@ -1,6 +1,7 @@
 """The methods of the book's Table 1, and that comparison on any data in one call."""
 
 from collections.abc import Iterable, Mapping
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from sklearn.svm import SVC
 
 import mmlbook
 from mmlbook import evaluation
-from mmlbook.inputs.reading import read_target
+from mmlbook.inputs.reading import distinct_labels, read_numbers, read_target
 
 
 class _Method(NamedTuple):
@@ -76,17 +77,19 @@ _REGRESSORS = {
 def _is_quantity(y: Any) -> bool:
     """Say whether `y` holds numbers to predict, and not classes; refuse if it could be either."""
     target = read_target(y)
-    if target.dtype.kind not in "iuf" or str(getattr(y, "dtype", "")) == "category":
+    if str(getattr(y, "dtype", "")) == "category":
         return False
-    values, counts = np.unique(target, return_counts=True)
-    if (values % 1).any():
+    numeric = isinstance(target[0], Number)  # Durations count, and are refused with advice.
+    values, codes = distinct_labels(read_numbers(target) if numeric else target)
+    if numeric and (values % 1).any():
         return True
-    numbered = values[0] in (0, 1) and np.ptp(values) == len(values) - 1
-    if len(values) <= min(10, len(target) / 2) or counts.min() > 1 and numbered:
+    few = len(values) <= min(10 if numeric else np.inf, len(target) / 2)
+    numbered = numeric and values[0] in (0, 1) and np.ptp(values) == len(values) - 1
+    if few or numbered and np.bincount(codes).min() > 1:
         return False
     raise ValueError(
-        f"y holds {len(values):,} different whole numbers. Pass regression=True if they are "
-        "quantities, such as prices or counts, or regression=False if they name classes."
+        f"y holds {len(values):,} different values. If they are quantities, such as prices or "
+        "counts, give numbers and regression=True. If they name classes, pass regression=False."
     )
 
 

@@ -1,4 +1,5 @@
 import re
+from decimal import Decimal
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -75,3 +76,12 @@ def test_whole_numbers_that_may_be_quantities_are_not_taken_for_classes(values):
     assert mmlbook.compare(X, values, regression=True, **options).scoring == "r2"
     for classes in np.arange(len(X)) % 40, pd.Series(values).astype("category"), 100 * y:
         assert mmlbook.compare(X, classes, **options).scoring == "accuracy"
+
+
+def test_quantities_of_other_types_are_not_taken_for_classes():
+    options = {"methods": "euclidean", "n_splits": 1, "plot": False}
+    prices = [f"{value + row / 1000:.3f}" for row, value in enumerate(X[:, 4])]
+    assert mmlbook.compare(X, list(map(Decimal, prices)), **options).scoring == "r2"
+    for values, advice in (prices, "regression=True"), (pd.to_timedelta(X[:, 4], "h"), "seconds"):
+        with pytest.raises(ValueError, match=advice):
+            mmlbook.compare(X, values, **options)

@@ -1,5 +1,7 @@
 """The scores of a search, against a plain loop, trec_eval and pytorch-metric-learning."""
 
+from enum import Enum
+
 import numpy as np
 import pytest
 import pytrec_eval
@@ -123,3 +125,8 @@ def test_judgements_in_any_form_score_as_in_trec_eval(top_grade):
 def test_bad_judgements_are_named(relevance):
     with pytest.raises(ValueError, match="relevance"):
         retrieval_scores(NOISE, relevance=relevance)
+
+
+def test_labels_may_be_members_of_an_enum():
+    members = list(Enum("Kind", list("abcdefghijkl")))
+    assert retrieval_scores(NOISE, [members[i] for i in LABELS]) == retrieval_scores(NOISE, LABELS)

@@ -106,6 +106,7 @@ def test_it_is_saved_whole_and_a_failed_call_loses_nothing(tmp_path):
     expected = verifier.decision_function(frame, PAIRS)
     for arguments, message in [
         ((frame, PAIRS, SAME | True), "mismatched"),
+        ((frame, PAIRS, np.ma.masked_equal(SAME, False)), "missing"),
         ((frame, PAIRS + 1, SAME), "outside"),
         ((frame, PAIRS, SAME[1:]), "shape"),
         ((PAIRS, SAME), r"X\[pairs\]"),

@@ -23,7 +23,13 @@ from mmlbook.evaluation._tuning import Grid, group_folds, tune_and_fit
 from mmlbook.evaluation.experiment import Row, run_experiment
 from mmlbook.evaluation.ranks import _ranks
 from mmlbook.evaluation.splits import _take, random_split
-from mmlbook.inputs.reading import read_labels, read_numbers, read_table, read_target
+from mmlbook.inputs.reading import (
+    distinct_labels,
+    read_labels,
+    read_numbers,
+    read_table,
+    read_target,
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -157,7 +163,7 @@ def compare(
     target = _read_target(y, len(features), regression)
     group_codes = None
     if groups is not None:
-        group_codes = np.unique(read_target(groups, len(target), "groups"), return_inverse=True)[1]
+        group_codes = distinct_labels(read_target(groups, len(target), "groups"))[1]
     seeds = range(random_state, random_state + n_splits)
     splits = _splits(features, target, group_codes, cv, seeds, regression)
 

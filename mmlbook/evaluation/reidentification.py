@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from mmlbook.core.pipelines import embed, finite, fit_front, take
 from mmlbook.inputs.parameters import COUNT, FRACTION
-from mmlbook.inputs.reading import read_target
+from mmlbook.inputs.reading import distinct_labels, read_target
 
 Split = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -230,16 +230,15 @@ def evaluate_reidentification(
 
 def numbered(labels: Any, n: int | None, name: str) -> np.ndarray:
     """Number labels of any type from 0, by first appearance, so that spelling has no effect."""
-    labels = read_target(labels, n, name)
-    _, first, codes = np.unique(labels, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first))[codes]
+    codes = distinct_labels(read_target(labels, n, name))[1]
+    return np.argsort(np.argsort(np.unique(codes, return_index=True)[1]))[codes]
 
 
 def _read_cameras(cameras: ArrayLike | None, n: int) -> np.ndarray | None:
     """Number the cameras in sorted order; return None unless there are at least two."""
     if cameras is None:
         return None
-    names, camera = np.unique(read_target(cameras, n, "cameras"), return_inverse=True)
+    names, camera = distinct_labels(read_target(cameras, n, "cameras"))
     return camera if len(names) > 1 else None
 
 

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, issparse
 
 from ..core.ranking import average_precision_at_r
 from ..inputs.parameters import COUNT, one_of
-from ..inputs.reading import read_rows, read_table, read_target
+from ..inputs.reading import distinct_labels, read_rows, read_table, read_target
 from ..kernels.blocks import block_rows, map_blocks, threads
 from ..kernels.gathered import fill_screen, gathered_distances
 from ..kernels.types import Array
@@ -61,8 +61,8 @@ class _Search:
 
 def _same_label(labels: Any, gallery_labels: Any, n: int, m: int) -> Judged:
     labels, known = read_target(labels, n, "labels"), read_target(gallery_labels, m, "labels")
-    classes, codes, sizes = np.unique(known, return_inverse=True, return_counts=True)
-    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(sizes))
+    classes, codes = distinct_labels(known)
+    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)))
     judged = {label: (rows, np.ones(len(rows))) for label, rows in zip(classes, members)}
     return lambda query: judged.get(labels[query], (members[-1], np.empty(0)))
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from mmlbook.core.linalg import group_means, matrix_power
 from mmlbook.features._describe import read_sides
 from mmlbook.inputs.parameters import COUNT, POSITIVE
-from mmlbook.inputs.reading import read_target
+from mmlbook.inputs.reading import distinct_labels, read_target
 
 
 @dataclass(eq=False, repr=False)
@@ -60,9 +60,8 @@ class NetworkNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         POSITIVE.check("shrinkage", self.shrinkage)
         rows = check_array(X, dtype=[np.float64, np.float32])
         channels = self._layer_channels(rows.shape[1])
-        people = read_target(y, len(rows), "y")
-        _, person, counts = np.unique(people, return_inverse=True, return_counts=True)
-        shown = np.flatnonzero(counts[person] > 1)
+        person = distinct_labels(read_target(y, len(rows), "y"))[1]
+        shown = np.flatnonzero(np.bincount(person)[person] > 1)
         whitening = []
         for columns, width in zip(_layers(channels, rows.shape[1]), channels, strict=True):
             layer = rows[:, columns].astype(np.float64)

@@ -215,6 +215,8 @@ def read_rows(rows: Any, n: int, width: int, name: str) -> Array:
 
 def read_same(same: Any, m: int) -> Array:
     """Return as booleans `m` pair labels given as booleans, 0/1 or -1/+1."""
+    if np.ma.is_masked(same):
+        raise ValueError("same has missing values. Drop the pairs that were not judged.")
     same = np.asarray(same)
     if same.shape != (m,):
         raise ValueError(f"same has shape {same.shape}, and there are {m} pairs.")
