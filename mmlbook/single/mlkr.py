@@ -26,7 +26,9 @@ def mlkr_objective(L: Array, X: Array, y: Array, penalty: float = 0.0) -> tuple[
         softmin_rows(P)
         predicted = P @ y
         errors = predicted - y[a:b]
-        P *= np.column_stack([2 * errors * predicted, -2 * errors]) @ ones_and_targets
+        slopes = np.column_stack([2 * errors * predicted, -2 * errors])
+        for s in range(0, b - a, 16):  # A second array as large as P would be paged in each time.
+            P[s : s + 16] *= slopes[s : s + 16] @ ones_and_targets
         return errors @ errors, P
 
     loss, gradient = all_pairs_objective(L, X, weigh)
