@@ -1,5 +1,6 @@
 """The forecasters' reading of a raw table, as a transformer for any other estimator."""
 
+from numbers import Number
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -67,7 +68,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             if y is None or not any(column.levels for column in model._columns):
                 return np.array(features.apply(cells))
             levels, level = distinct_labels(read_target(y, len(cells)))
-            if levels.dtype.kind in "iuf" and len(levels) > 20:
+            if isinstance(levels[0], Number) and len(levels) > 20:
                 targets = levels[level, None].astype(float)
             else:
                 targets = level[:, None] == np.argsort(-np.bincount(level), kind="stable")[:20]

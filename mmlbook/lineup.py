@@ -111,8 +111,9 @@ def compare(
 
     Parameters
     ----------
-    X : array-like of shape (n, d)
-        Numbers in any units, with NaN for missing values.
+    X : DataFrame or array-like of shape (n, d)
+        Numbers in any units, with NaN for missing values. A frame may also hold text, categories
+        and dates: see `mmlbook.evaluation.compare`.
     y : array-like of shape (n,)
         Class labels, or numbers to predict.
     methods : list of str, optional

@@ -119,9 +119,7 @@ def test_labels_of_any_type_give_the_same_scores(labels):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"X": pd.DataFrame(X).assign(day=pd.Timestamp("2020"))}, "'day'.*dates"),
-        ({"X": pd.DataFrame(X).assign(day=pd.Timestamp("2020", tz="UTC"))}, "'day'.*dates"),
-        ({"X": pd.DataFrame(X).assign(age=pd.Timedelta(1))}, "'age'.*durations"),
+        ({"X": pd.DataFrame(X).assign(mass=[f"{i}kg" for i in range(178)])}, "'mass' is text"),
         ({"X": pd.DataFrame(X).assign(ratio=np.inf)}, "'ratio' contains infinity"),
         ({"cv": GroupKFold(2)}, "groups"),
         ({"cv": iter([])}, "no splits"),

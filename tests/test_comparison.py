@@ -101,7 +101,6 @@ def test_one_failing_method_does_not_lose_the_others():
         ({"y": y * 0}, "one class"),
         ({"y": y[1:]}, "inconsistent"),
         ({"X": X + np.inf}, "infinity"),
-        ({"X": pd.DataFrame(X).assign(town="Leeds")}, "'town'"),
         ({"n_splits": 0}, "n_splits"),
         ({"scoring": "acuracy"}, "acuracy"),
     ],

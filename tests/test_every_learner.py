@@ -143,10 +143,10 @@ def test_bad_input_is_named_and_loses_nothing(learner):
         (X, y[1:], "inconsistent numbers"),
         (X * 0, y, "constant|one distinct"),
         (X, np.r_[np.nan, y[1:]], "NaN"),
-        (frame.assign(f=np.r_[np.nan, X[1:, 5]]), y, "'f'.*NaN.*Imputer"),
-        (frame.assign(f=pd.array([None, *y[1:]], dtype="Int64")), y, "'f'.*NaN.*Imputer"),
+        (frame.assign(f=np.r_[np.nan, X[1:, 5]]), y, "'f'.*NaN.*TableEncoder"),
+        (frame.assign(f=pd.array([None, *y[1:]], dtype="Int64")), y, "'f'.*NaN.*TableEncoder"),
         (frame.assign(e=np.inf), y, "'e'.*infinity"),
-        (frame.assign(g="red"), y, "'g'.*OneHotEncoder"),
+        (frame.assign(g="red"), y, "'g'.*TableEncoder"),
         (frame.assign(g=pd.Timestamp("2020-01-01")), y, "'g'.*dates"),
     ]
     if learner in FORECASTERS:  # They read gaps, text and dates.

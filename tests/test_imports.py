@@ -28,7 +28,7 @@ MAY_IMPORT = {
     "features": FOUNDATION,
     "datasets": FOUNDATION | {"features"},
     "simulation": FOUNDATION | {"features"},
-    "evaluation": FOUNDATION | {"features", "datasets", "simulation"},
+    "evaluation": FOUNDATION | {"features", "datasets", "simulation", "encoder"},
 }
 MAY_IMPORT["plotting"] = set(MAY_IMPORT)
 EXTRAS = {"pandas", "simpy", "dask", "distributed"}

@@ -1,4 +1,4 @@
-"""Benchmark sets, image sets and synthetic data."""
+"""Benchmark sets, raw tables, image sets and synthetic data."""
 
 from ..core.exports import export as _export
 from .banking77 import load_banking77 as load_banking77
@@ -17,5 +17,7 @@ from .housing import load_housing as load_housing
 from .queue_logs import load_bank_calls as load_bank_calls
 from .queue_logs import load_swf as load_swf
 from .synthetic import make_regions as make_regions
+from .tables import load_ames as load_ames
+from .tables import load_credit as load_credit
 
 _export(globals())

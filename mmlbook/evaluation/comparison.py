@@ -9,27 +9,25 @@ from numbers import Integral
 from typing import Any
 
 import joblib
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn import config_context
 from sklearn.base import BaseEstimator, clone, is_regressor
+from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
+from sklearn.pipeline import Pipeline
 from sklearn.utils import check_scalar
 
+from mmlbook.encoder import TableEncoder
 from mmlbook.evaluation._digest import digest
 from mmlbook.evaluation._tuning import Grid, group_folds, tune_and_fit
 from mmlbook.evaluation.experiment import Row, run_experiment
 from mmlbook.evaluation.ranks import _ranks
 from mmlbook.evaluation.splits import _take, random_split
-from mmlbook.inputs.reading import (
-    distinct_labels,
-    read_labels,
-    read_numbers,
-    read_table,
-    read_target,
-)
+from mmlbook.inputs.columns import read_cells
+from mmlbook.inputs.reading import distinct_labels, read_labels, read_numbers, read_target
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -95,17 +93,20 @@ def compare(
 ) -> Comparison:
     """Tune, fit and score any classifiers, or any regressors, on the same splits.
 
-    On each split, missing values are filled in from the training part. A method with a grid
-    tries its settings on one 70/30 hold-out of at most 1,000 training rows, takes the best (the
-    first, if they tie), and is then fitted to the whole training part. For a more thorough
-    search, pass a ``GridSearchCV`` as the estimator.
+    A table of numbers has its gaps filled in from each split's training part. A frame with text,
+    categories or dates goes as it is to the forecasters, and to a pipeline that starts with a
+    `TableEncoder` or a ``ColumnTransformer``. Other estimators get it through a `TableEncoder`
+    that is fitted to the training part.
+
+    A method with a grid tries its settings on one 70/30 hold-out of at most 1,000 training rows,
+    takes the best (the first, if they tie), and is then fitted to the whole training part. For a
+    more thorough search, pass a ``GridSearchCV`` as the estimator.
 
     Parameters
     ----------
     estimators : dict
-        A scikit-learn estimator for each name. They get NumPy arrays, and are left unfitted.
-    X : array-like of shape (n, d)
-        Numbers, with NaN for missing values.
+        A scikit-learn estimator for each name. They are left unfitted.
+    X : DataFrame or array-like of shape (n, d)
     y : array-like of shape (n,)
         Class labels, or numbers if every estimator is a regressor.
     grids : dict, optional
@@ -159,7 +160,9 @@ def compare(
     regression = all(is_regressor(model) for model in estimators.values())
     scoring = scoring or ("r2" if regression else "accuracy")
     get_scorer(scoring)
-    features = _read_features(X)
+    features = read_cells(reader := TableEncoder(), X, learn=True).astype(float, copy=False)
+    others = [c for c in reader._columns if c.kind not in ("number", "empty")]
+    raw = [c.name for c in others if not (c.levels and {*c.levels} <= {False, True})]
     target = _read_target(y, len(features), regression)
     group_codes = None
     if groups is not None:
@@ -176,11 +179,11 @@ def compare(
         for name, setup in digests.items()
     ]
     settings = {
-        "data": path and joblib.hash((features, target.tolist())),
+        "data": path and joblib.hash((features, target.tolist(), *raw)),
         "scoring": scoring if isinstance(scoring, str) else path and digest(scoring),
     }
     rows = run_experiment(
-        partial(_trial, setups, features, target, group_codes, seeded, scoring),
+        partial(_trial, setups, X if raw else features, target, group_codes, seeded, scoring),
         tasks,
         path,
         settings=settings,
@@ -189,18 +192,6 @@ def compare(
         verbose=verbose,
     )
     return _summarise(rows, scoring if isinstance(scoring, str) else "score")
-
-
-def _read_features(X: Any) -> np.ndarray:
-    table = read_table(X).astype(np.float64, copy=False)
-    if np.isinf(table).any():
-        row, column = np.argwhere(np.isinf(table))[0].tolist()
-        name = getattr(X, "column_names", getattr(X, "columns", range(table.shape[1])))[column]
-        raise ValueError(
-            f"Column {name!r} contains infinity, first in row {row}. Drop such rows, or mark the "
-            "values as NaN."
-        )
-    return table
 
 
 def _read_target(y: Any, n: int, regression: bool) -> np.ndarray:
@@ -227,9 +218,27 @@ def _splits(
     return splits
 
 
+def _reads_frames(model: Any) -> bool:
+    if isinstance(model, Pipeline) or hasattr(model, "refit"):  # The second is a search.
+        return _reads_frames(model[0] if isinstance(model, Pipeline) else model.estimator)
+    return isinstance(model, ColumnTransformer) or "columns" in getattr(model, "_saved", ())
+
+
+def _parts(model: Any, X: Any, y: np.ndarray, train: Any, test: Any) -> tuple[Any, ...]:
+    """Return ``X_train, X_test, y_train, y_test`` in a form that the model takes."""
+    if isinstance(X, np.ndarray):
+        return _take(X, y, train, test)
+    frame, rows = nw.from_native(X, eager_only=True), np.arange(len(y))
+    known, new = (frame[rows[side]].to_native() for side in (train, test))
+    if not _reads_frames(model):
+        encoder = TableEncoder().set_output(transform="default")
+        known, new = encoder.fit_transform(known, y[train]), encoder.transform(new)
+    return known, new, y[train], y[test]
+
+
 def _trial(
     setups: dict[str, tuple[BaseEstimator, Grid | None]],
-    X: np.ndarray,
+    X: Any,
     y: np.ndarray,
     groups: np.ndarray | None,
     splits: dict[int, Any],
@@ -240,10 +249,9 @@ def _trial(
     setup: str | None,
 ) -> Row:
     train, test = splits[seed]
-    with config_context(transform_output="default"):
-        X_train, X_test, y_train, y_test = _take(X, y, train, test)
     own_groups = None if groups is None else groups[train]
     try:
+        X_train, X_test, y_train, y_test = _parts(setups[method][0], X, y, train, test)
         model, row = tune_and_fit(*setups[method], X_train, y_train, seed, scoring, own_groups)
         score = get_scorer(scoring)(model, X_test, y_test)
     except (ValueError, MemoryError) as error:

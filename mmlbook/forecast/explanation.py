@@ -19,7 +19,8 @@ _SHOWN = 10
 def _text(value: Any) -> str:
     if isinstance(value, float | np.floating):
         return f"{value:,.0f}" if 1e5 <= abs(float(value)) < 1e15 else f"{value:.5g}"
-    return "(gap)" if value is None else " ".join(str(value).split())
+    value = value.astype("M8[us]").item() if isinstance(value, np.datetime64) else value
+    return "(gap)" if value is None else " ".join(str(value).split()).removesuffix(" 00:00:00")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +53,7 @@ class Explanation:
         How far the query would move, if it took a case's value in one column alone.
     usual : array of shape (n_columns,)
         The same, on average, for a random training row. A case is *near* by the columns in which
-        it differs by less than that, and *far* by those in which it differs most.
+        it differs by less than half of that, and *far* by the others.
     metrics : int array of shape (k,)
         The metric that each row brings; 0 but in `FusedNCA`.
     stress : array of shape (n_metrics, n_columns), or None
@@ -87,12 +88,12 @@ class Explanation:
     @property
     def near_by(self) -> list[list[str]]:
         """For each of `cases`, up to two columns that do most to make it near."""
-        return self._leading(self.usual - self.differences)
+        return self._leading((self.usual - self.differences) * (self.differences < self.usual / 2))
 
     @property
     def far_by(self) -> list[list[str]]:
         """For each of `cases`, up to two columns that do most to make it far."""
-        return self._leading(self.differences)
+        return self._leading(self.differences * (self.differences >= self.usual / 2))
 
     @property
     def summary(self) -> str:
@@ -105,24 +106,26 @@ class Explanation:
             f"and the overall distribution {max(1 - self.weights.sum(), 0):.0%}."
         )
 
-    def _table(self) -> list[list[str]]:
+    @property
+    def _shown(self) -> Array:
+        return np.argsort(-self.usual, kind="stable")[:_SHOWN]
+
+    def _table(self, width: int = 1000) -> list[list[str]]:
         """Return rows of text: a column for the names, for the query, and for each case."""
-        k, shown = len(self.cases), np.argsort(-self.usual, kind="stable")[:_SHOWN]
+        k = len(self.cases)
         bounds = np.where(self.censored[:k], "over ", "")
         table = [
             ["row", "query", *map(_text, self.index[:k])],
             ["outcome", "?", *(bound + _text(y) for bound, y in zip(bounds, self.labels))],
             ["weight", "", *(f"{weight:.1%}" for weight in self.weights[:k])],
         ]
-        for c in shown:
+        for c in self._shown:
             values = [self.feature_names[c], self.query[c], *(case[c] for case in self.cases)]
             table.append(list(map(_text, values)))
-        return table
+        return [[t if len(t) <= width else t[: width - 1] + "…" for t in row] for row in table]
 
     def __str__(self) -> str:
-        table = [
-            [cell if len(cell) <= 16 else cell[:15] + "…" for cell in row] for row in self._table()
-        ]
+        table = self._table(19)
         widths = [max(map(len, column)) for column in zip(*table)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
         for label, near, far in zip(self.index, self.near_by, self.far_by):
@@ -146,18 +149,21 @@ class Explanation:
     def to_frame(self) -> Any:
         """Return a pandas frame: the query and then its `cases`, with all of the user's columns.
 
-        They follow the columns "outcome", "weight", "near by" and "far by".
+        They follow the columns "outcome", "weight", "near by" and "far by", and "censored" if any
+        case is. Where the user has a column of such a name, ours gains the suffix " of case".
         """
         pandas, k = import_module("pandas"), len(self.cases)
-        about = {
-            "outcome": [None, *self.labels[:k]],
-            "weight": [None, *self.weights[:k]],
-            "near by": [None, *map(", ".join, self.near_by)],
-            "far by": [None, *map(", ".join, self.far_by)],
+        about: dict[str, Any] = {
+            "outcome": self.labels[:k],
+            **({"censored": self.censored[:k]} if self.censored[:k].any() else {}),
+            "weight": self.weights[:k],
+            "near by": map(", ".join, self.near_by),
+            "far by": map(", ".join, self.far_by),
         }
+        about = {f"{n} of case" if n in self.feature_names else n: v for n, v in about.items()}
+        ours = pandas.DataFrame({name: pandas.array([None, *v]) for name, v in about.items()})
         values = pandas.DataFrame([self.query, *self.cases], columns=self.feature_names)
-        frame = pandas.concat([pandas.DataFrame(about), values], axis=1)
-        return frame.set_axis(["query", *self.index[:k].tolist()])
+        return ours.join(values).set_axis(["query", *pandas.Index(self.index[:k])])
 
     def plot(self, ax: Any = None) -> Any:
         """Draw this with `plotting.plot_explanation`, which loads matplotlib; return the axes."""

@@ -17,26 +17,21 @@ class _Reference:
     """Some training states, against which a row gets two scores of strangeness."""
 
     def __init__(self, model: "Forecaster", states: Array) -> None:
-        self.model, self.index = (
-            model,
-            Index(self._points(model, states[:: 1 + len(states) // 8192])),
-        )
+        self.model = model
+        self.index = Index(self._points(states[:: 1 + len(states) // 8192]))
         self.columns = [np.unique(values, return_counts=True) for values in states.T]
 
-    @staticmethod
-    def _points(model: "Forecaster", cells: Array) -> Array:
-        return np.arcsinh(model._scaled_cells(cells))
+    def _points(self, cells: Array) -> Array:
+        return np.arcsinh(self.model._scaled_cells(cells))
 
     def _alone(self, c: int, cells: Array) -> Array:
         """Return how far each value is from any in its column, in lengths of the nearer tail."""
         (values, counts), kind = self.columns[c], self.model._columns[c].kind
+        had_gaps, present = np.isnan(values[-1]), ~np.isnan(values)
         if kind == "category":  # A new one is less strange where many were seen only once.
-            known = np.isin(cells, values) | (np.isnan(cells) & np.isnan(values[-1]))
+            known = np.isin(cells, values) | (np.isnan(cells) & had_gaps)
             return ~known * 4 / (1 + np.count_nonzero(counts == 1))
-        had_gaps, counts, values = (
-            np.isnan(values[-1]),
-            *(v[values == values] for v in (counts, values)),
-        )
+        values, counts = values[present], counts[present]
         if not len(values):
             return np.zeros(len(cells))
         shares = np.cumsum(counts) / counts.sum()
@@ -46,13 +41,13 @@ class _Reference:
         above = values.searchsorted(cells).clip(0, len(values) - 1)
         gaps = np.minimum(abs(cells - values[above]), abs(cells - values[np.maximum(above - 1, 0)]))
         gaps = gaps * (gaps > 2e-7 * abs(cells)) * (kind != "date")  # Every new row has a new date.
-        return np.where(
-            np.isnan(cells), not had_gaps, np.minimum(gaps, 1e6 * least) / np.maximum(tails, least)
-        )
+        gaps *= np.where((cells < 0) & (values[0] >= 0), 5, 1)  # Sizes and counts cannot be so.
+        scores = np.minimum(gaps, 1e6 * least) / np.maximum(tails, least)
+        return np.where(np.isnan(cells), not had_gaps, scores)
 
     def __call__(self, cells: Array) -> Array:
         alone = np.max([self._alone(c, values) for c, values in enumerate(cells.T)], axis=0)
-        together = self.index.nearest(self._points(self.model, cells), 1)[0][:, 0]
+        together = self.index.nearest(self._points(cells), 1)[0][:, 0]
         return np.array([alone, together * (together > 1e-9)])
 
 
@@ -69,11 +64,9 @@ class Familiarity:
         order = np.lexsort((seen.level, seen.state))
         state, counts, groups = seen.state[order], seen.counts[order], seen.groups[order]
         grouped = groups.min() >= 0 and np.ptp(groups) > 0
-        folds = (
-            groups * _FOLDS // (groups.max() + 1)
-            if grouped
-            else rng.permutation(len(state)) % _FOLDS
-        )
+        folds = rng.permutation(len(state)) % _FOLDS
+        if grouped:
+            folds = groups * _FOLDS // (groups.max() + 1)
         scores, weights = [], []
         for fold in np.unique(folds):
             held = folds == fold

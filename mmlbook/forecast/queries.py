@@ -72,9 +72,16 @@ def own_states(model: "Forecaster", F: Array) -> Array:
     if (states := model._seen.states) is None:
         D, found = model._gallery.index().nearest(model._metric.place(model._scaling.apply(F)), 1)
         return np.where(D < 1e-18, found, -1)[:, 0]
-    index = cached(model._seen, "states", lambda: Index(model._scaled_cells(states)))
-    D, found = (column[:, 0] for column in index.nearest(model._scaling.apply(F), 1))
     used = model._scaling.columns
+    # Rare categories may differ only in their mean outcomes, which the map may have no use for.
+    spare = np.isin(model._features.sources, [*model._features.means])
+    spare[used] = False
+
+    def points(F: Array) -> Array:
+        return np.hstack([model._scaling.apply(F), F[:, spare]])
+
+    index = cached(model._seen, "states", lambda: Index(points(model._features.apply(states))))
+    D, found = (column[:, 0] for column in index.nearest(points(F), 1))
     equal = np.isclose(F, model._features.apply(states[found]), rtol=2e-7, atol=0)[:, used]
     return np.where((D < 1e-20) | (equal.all(axis=1) & (D < 1e-6)), found, -1)
 
@@ -93,7 +100,8 @@ def fill_gaps(model: "Forecaster", cells: Array) -> tuple[Array, csr_array | Non
     donors = states[:: 1 + len(states) // 2000]
     Z = cached(model._seen, "donors", lambda: np.arcsinh(model._scaled_cells(donors) / 3))
     known = doubts[rows][:, model._sources] == 0
-    D = known @ Z.T**2 - 2 * (known * np.arcsinh(model._scaled_cells(cells[rows]) / 3)) @ Z.T
+    squares = cached(model._seen, "squares", lambda: Z.T**2)
+    D = known @ squares - 2 * (known * np.arcsinh(model._scaled_cells(cells[rows]) / 3)) @ Z.T
     k = min(_FILLINGS, len(donors))
     nearest = np.argsort(np.round(D, 9), axis=1, kind="stable")[:, :k]
     replaced = np.arange(k)[:, None] < k * doubts[rows, None]

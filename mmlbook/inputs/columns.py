@@ -11,6 +11,7 @@ from collections import Counter
 from dataclasses import replace
 from numbers import Number
 from typing import Any, Self
+from zoneinfo import ZoneInfo, available_timezones
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -40,7 +41,13 @@ def _key(value: Any) -> str:
     if isinstance(value, float | np.floating):
         value = int(value) if value.is_integer() else np.float32(value)
     text = " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
-    return {"true": "1", "false": "0"}.get(text, text)
+    code = re.fullmatch(r"0*(\d+)(\.0+)?", text)  # Files spell one code as 7, 007 and 7.0.
+    return code[1] if code else {"true": "1", "false": "0"}.get(text, text)
+
+
+def _dtype(series: Any) -> Any:
+    dtype = series.dtype if hasattr(series, "dtype") else series.type
+    return getattr(dtype, "pyarrow_dtype", dtype)
 
 
 def _kind(values: Array) -> str:
@@ -70,24 +77,32 @@ class Column:
 
     def _values(self, series: Any) -> tuple[Array, str | None]:
         """Return a column of any library in NumPy, and its time zone."""
-        dtype = series.type if hasattr(series, "chunks") else getattr(series, "dtype", None)
-        dtype = getattr(dtype, "pyarrow_dtype", dtype)
+        dtype = _dtype(series)
         if zone := getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None):
-            dates = nw.from_native(series, series_only=True)
-            dates = dates.dt.convert_time_zone(self.zone) if self.zone else dates
-            return dates.dt.replace_time_zone(None).to_numpy(), str(zone)
-        if hasattr(series, "to_pylist") and hasattr(dtype, "index_type"):  # Arrow's categories.
-            return np.array(series.to_pylist(), object), None
-        return np.asarray(series), None
+            zone = self.zone or (str(zone) if str(zone) in available_timezones() else "UTC")
+            dates = nw.from_native(series, series_only=True).dt.convert_time_zone(zone)
+            return dates.dt.replace_time_zone(None).to_numpy(), zone
+        if hasattr(dtype, "index_type"):  # NumPy would fill the gaps in Arrow's categories.
+            return np.array(nw.from_native(series, series_only=True).to_list(), object), None
+        values = series if isinstance(series, np.ndarray) else series.to_numpy()
+        types = set(map(type, values)) if values.dtype == object else set()
+        if values.ndim > 1 or types & {list, dict, set, np.ndarray}:
+            raise ValueError(f"Column {self.name!r} holds lists. Give each item a column.")
+        if types - {str} and any(getattr(value, "tzinfo", None) for value in values):
+            zone = ZoneInfo(self.zone or "UTC")
+            local = [v.astimezone(zone).replace(tzinfo=None) if _key(v) else None for v in values]
+            return np.array(local), zone.key
+        return values, None
 
     def learn(self, series: Any) -> Self:
         """Return the column with its kind decided, and with any new categories."""
         if self.kind not in ("empty", "category"):
             return self
         values, zone = self._values(series)
-        declared: Any = re.match("(?i)categor|enum|dict", str(getattr(series, "dtype", "")))
-        declared = declared or hasattr(getattr(series, "type", None), "index_type")
-        kind = "category" if declared or self.levels else _kind(values)
+        declared = self.levels or re.match("(?i)categor|enum|dict", str(_dtype(series)))
+        if (kind := _kind(values)) == "empty":
+            return self
+        kind = "category" if declared else kind
         if kind not in ("category", "text"):
             return replace(self, kind=kind, zone=zone)
         spelt: dict[str, Any] = {}
@@ -125,16 +140,21 @@ class Column:
 
     def read(self, series: Any) -> Any:
         """Return the cells of this column. A category that was never seen is a gap."""
-        values = self._values(series)[0]
-        kind = _kind(values)
-        if kind == "empty":
-            return np.nan
+        values, zone = self._values(series)
         if self.kind == "category":
             return self._read_categories(values.tolist())
+        if (kind := _kind(values)) == "empty":
+            return np.nan
         if kind != self.kind and (kind, self.kind) != ("category", "number"):
+            odd = min(filter(_key, values), key=lambda v: bool(re.fullmatch(r"[-\d.]+", str(v))))
             raise ValueError(
                 f"Column {self.name!r} held {self.kind}s in fit, and now holds {kind} values, such "
-                f"as {values[0]!r}. Convert it as the training table was: nothing is parsed."
+                f"as {str(odd)!r}. Convert it as the training table was: nothing is parsed."
+            )
+        if zone != self.zone:
+            raise ValueError(
+                f"Column {self.name!r} had {'a' if self.zone else 'no'} time zone in fit, and now "
+                f"has {'one' if zone else 'none'}. Make them agree, as with Series.dt.tz_localize."
             )
         if values.dtype == object:
             values = np.array([value if _key(value) else None for value in values])
@@ -158,22 +178,25 @@ class Column:
     def show(self, cell: float) -> Any:
         """Return the value that a cell stands for, or None for a gap."""
         if np.isnan(cell):
-            return None
+            return "(not kept)" if self.kind == "identifier" else None
         if self.kind in ("date", "duration"):
             span = datetime.timedelta(seconds=cell)
-            return span if self.kind == "duration" else datetime.datetime(1970, 1, 1) + span
+            epoch = datetime.datetime(1970, 1, 1, tzinfo=ZoneInfo(self.zone) if self.zone else None)
+            return span if self.kind == "duration" else epoch + span
         return self.levels[int(cell)] if self.kind == "category" else cell
 
 
 def _series_by_name(X: Any, columns: list[Column], names: list[Any]) -> list[Any]:
-    """Return the frame's series for each column, or None for one that is not used."""
-    spelt = {_key(name): name for name in names} | {str(name): name for name in names}
-    found = [spelt.get(str(column.name), spelt.get(_key(column.name))) for column in columns]
-    needed = [column.kind not in ("identifier", "empty") for column in columns]
-    if missing := [
-        c.name for c, name, need in zip(columns, found, needed) if need and name is None
-    ]:
-        raise ValueError(f"X lacks the columns {missing}. If their values are unknown, pass NaN.")
+    """Return the frame's series for each column, or None for an unused one that it lacks."""
+    exact, own = set(names), {column.name for column in columns}
+    spelt = {_key(name): name for name in names if name not in own}
+    found = [c.name if c.name in exact else spelt.get(_key(c.name)) for c in columns]
+    lacking = [c for c, name in zip(columns, found) if name is None]
+    if missing := [c.name for c in lacking if c.kind not in ("identifier", "empty")]:
+        raise ValueError(
+            f"X lacks the columns {missing}; its first are {names[:3]}. If it is from a file, "
+            "check the separator and the header's row. For values that are unknown, pass NaN."
+        )
     return [None if name is None else X[name] for name in found]
 
 
@@ -182,17 +205,19 @@ def read_cells(model: Any, X: Any, *, learn: bool = False) -> Array:
     first = not hasattr(model, "_columns")
     if nw.dependencies.is_into_dataframe(X):
         names = list(nw.from_native(X, eager_only=True).columns)
-        if first or not any(isinstance(column.name, str) for column in model._columns):
-            validate_data(model, X, reset=first, skip_check_array=True)
         if first:
-            model._columns = [Column(name) for name in names]
-        unnamed = {column.name for column in model._columns}.isdisjoint(names)
-        if unnamed and not hasattr(model, "feature_names_in_"):
+            model._columns, model.n_features_in_ = [Column(name) for name in names], len(names)
+            if all(isinstance(name, str) for name in names):
+                model.feature_names_in_ = np.array(names, object)
+        own = [column.name for column in model._columns]
+        if own == list(range(len(own))) and set(own) != set(names):  # Only places are known.
+            validate_data(model, X, reset=False, skip_check_array=True)
             series = [X[name] for name in names]
         else:
             series = _series_by_name(X, model._columns, names)
     elif not first and any(column.kind not in ("number", "empty") for column in model._columns):
-        X = np.array(X, dtype=object, ndmin=2)
+        if (X := np.array(X, dtype=object)).ndim != 2:
+            raise ValueError("X must be a table. For one row, pass pandas.DataFrame([row]).")
         validate_data(model, X, reset=False, skip_check_array=True)
         series = list(X.T)
     else:

@@ -28,7 +28,7 @@ def _numbers(name: Any, column: Array, temporal: bool = False) -> Array:
     except ValueError as error:
         raise ValueError(
             f"Column {name!r} is not numeric ({error}). Drop it, convert it to numbers, or "
-            "encode it with sklearn.preprocessing.OneHotEncoder in a ColumnTransformer."
+            "put mmlbook.TableEncoder before the learner, in a Pipeline."
         ) from None
 
 
@@ -103,8 +103,7 @@ def read_features(estimator: Any, X: Any, *, reset: bool, accept_sparse: bool = 
         found = "NaN" if np.isnan(cells.data[first]) else "infinity"
         raise ValueError(
             f"Column {name!r} contains {found}, first in row {cells.row[first]}. Drop such rows, "
-            "or mark the values as NaN and impute them with sklearn.impute.SimpleImputer in a "
-            "Pipeline."
+            "or mark the values as NaN and put mmlbook.TableEncoder first, in a Pipeline."
         )
     return table
 

@@ -5,6 +5,7 @@ from .comparison import plot_comparison as plot_comparison
 from .comparison import plot_critical_difference as plot_critical_difference
 from .comparison import plot_score_against_time as plot_score_against_time
 from .forecasts import plot_calibration as plot_calibration
+from .forecasts import plot_explanation as plot_explanation
 from .identities import plot_cmc as plot_cmc
 from .identities import plot_verification_roc as plot_verification_roc
 from .models import plot_decision_regions as plot_decision_regions

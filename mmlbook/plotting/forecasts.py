@@ -1,4 +1,4 @@
-"""Whether forecast chances can be taken at face value."""
+"""The cases behind a forecast, and whether its chances can be taken at face value."""
 
 from typing import Any
 
@@ -8,9 +8,36 @@ from numpy.typing import ArrayLike
 
 from ..evaluation.forecasts import exceeded
 from ..forecast.distributions import read_censored, read_thresholds
+from ..forecast.explanation import Explanation
 from ..inputs.parameters import COUNT
 from ..inputs.reading import read_numbers
-from ._style import get_axes, label_axes, legend, line_style, point_style
+from ._style import get_axes, label_axes, label_ticks, legend, line_style, point_style
+
+
+def plot_explanation(explanation: Explanation, *, ax: Axes | None = None) -> Axes:
+    """Draw a query beside its heaviest cases. The darker a value, the farther it puts its case.
+
+    Parameters
+    ----------
+    explanation : Explanation
+        One of those that a forecaster's ``explain`` returns.
+    ax : Axes, optional
+    """
+    ax, table = get_axes(ax), np.array(explanation._table(11))
+    shades = np.pad(explanation.differences[:, explanation._shown].T, ((3, 0), (1, 0)))
+    ax.imshow(shades, cmap="Oranges", vmin=0, vmax=1.5 * shades.max() or 1, aspect="auto")
+    for (i, j), text in np.ndenumerate(table[:, 1:]):
+        ax.text(j, i, text, ha="center", va="center", fontsize="x-small", parse_math=False)
+    ax.axhline(2.5, color="black", linewidth=0.8)
+    label_ticks(ax.yaxis, [row[0] for row in explanation._table(24)], fontsize="small")
+    ax.set_title(
+        "Forecast: " + explanation.summary.replace(", and ", ",\nand "),
+        fontsize="small",
+        parse_math=False,
+    )
+    ax.set_xticks([])
+    ax.grid(False)
+    return ax
 
 
 def plot_calibration(
