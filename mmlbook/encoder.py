@@ -23,7 +23,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     - A number is kept. A gap gets a typical value, and an indicator if training had gaps.
     - A category gets an indicator for each of its 32 commonest levels, whatever their case and
-      spacing. With over 6 levels and a target, it also gets each level's mean outcome. A level
+      spacing. With over 4 levels and a target, it also gets each level's mean outcome. A level
       that was never seen is a gap.
     - A date gives its time, and its place in the day, the week and the year.
     - Nearly unique text is left out, with a warning. Text that is mostly numbers or dates is

@@ -20,6 +20,8 @@ from .trees import Trees
 _WIDTH = 16
 #: Trees are grown for a number, and for up to this many classes.
 _MOST_CLASSES = 10
+#: The folds together are less noisy than the one that the width is tuned on.
+_SHARPER = 1.1
 
 
 @dataclass(eq=False, repr=False)
@@ -75,7 +77,7 @@ class DeepLearner(Forecaster):
             sums = blend.boost(held, self.max_iter, rng)
             trees = [blend.tree_map(whole, trees) for trees in (Trees.mean_of(sums), *sums)]
             self.tree_share_, factors, trial = blend.mix(
-                held, maps, trees[1:], rate, (0, *blend._TREE_SHARES), 0
+                held, maps, trees[1:], rate, (0, *blend.TREE_SHARES), 0
             )
             whole, *maps = (
                 blend.side_by_side(list(two), factors) for two in zip((whole, *maps), trees)
@@ -89,9 +91,9 @@ class DeepLearner(Forecaster):
         Z, self.likeness_ = sample.Z[rng.integers(n, size=min(2048, 256 + 2 * n))], 0.0
         if self.likeness and importances.any():
             plain = blend.likeness_map(whole, Z, sample.sources, importances)
-            shares = (0, *blend._LIKENESSES) if isinstance(self.likeness, str) else (self.likeness,)
+            shares = (0, *blend.LIKENESSES) if isinstance(self.likeness, str) else (self.likeness,)
             self.likeness_, factors, trial = blend.mix(
-                held, maps, [plain] * len(maps), rate, shares, blend._PRICE
+                held, maps, [plain] * len(maps), rate, shares, blend.PRICE
             )
             whole, *maps = (blend.side_by_side([m, plain], factors) for m in (whole, *maps))
             rate = trial.kernel.rate
@@ -99,7 +101,7 @@ class DeepLearner(Forecaster):
         held = HeldOut(sample, n_folds, kernel, rng, enough, n_held=2500, n_known=16_384)
         trial = held.trusted(held.tune(held.measure(maps), rate, [2**0.5, 2**0.25]))
         self.validation_skill_ = held.skill(trial)
-        whole = whole.then(trial.kernel.rate * np.eye(whole.width))
+        whole = whole.then(_SHARPER * trial.kernel.rate * np.eye(whole.width))
         Z = Z + 0.1 * rng.normal(size=Z.shape) * (n < 100)  # So that a few rows fix every axis.
         metric = blend.principal_axes(whole, Z, width)
         return Learned(metric, replace(trial.kernel, rate=1.0), held, trial, importances)

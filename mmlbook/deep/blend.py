@@ -6,17 +6,20 @@ from typing import Any
 import numpy as np
 
 from ..forecast.held_out import HeldOut, Trial
+from ..inputs.features import is_graded
 from ..kernels.blocks import map_blocks
 from ..kernels.types import Array
 from .network import Network, NetworkMetric
 from .trees import Booster, Trees
 
 #: The shares of the squared distance that are tried, for the trees and for likeness.
-_TREE_SHARES = 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97
-_LIKENESSES = 0.05, 0.1, 0.2, 0.35, 0.5
+TREE_SHARES = 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97
+LIKENESSES = 0.02, 0.05, 0.1, 0.2, 0.35, 0.5
 #: Likeness may raise the held-out loss by this share of it.
-_PRICE = 0.01
-_TREES_A_ROUND, _MOST_TREES = 20, 800
+PRICE = 0.01
+#: As in Gower's distance, another category is farther away than a usual difference in a number.
+_MISMATCH = 2.2
+_TREES_A_ROUND, _MOST_TREES = 20, 1200
 #: With n_components="auto", the axes that hold this share of the variance, and no more than these.
 _VARIANCE, _MOST_AXES = 0.997, 48
 
@@ -48,6 +51,7 @@ def likeness_map(
     """Return plain resemblance, in which a column counts as the root of its importance."""
     variances = np.bincount(sources, like.encoding(Z)[:, : len(sources)].var(axis=0))
     factors = np.sqrt(np.sqrt(importances) / np.maximum(variances, 0.25))[sources]
+    factors *= np.where(is_graded(Z), 1, _MISMATCH)
     linear = np.eye(len(like.encoding.means), len(sources)) * factors
     used = np.argsort(-factors, kind="stable")[: min(np.count_nonzero(factors), 256)]
     return NetworkMetric(like.encoding, Network.from_linear(linear[:, used]))

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ..core.metrics import EmbeddedMetric
+from ..inputs.features import is_graded
 from ..inputs.parts import part
 from ..kernels.batch import RAMP, TAIL, encode_rows
 from ..kernels.blocks import map_blocks
@@ -40,7 +41,7 @@ class Encoding:
 
         Knots lie on a fixed grid, so that none gives away a training value.
         """
-        d, graded = Z.shape[1], ((Z.min(axis=0) < Z) & (Z.max(axis=0) > Z)).any(axis=0)
+        d, graded = Z.shape[1], is_graded(Z)
         n_ramps = ramps * min(8, 512 // max(graded.sum(), 1))
         plain = cls(np.empty(0, np.int64), np.empty(0), np.empty(0), np.zeros(d))
         if n_ramps < 2:

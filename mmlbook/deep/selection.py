@@ -56,7 +56,7 @@ class Candidate:
         gained = self.held.beats(trial.losses, self.best.losses, errors=1.0)
         self.stalls = 0 if gained else self.stalls + 1
         self.fall, self.latest = self.latest.loss - trial.loss, trial
-        if trial.loss < self.best.loss:
+        if trial.loss < 0.998 * self.best.loss:
             self.metrics, self.best, self.steps = metrics, trial, steps
 
     def goes_on(self, steps: int, leader: "Candidate") -> bool:

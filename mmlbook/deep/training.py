@@ -14,7 +14,8 @@ _QUERIES = 256
 #: Few candidates find the broad shape cheaply, and many are needed for the detail. So a batch
 #: doubles at these steps, if its forecasts typically rest on fewer than `_AMPLE` rows.
 _FIRST_BATCH, _LARGEST_BATCH, _DOUBLINGS, _AMPLE = 512, 2048, (200, 400, 800, 1600), 50
-_LR, _DECAY = 0.02, 0.1
+#: The size of a step, and the weight decay.
+_STEP, _DECAY = 0.02, 0.1
 
 
 def regression_start(F: Array, targets: Array, k: int) -> Network:
@@ -60,7 +61,7 @@ class Descent:
     ) -> None:
         self.points, self.encoding, self.penalty, self.rng = points, start.encoding, penalty, rng
         # Points of one group say less than independent ones, and get more weight decay.
-        self.adam = Adam(start.network.flatten(), _LR, min(1.0, _DECAY * points.group_size**0.5))
+        self.adam = Adam(start.network.flatten(), _STEP, min(1.0, _DECAY * points.group_size**0.5))
         self.network = start.network.over(self.adam.values)
         self.targets, self.rivals = (
             points.scaled_targets.astype(np.float32),
@@ -95,7 +96,7 @@ class Descent:
             self._add_penalty(gradient)
         self.adam.step(gradient.flatten())
         self.losses.append(loss)
-        if self.adam.steps in _DOUBLINGS and self.size < min(_LARGEST_BATCH, len(self.points)):
+        if self.adam.steps in _DOUBLINGS and self.size < min(_LARGEST_BATCH, len(self.points) / 4):
             P = softmin(batch_distances(E, E, rivals, rivals), weights)
             if np.median(np.einsum("ij,ij->i", P, P)) > 1 / _AMPLE:
                 self.size *= 2

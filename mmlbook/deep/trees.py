@@ -10,11 +10,11 @@ from ..inputs.parts import part
 from ..kernels.boosting import BINS, find_leaves, grow_tree, newton_step, sum_trees
 from ..kernels.types import Array
 
-_DEPTH, _RATE, _RIDGE = 6, 0.08, 3.0
+_DEPTH, _RATE, _RIDGE = 5, 0.1, 2.0
 #: The features that each level of a tree chooses among: a share of them, within these bounds.
 _SHARE, _FEWEST, _MOST = 0.35, 4, 32
 _MOST_ROWS = 20_000
-_LUCK, _ROWS = 0.3, 0.6
+_LUCK, _ROWS = 0.3, 0.8
 
 
 @part("trees")

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..core.gallery import Gallery
+from ..inputs.features import is_graded
 from ..inputs.parts import cached
 from ..inputs.scaling import Scaling
 from ..kernels.blocks import block_rows, map_blocks
@@ -28,10 +29,7 @@ def with_mild_indicators(scaling: Scaling, Z: Any) -> Any:
     Standardised, a rare one would put its rows far from all others.
     """
     some = Z[:: 1 + len(Z) // 20_000]
-    low, high = some.min(axis=0), some.max(axis=0)
-    factors = np.where(
-        ((some == low) | (some == high)).all(axis=0), np.maximum(high - low, 2) / 2, 1
-    )
+    factors = np.where(is_graded(some), 1, np.maximum(np.ptp(some, axis=0), 2) / 2)
     scaling.scale = scaling.scale * factors
     return Z / factors if isinstance(Z, np.ndarray) else Z
 

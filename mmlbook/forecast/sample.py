@@ -14,7 +14,7 @@ from .observations import Observations
 from .targets import class_order, numeric_targets
 
 #: The variance of a number's mean among its targets, beside 1 for all its thresholds.
-_MEAN_VARIANCE = 0.16
+_MEAN_VARIANCE = 0.35
 _PER_POINT = "targets", "mass", "visits", "evidence", "states", "groups", "positions"
 
 

@@ -13,9 +13,14 @@ from .parts import cached, part
 #: The most categories of a column that get an indicator each, commonest first.
 _MOST_INDICATORS = 32
 #: A column with more categories than this also gets the mean outcome of each.
-_FEW_LEVELS = 6
+_FEW_LEVELS = 4
 #: The cycles of a date, in seconds.
 _PERIODS = {"day": 86_400.0, "week": 604_800.0, "year": 31_556_952.0}
+
+
+def is_graded(F: Array) -> Array:
+    """Say which features take more than two values."""
+    return ((F.min(axis=0) < F) & (F.max(axis=0) > F)).any(axis=0)
 
 
 def _level_means(codes: Array, n_levels: int, targets: Array, weights: Array) -> Array:

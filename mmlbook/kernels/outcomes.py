@@ -62,11 +62,12 @@ def summarise_lists(
         unknown, last = (0.0, 0.0) if total > 1e-300 else (1.0, elapsed[q])
         gains[0] = 0.0 if unknown else 1 / total
         for s, rank in enumerate(stops):
-            gains[s + 1], later = gains[s], local[s + 1] + rest * overall[rank + 1]
-            here = local[s] + rest * overall[rank]
+            gains[s + 1] = gains[s]
             if not censored[rank]:
                 mean += gains[s] * mass[rank] * values[rank]
-            elif here > 0:
+            elif local[s] + rest * overall[rank] > 0:
+                here = local[s] + rest * overall[rank]
+                later = local[s + 1] + rest * overall[rank + 1]
                 mean += gains[s] * rest * (moments[done] - moments[rank])
                 done = rank + 1
                 if later > 1e-300:
