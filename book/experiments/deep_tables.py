@@ -70,7 +70,7 @@ def run(dataset, seed):
         "constant": DummyRegressor(),
         "ridge": make_pipeline(imputer, StandardScaler(), RidgeCV(np.logspace(-6, 3, 19))),
         "boosting": HistGradientBoostingRegressor(random_state=0),
-        "deep": make_pipeline(imputer, deep),
+        "deep": deep,
     }
     row = {"rows": len(X), "columns": X.shape[1]}
     for name, model in models.items():
@@ -79,7 +79,7 @@ def run(dataset, seed):
             model.fit(X_train, y_train)
         row[f"{name}_seconds"] = round(time.process_time() - start, 2)
         row[name] = round(np.sqrt(np.mean((model.predict(X_test) - y_test) ** 2)) / y_test.std(), 4)
-    low, high = deep.predict_quantiles(imputer.transform(X_test), [0.1, 0.9]).T
+    low, high = deep.predict_quantiles(X_test, [0.1, 0.9]).T
     return row | {
         "kind": deep.kind_,
         "coverage": np.mean((low <= y_test) & (y_test <= high)).round(3),

@@ -21,7 +21,6 @@ from mmlbook.lineup import _METHODS
 
 RESULTS = Path(__file__).parents[1] / "results"
 LABELS = {key: method.label for key, method in _METHODS.items()}
-LABELS["average"] = "FusedNCA + DeepNCA"
 # One fit of FusedNCA serves both of its columns.
 RUNS = [key for key in _METHODS if key != "fusednca_3nn"]
 TASKS = [
@@ -33,7 +32,7 @@ DEEP_SPLITS = 10
 
 
 def tasks(key):
-    """Return a method's splits. DeepNCA, with the FusedNCA for their average, is the costliest."""
+    """Return a method's splits. DeepNCA is the costliest, and has fewer."""
     return [task for task in TASKS if key != "deepnca" or task["seed"] < DEEP_SPLITS]
 
 
@@ -62,10 +61,6 @@ def trial(key, dataset, seed):
         rows.append({"method": "fusednca_3nn", "accuracy": accuracy, **row})
     if key == "deepnca":
         rows[0]["chosen"] = model.kind_
-        fused = fitted("fusednca", dataset, seed)[0]
-        summed = model.predict_proba(X_test) + fused.predict_proba(X_test)
-        accuracy = np.mean(model.classes_[summed.argmax(axis=1)] == y_test)
-        rows.append({"method": "average", "accuracy": accuracy})
     return rows
 
 
@@ -97,7 +92,7 @@ def euclidean_variants(dataset, seed):
 
 def depends(key, dataset, seed):
     """Return a method's estimator and grid, and the tuning."""
-    keys = {"variants": ["euclidean"], "deepnca": ["deepnca", "fusednca"]}.get(key, [key])
+    keys = {"variants": ["euclidean"]}.get(key, [key])
     return tune_and_fit, [_METHODS[used][1:] for used in keys]
 
 

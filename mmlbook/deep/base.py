@@ -98,7 +98,7 @@ class DeepLearner(Forecaster):
             whole, *maps = (blend.side_by_side([m, plain], factors) for m in (whole, *maps))
             rate = trial.kernel.rate
 
-        held = HeldOut(sample, n_folds, kernel, rng, enough, n_held=2500, n_known=16_384)
+        held = HeldOut(sample, n_folds, kernel, rng, enough, 2500 if n < 10_000 else 1600, 16_384)
         trial = held.trusted(held.tune(held.measure(maps), rate, [2**0.5, 2**0.25]))
         self.validation_skill_ = held.skill(trial)
         whole = whole.then(_SHARPER * trial.kernel.rate * np.eye(whole.width))

@@ -138,7 +138,9 @@ class HeldOut:
         forecasts, sizes = found[:, :-1], found[:, -1]
         kept = (1 - floors[:, None]) * sizes / (sizes + priors[:, None])
         losses = self._losses(forecasts, kept)
-        best = np.round(losses @ self.shares, 7).argmin()
+        # A prior weighs most at the data's edge, where few points can object: so it is charged.
+        charges = 2e-4 * (self.shares @ self.constant) * np.log(priors + 1e-300)
+        best = np.round(losses @ self.shares + charges, 7).argmin()
         kernel = replace(self.kernel, rate=rate, prior=priors[best], floor=floors[best])
         forecasts = self.overall + kept[best, :, None] * (forecasts - self.overall)
         return Trial(kernel, forecasts, losses[best], losses[best] @ self.shares)
@@ -147,7 +149,8 @@ class HeldOut:
         """Overwrite squared distances with what the kernel decays in, for those that it hears."""
         for D, kept in zip(distances, self.kept):
             if (most := self.kernel.count(len(kept))) < D.shape[1] / 2:
-                np.putmask(D, np.partition(D, most - 1)[:, most - 1, None] < D, np.inf)
+                for rows in np.array_split(D, 1 + len(D) // 64):
+                    np.putmask(rows, np.partition(rows, most - 1)[:, most - 1, None] < rows, np.inf)
             if not self.kernel.squared:
                 np.sqrt(D, out=D)
         return distances

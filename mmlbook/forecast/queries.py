@@ -49,7 +49,11 @@ def embed_states(model: "Forecaster", states: Array) -> Gallery:
 
 
 def to_edge(model: "Forecaster", F: Array, margin: float) -> Array:
-    """Move each feature back into its training range, so that a far query hears the edge."""
+    """Move a feature that is far beyond its training range to the edge, which is then heard.
+
+    One within `margin` ranges of it is ordinary, and stays: among collinear features, moving one
+    alone would swamp the small differences that a map reads.
+    """
     if (states := model._seen.states) is None or margin == np.inf:
         return F
 
@@ -62,7 +66,8 @@ def to_edge(model: "Forecaster", F: Array, margin: float) -> Array:
         return found.min(axis=0), found.max(axis=0)
 
     low, high = cached(model._seen, "bounds", bounds)
-    return F.clip(low - margin * (high - low), high + margin * (high - low))
+    inside = F.clip(low, high)
+    return np.where(abs(F - inside) > margin * (high - low), inside, F)
 
 
 def own_states(model: "Forecaster", F: Array) -> Array:

@@ -1,6 +1,6 @@
 """The weight that a query gives to each training state, and what goes to the overall outcome."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,6 +14,7 @@ from .observations import Observations
 
 #: A state with a lone outcome is heard only by queries that have fewer observations nearer.
 _LONE_REACH = 20.0
+_MARGIN = 0.15
 #: `credibility` adds this many repeated states, whose errors are all put down to chance.
 _UNSEEN_STATES = 10
 
@@ -56,8 +57,8 @@ class Kernel:
     most: int | None = None
     #: Whether a very common state counts for only ten typical ones.
     damped: bool = True
-    #: A query stands at most this many ranges beyond a feature's training range.
-    margin: float = 0.0
+    #: A feature more than this many ranges beyond its training range is taken to be at the edge.
+    margin: float = _MARGIN
 
     def count(self, n_states: int) -> int:
         """Return about how many of the nearest states are heard."""
@@ -82,9 +83,9 @@ class Kernel:
         if not self.squared:
             np.sqrt(D.data, out=D.data)
         states, rests, sizes = cached(seen, self.damped, describe), *np.empty((2, len(own)))
-        numbers = self.rate, self.prior, self.floor, self.credibility, _LONE_REACH
+        numbers: Any = tuple(map(float, (self.rate, self.prior, self.floor, self.credibility)))
         lists = D.indptr, D.indices, D.data
-        weigh_lists(lists, states, own, tuple(map(float, numbers)), rests, sizes)
+        weigh_lists(lists, states, own, (*numbers, _LONE_REACH), rests, sizes)
         return Weights(D, rests, sizes)
 
 

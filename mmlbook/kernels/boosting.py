@@ -52,7 +52,7 @@ def grow_tree(
 
 
 @jit_simd
-def _gains(sums: Array, width: int, ridge: float, out: Array) -> None:
+def _gains(sums: Array, width: int, ridge: np.float32, out: Array) -> None:
     """Score the cut after each bin, given running sums of gradient and curvature by leaf."""
     totals = sums[len(sums) - 2 * width :]
     for b in range(len(out)):

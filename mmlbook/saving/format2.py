@@ -18,7 +18,7 @@ from ..inputs.features import Features
 from ..inputs.reading import column_names
 
 RETIRED = "observations", "kernel", "log", "smoother", "voters"
-#: A query beyond the training range is held only from half a range out, where forecasts were wrong.
+#: A query beyond the training range goes to its edge only from half a range out.
 _AS_THEY_WERE: dict[str, Any] = {"margin": 0.5, "most": 2**31}
 
 

@@ -160,7 +160,7 @@ class MapSearch:
 
         Nearest candidates serve if they hold nearly all of the kernel's weight. With noisy
         outcomes the kernel spans far more states, and such lists would do the smoothing in the
-        map's place. Then a state's candidates are a random part, and the scale is set afterwards,
+        map's place. Then a state's candidates are a random part. The scale is set afterwards,
         from `stretch` upward.
         """
         points, k = self.points, min(_CANDIDATES, self.max_states // 2)
@@ -175,9 +175,11 @@ class MapSearch:
             lists.use_candidates(L, k)
             L, _ = lbfgs(objective, L, max_iter=_TRIAL_STEPS, tol=self.tol)
             lists.use_candidates(L, k)
-            return self.descend(objective, [L])
-        many = points.take(*next(points.batches(4 * size, self.rng)))
-        L, history = self.descend(self.objective(many, penalty), [L])
+        else:
+            objective = self.objective(
+                points.take(*next(points.batches(4 * size, self.rng))), penalty
+            )
+        L, history = self.descend(objective, [L])
         rate = probes.tune(probes.measure([LinearMetric(L * stretch)]), 1.0, [2**0.5]).kernel.rate
         # The best bandwidth shrinks as the fifth root of the sample, or more slowly.
         return L * stretch * np.clip(

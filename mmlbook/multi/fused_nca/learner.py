@@ -47,7 +47,7 @@ class FusedNCA(KeepsPath, ForecastClassifier):
     ----------
     n_metrics : int or "auto", default="auto"
         How many metrics to keep; fewer if the groups would have under 20 rows. "auto" takes the
-        fewest within half a standard error of the best.
+        fewest within one standard error of the best.
     penalty : float or "auto", default="auto"
         How strongly the global map is held near a multiple of the identity. "auto" tries 300,
         40, 6 and 1.
@@ -172,7 +172,7 @@ class FusedNCA(KeepsPath, ForecastClassifier):
         held, final = search.held, search.final
         scores = np.array([-step.trial.losses * held.shares for step in steps]) * len(held.shares)
         sizes = np.array([step.owner.max() + 1 for step in steps])
-        best = int(np.argmax(sizes <= self._wanted)) if self._wanted else simplest_good(scores, 0.5)
+        best = int(np.argmax(sizes <= self._wanted)) if self._wanted else simplest_good(scores)
         chosen = steps[best]
         if len(search.sample) >= MOST_STATES - 1 and len(search.sample) < len(sample):
             whole = start(sample, at=(final.stretch, final.scale, chosen.parameters, chosen.owner))

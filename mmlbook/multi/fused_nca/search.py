@@ -62,9 +62,12 @@ class Search:
         return trial
 
     def _descend_while_better(
-        self, values: Sequence[float], fit: Callable[[Descent, float], None], bar: float = np.inf
+        self,
+        values: Sequence[float],
+        fit: Callable[[Descent, float], None],
+        rival: Trial | None = None,
     ) -> tuple[float, Trial]:
-        """Try ever weaker penalties until one fails to beat the last, or the first to beat `bar`.
+        """Try ever weaker penalties until one fails to beat the last, or trails a `rival`.
 
         The folds are left at the best.
         """
@@ -78,7 +81,7 @@ class Search:
                     descent.move(parameters)
                 break
             best = value, trial, [descent.parameters for descent in self._trials]
-            if trial.loss >= bar:
+            if rival is not None and self.held.beats(rival.losses, trial.losses, 1):
                 break
         assert best is not None
         return best[:2]
@@ -111,7 +114,7 @@ class Search:
         def fit(descent: Descent, penalty: float, rounds: int = 2) -> None:
             descent.descend(self.penalty, penalty, rounds)
 
-        self.local_penalty, trial = self._descend_while_better(penalties, fit, one.trial.loss)
+        self.local_penalty, trial = self._descend_while_better(penalties, fit, one.trial)
         for penalty in penalties[: penalties.index(self.local_penalty) + 1]:
             fit(self.final, penalty)
         while True:
