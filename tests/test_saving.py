@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from learners import X_NEW, X, fitted, learners, output, y
+from learners import X_NEW, Y_NEW, X, fitted, learners, output, y
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
@@ -25,8 +25,16 @@ FAR, PULLED_TO_THE_MEAN = 20, ("DeepNCA", "StochasticNCA", "StochasticNCARegress
 SAVED = [
     path
     for path in sorted(FORMAT_1.parent.glob("*/*.npz"))
-    if path.stem not in ("outputs", "PairVerifier")
+    if path.stem not in ("outputs", "PairVerifier", "TableEncoder", "raw_frame")
 ]
+RAW = pd.DataFrame(
+    {
+        "ash": np.where(np.arange(len(X)) % 7, X[:, 2], np.nan),
+        "cask": [f"oak {3 * label + row % 3}" for row, label in enumerate(y)],
+        "bottled": pd.date_range("2020-01-01", periods=len(X), freq="31h", tz="Europe/Rome"),
+    },
+    index=[f"wine {row}" for row in range(len(X))],
+).iloc[np.argsort(X[:, 4], kind="stable")]
 
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
@@ -50,10 +58,31 @@ def test_every_learner_has_a_file_of_the_current_format(learner):
     assert FORMAT_3 / f"{learner.__name__}.npz" in SAVED
 
 
-def test_a_saved_verifier_still_opens_whole():
-    found = mmlbook.load(FORMAT_2 / "PairVerifier.npz").decision_function(X_NEW, [[0, 1], [0, 29]])
-    with np.load(FORMAT_2 / "outputs.npz") as stored:
+@pytest.mark.parametrize("folder", [FORMAT_2, FORMAT_3], ids=["format2", "format3"])
+def test_a_saved_verifier_still_opens_whole(folder):
+    found = mmlbook.load(folder / "PairVerifier.npz").decision_function(X_NEW, [[0, 1], [0, 29]])
+    with np.load(folder / "outputs.npz") as stored:
         assert_allclose(found, stored["PairVerifier"])
+
+
+def test_saved_readers_of_a_raw_frame_still_open_whole():
+    model, encoder = (mmlbook.load(FORMAT_3 / f"{n}.npz") for n in ("raw_frame", "TableEncoder"))
+    with np.load(FORMAT_3 / "outputs.npz") as stored:
+        assert_allclose(model.predict(RAW), stored["raw_frame"], rtol=1e-6)
+        assert_allclose(encoder.transform(RAW), stored["TableEncoder"], atol=1e-9)
+    assert model.explain(RAW[:1])[0].index[0].startswith("wine")
+
+
+@pytest.mark.parametrize("path", [p for p in SAVED if hasattr(getattr(mmlbook, p.stem), "explain")])
+def test_a_migrated_forecaster_explains_learns_on_and_saves_again(path, tmp_path):
+    model = mmlbook.load(path)
+    targets = np.eye(3)[y] if hasattr(model, "classes_") else y
+    W = model.neighbor_weights(X_NEW)
+    expected = W @ targets + np.multiply.outer(1 - W.sum(axis=1), targets.mean(axis=0))
+    assert_allclose(output(model), expected, atol=1e-9)
+    assert_allclose(model.explain(X_NEW[:1])[0].query, X_NEW[0])
+    mmlbook.save(model.partial_fit(X_NEW[:5], Y_NEW[:5]), tmp_path / "again.npz")
+    assert mmlbook.load(tmp_path / "again.npz").score(X_NEW, Y_NEW) > 0.6
 
 
 def test_a_damaged_file_is_named(tmp_path):

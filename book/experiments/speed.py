@@ -27,15 +27,17 @@ PATH = BOOK / "results/speed.csv"
 SKLEARN_NCA = "NeighborhoodComponentsAnalysis"
 FUSING = ["MMLLMF", "FusedNCA"]
 LINEAR = ["NCA", "LMNN"]
+THREADED = ["DeepNCA", "StochasticNCA"]
 REGRESSORS = ["MLKR", "StochasticNCARegressor"]
 CLASSIFIERS = sorted(
     name
     for name in mmlbook.__all__
     if all(hasattr(getattr(mmlbook, name), method) for method in ("predict_proba", "kneighbors"))
+    and name != "PairLearner"
 )
 
 
-def job(library, method, data, rows, features=16, rank=0, threads=1, cold=False, turn=0):
+def job(library, method, data, rows, features=16, rank=0, threads=1, cold=False):
     """Describe one fit. A `rank` is passed as ``n_components``; all else is left at its default."""
     return dict(locals())
 
@@ -44,23 +46,16 @@ def ours(*arguments, **settings):
     return job("mmlbook", *arguments, **settings)
 
 
-#: These jobs have three turns, since a shared machine has slow spells. Those of one ratio stand
-#: together.
-HEADLINES = [
+TASKS = [
     ours("NCA", "letter", 4000),
     job("sklearn", SKLEARN_NCA, "letter", 4000),
     *(job(library, "LMNN", "segment", 1617, 19) for library in ("mmlbook", "metric_learn")),
-    ours("MMLLMF", "jittered", 14_000),
-    *(ours("MMLLMF", "jittered", 140_000, threads=t) for t in (1, 2)),
-    *(ours("FusedNCA", "jittered", 14_000, threads=t) for t in (1, 2)),
-    ours("FusedNCA", "jittered", 140_000),
-    *(ours("NCA", "jittered", 14_000, threads=t) for t in (1, 2)),
+    *(ours(m, "jittered", 140_000) for m in FUSING),
+    *(ours(m, "jittered", 14_000, threads=t) for m in ["NCA", *FUSING] for t in (1, 2)),
+    *(ours(m, "jittered", 4000, threads=t) for m in THREADED for t in (1, 2)),
     *(ours("LFDA", "normal", 10_000, 384, threads=t) for t in (1, 2)),
     ours("Mahalanobis", "normal", 10_000, 384),
-    *(ours(m, "letter", 1000, cold=True) for m in [*LINEAR, *FUSING]),
-]
-TASKS = [
-    *HEADLINES,
+    *(ours(m, "letter", 1000, cold=True) for m in [*LINEAR, *FUSING, "DeepNCA"]),
     *(ours(m, "letter", 14_000) for m in CLASSIFIERS),
     *(ours(m, "letter", 2000) for m in REGRESSORS),
     *(ours(m, "letter", 4000) for m in FUSING),
@@ -78,7 +73,6 @@ TASKS = [
     ours("StochasticNCA", "million_observations", 1_000_000, 8),
     ours("StochasticNCA", "many_states", 50_000, 8),
     *(job(library, "GOG", "images", 30, 27_622) for library in ("mmlbook", "numpy")),
-    *(task | {"turn": turn} for turn in (1, 2) for task in HEADLINES),
 ]
 
 
@@ -94,7 +88,7 @@ def peer_accuracy(folder):
     return mmlbook.Mahalanobis(standardize=False).fit(Z, y).score(Z_test, y_test)
 
 
-def measure(library, method, data, rows, features, rank, threads, cold, turn):
+def measure(library, method, data, rows, features, rank, threads, cold):
     """Run one job in a new process. A `cold` one has no compiled kernels to load."""
     python = peer_python() if library == "metric_learn" else sys.executable
     limits = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads))
@@ -111,10 +105,8 @@ def measure(library, method, data, rows, features, rank, threads, cold, turn):
 
 
 def stored():
-    """Return a row for each job: of those with several turns, the one of median time."""
-    turns = pd.read_csv(PATH).sort_values("cpu_seconds")
-    jobs = turns.groupby([name for name in TASKS[0] if name != "turn"]).turn
-    return turns[jobs.cumcount() == jobs.transform("size") // 2].sort_index()
+    """Return a row for each job."""
+    return pd.read_csv(PATH)
 
 
 def depends(library, method, **_):

@@ -1,0 +1,168 @@
+"""Each call that users make, on several sets, in turns with the peer that they would pick.
+
+    pip install faiss-cpu
+    python -m mmlbook.book.experiments.speed_calls
+
+A ratio is our CPU time over the peer's, on one thread, so less is better. The forecasters' fits are
+timed against CatBoost in ``tables.py``, and metric-learn's learners in ``switching.py``.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.neighbors import NeighborhoodComponentsAnalysis as PeerNCA
+from sklearn.preprocessing import StandardScaler
+
+import mmlbook
+from mmlbook.book.experiments._fingerprint import Stored, main, quietly
+from mmlbook.evaluation import benchmark_split, retrieval_scores
+
+SETS = "glass", "heart", "pima", "segment", "chess", "wilt", "letter"
+CLOSED_FORMS = "KISSME", "XQDA", "GMML", "RCA", "LFDA"
+#: scikit-learn's NCA holds arrays of all pairs, so the sets are cut to this many rows.
+ROWS = 1500
+
+
+def seconds(job):
+    start = time.process_time()
+    job()
+    return time.process_time() - start
+
+
+def race(call, peer, ours, theirs):
+    """Return the least times of up to five turns, the first of which warms both up."""
+    turns = [(seconds(ours), seconds(theirs))]
+    turns += [(seconds(ours), seconds(theirs)) for _ in range(4 if sum(turns[0]) < 1 else 0)]
+    mine, peers = np.min(turns, axis=0)
+    return {"call": call, "peer": peer, "ms": round(1e3 * mine, 3), "ratio": round(mine / peers, 4)}
+
+
+def standardised(data):
+    X, X_test, y, y_test = benchmark_split(data, 0)
+    scaler, rows = StandardScaler().fit(X), np.random.default_rng(0).permutation(len(y))[:ROWS]
+    return scaler.transform(X[rows]), scaler.transform(X_test[:ROWS]), y[rows], y_test[:ROWS]
+
+
+def linear(data):
+    X, X_test, y, _ = standardised(data)
+    ours, peer, vote = mmlbook.NCA().fit(X, y), PeerNCA(), KNeighborsClassifier(3)
+    rows = [race("NCA.fit", "scikit-learn's NCA", lambda: ours.fit(X, y), lambda: peer.fit(X, y))]
+    vote.fit(peer.transform(X), y)
+    for name, Q in ("NCA.predict", X_test), ("NCA.predict, one row", X_test[:1]):
+        both = (lambda Q=Q: ours.predict(Q)), (lambda Q=Q: vote.predict(peer.transform(Q)))
+        rows.append(race(name, "its NCA, then 3-NN", *both))
+    both = (lambda: ours.transform(X_test)), (lambda: peer.transform(X_test))
+    rows.append(race("NCA.transform", "scikit-learn's NCA", *both))
+    for name in CLOSED_FORMS:
+        model, lda = getattr(mmlbook, name)(), LinearDiscriminantAnalysis()
+        both = (lambda model=model: model.fit(X, y)), (lambda lda=lda: lda.fit(X, y))
+        rows.append(race(f"{name}.fit", "LDA", *both))
+    return rows
+
+
+def saving(model, suffix=""):
+    with tempfile.TemporaryDirectory() as folder:
+        path, plain = Path(folder, "model.npz"), Path(folder, "plain.npz")
+        mmlbook.save(model, path)
+        arrays = dict(np.load(path))
+        both = (lambda: mmlbook.save(model, path)), (lambda: np.savez(plain, **arrays))
+        rows = [race(f"save{suffix}", "np.savez", *both)]
+        both = (lambda: mmlbook.load(path)), (lambda: dict(np.load(plain)))
+        return [*rows, race(f"load{suffix}", "np.load", *both)]
+
+
+def deep(data):
+    X, X_test, y, y_test = standardised(data)
+    ours, peer = mmlbook.DeepNCA().fit(X, y), KNeighborsClassifier(50, algorithm="brute").fit(X, y)
+    rows, few = [], X_test[:5]
+    for name, call, peers, Q in (
+        ("predict_proba", ours.predict_proba, peer.predict_proba, X_test),
+        ("predict_proba, one row", ours.predict_proba, peer.predict_proba, X_test[:1]),
+        ("neighbor_weights", ours.neighbor_weights, peer.kneighbors_graph, X_test),
+        ("explain, one row", ours.explain, peer.kneighbors, X_test[:1]),
+    ):
+        both = (lambda call=call, Q=Q: call(Q)), (lambda peers=peers, Q=Q: peers(Q))
+        rows.append(race(f"DeepNCA.{name}", "brute-force 50-NN", *both))
+    rows += saving(ours)
+    both = (lambda: ours.partial_fit(few, y_test[:5])), (lambda: clone(peer).fit(X, y).predict(few))
+    return [*rows, race("DeepNCA.partial_fit", "a new 50-NN", *both)]
+
+
+def large(data):
+    """Synthetic: 16 normal columns. One map, learned from 5,000 rows, serves both galleries."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(10**6 + 2000, 16))
+    y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + 0.5 * rng.normal(size=len(X))
+    learner = getattr(mmlbook, data)
+    y, Q, rows = y if data.endswith("Regressor") else y > 0, X[-2000:], []
+    fitted, peer = learner().fit(X[:5000], y[:5000]), KNeighborsRegressor(50, algorithm="brute")
+    small, big = (fitted.with_gallery(X[:n], y[:n]) for n in (10**5, 10**6))
+    peer.fit(X[: 10**5], y[: 10**5])
+    for name in ("predict", "predict_quantiles") if y.dtype == float else ("predict_proba",):
+        calls = [lambda model=model, name=name: getattr(model, name)(Q) for model in (small, big)]
+        for call in calls:
+            call()  # Builds the search.
+        title = f"{name}, 100,000 rows"
+        rows.append(race(title, "brute-force 50-NN", calls[0], lambda: peer.predict(Q)))
+        rows.append(race(f"{name}, a million rows", "itself, on a tenth", *calls[::-1]))
+    return rows + saving(small, ", 100,000 rows")
+
+
+def retrieval(data):
+    """Synthetic: 1,000 queries, and 100,000 unit vectors in 10,000 classes."""
+    import faiss
+
+    faiss.omp_set_num_threads(1)
+    E = np.random.default_rng(0).standard_normal((101_000, int(data.split()[0])), np.float32)
+    E, y = E / np.linalg.norm(E, axis=1, keepdims=True), np.arange(len(E)) % 10_000
+
+    def ours():
+        retrieval_scores(E[:1000], y[:1000], E[1000:], y[1000:])
+
+    ours()
+    return race("retrieval_scores", "FAISS, exact", ours, lambda: faiss.knn(E[:1000], E[1000:], 10))
+
+
+def importing(data):
+    def cpu(names):
+        code = f"import time; {names}; print(time.process_time())"
+        return float(subprocess.check_output([sys.executable, "-c", code]))
+
+    both = "from mmlbook import DeepNCA", "import numba, sklearn.neighbors"
+    ours, peers = np.min([[cpu(names) for names in both] for _ in range(5)], axis=0)
+    row = {"call": "import DeepNCA", "peer": "numba, scikit-learn"}
+    return row | {"ms": round(1e3 * ours), "ratio": round(ours / peers, 4)}
+
+
+FORECASTERS = "DeepNCA", "DeepNCARegressor", "StochasticNCA", "StochasticNCARegressor"
+JOBS = {
+    linear: SETS,
+    deep: SETS,
+    large: FORECASTERS,
+    retrieval: ("64 columns", "384 columns"),
+    importing: ("none",),
+}
+
+
+def trial(job, data):
+    with quietly():
+        return globals()[job](data)
+
+
+def depends(job, data):
+    names = {"linear": ["NCA", *CLOSED_FORMS], "deep": ["DeepNCA"], "large": [data]}
+    return ROWS, [getattr(mmlbook, name)() for name in names.get(job, [])]
+
+
+TASKS = [{"job": job.__name__, "data": data} for job, sets in JOBS.items() for data in sets]
+STORED = [Stored("speed_calls", trial, TASKS, depends, n_jobs=1)]
+
+if __name__ == "__main__":
+    main(STORED)
