@@ -293,8 +293,8 @@ def test_a_class_shows_its_inherited_methods_and_true_attribute_names(page):
 
 def test_names_in_code_and_in_the_index_to_the_papers_are_links(page):
     page.goto("/book/index.html")
-    page.locator(".cell_input a:visible", has_text="FusedNCA").first.click()
-    page.wait_for_url("**/api/mmlbook.FusedNCA.html*")
+    page.locator(".cell_input a:visible", has_text="DeepNCA").first.click()
+    page.wait_for_url("**/api/mmlbook.DeepNCA.html*")
     page.goto("/book/paper_index.html")
     assert page.locator("td:nth-child(3) a code").count() >= 40
     assert page.locator("td:nth-child(3) :not(a) > code").all_inner_texts() == []

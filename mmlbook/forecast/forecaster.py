@@ -143,7 +143,8 @@ class Forecaster(MetricLearner):
         )
 
     def _feature_names(self) -> list[Any]:
-        return self._features.names(self._columns)
+        own = {column.name for column in self._columns}
+        return [name if name in own else None for name in self._features.names(self._columns)]
 
     @property
     def _sources(self) -> Array:

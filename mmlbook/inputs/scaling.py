@@ -197,12 +197,15 @@ def _warn_of_outliers(names: list[Any], counts: Array, low: Array, high: Array) 
     found = [
         f"column {names[c]!r} has {counts[c]:.0f} far outside {low[c]:.4g} to {high[c]:.4g}"
         for c in np.flatnonzero(counts).tolist()
+        if names[c] is not None  # A feature that we made is nothing for the user to mend.
     ]
+    if not found:
+        return
     more = f"; and {len(found) - 20} more columns" if len(found) > 20 else ""
     warn(
         f"Some values are outliers: {'; '.join(found[:20])}{more}. They were left out of the "
         "scaling, and drawn nearer for learning. If they stand for missing values, mark them as "
-        "NaN and impute them.",
+        "NaN, which the forecasters and TableEncoder read as gaps.",
         OutlierWarning,
     )
 
