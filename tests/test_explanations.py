@@ -168,7 +168,7 @@ def test_familiarity_flags_its_share_and_one_impossible_value_among_79(learner):
     model = learner(max_iter=2).fit(ames[:60], y[:60]).with_gallery(ames[:1500], y[:1500])
     assert 0.005 < np.mean(model.familiarity(ames[1500:]) <= 0.02) < 0.04
     names = ames.select_dtypes("number").columns
-    spoilt = pd.concat(ames[1500:1503].assign(**{name: -999}) for name in names)
+    spoilt = pd.concat(ames[1500:1503].assign(**{name: [-999, -1, 1e7]}) for name in names)
     assert np.mean(model.familiarity(spoilt) <= 0.02) > 0.95
 
 

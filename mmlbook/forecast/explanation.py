@@ -174,11 +174,11 @@ def _differences(model: Any, query: Array, others: Array) -> Array:
     """Return how far the `query` moves if it takes the value of one of `others` in one column."""
     Z = model._scaled_cells(np.vstack([query, others]))
     columns, moves = np.unique(model._sources), np.zeros(others.shape)
-    swapped = np.where(columns[:, None] == model._sources, Z[1:, None], Z[0])
-    points = np.vstack([Z[:1], swapped.reshape(-1, Z.shape[1])])
-    gallery = model._metric.gallery(points[:1], np.arange(1))
-    D = model._metric.distances(model._metric.place(points[1:]), gallery)
-    moves[:, columns] = np.sqrt(np.maximum(D, 0)).reshape(len(others), -1)
+    gallery = model._metric.gallery(Z[:1], np.arange(1))
+    for some in np.array_split(columns, 1 + len(columns) * Z.size // 2**22):
+        swapped = np.where(some[:, None] == model._sources, Z[1:, None], Z[0])
+        D = model._metric.distances(model._metric.place(np.vstack(swapped)), gallery)
+        moves[:, some] = np.sqrt(np.maximum(D, 0)).reshape(len(others), -1)
     return moves
 
 

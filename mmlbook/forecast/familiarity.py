@@ -41,8 +41,8 @@ class _Reference:
         above = values.searchsorted(cells).clip(0, len(values) - 1)
         gaps = np.minimum(abs(cells - values[above]), abs(cells - values[np.maximum(above - 1, 0)]))
         gaps = gaps * (gaps > 2e-7 * abs(cells)) * (kind != "date")  # Every new row has a new date.
-        gaps *= np.where((cells < 0) & (values[0] >= 0), 5, 1)  # Sizes and counts cannot be so.
         scores = np.minimum(gaps, 1e6 * least) / np.maximum(tails, least)
+        scores += 5 * (cells < 0) * (values[0] >= 0)  # No size or count is negative.
         return np.where(np.isnan(cells), not had_gaps, scores)
 
     def __call__(self, cells: Array) -> Array:

@@ -96,7 +96,8 @@ def fill_gaps(model: "Forecaster", cells: Array) -> tuple[Array, csr_array | Non
     a column that had many stays a gap, and one in a column that had few stays so in part.
     """
     doubts = np.isnan(cells) * np.maximum(1 - model._features.gaps / _LEARNED_GAPS, 0)
-    doubts[:, model._idle_columns()] = 0
+    if doubts.any():
+        doubts[:, model._idle_columns()] = 0
     if not doubts.any() or (states := model._seen.states) is None:
         return cells, None
     rows, plain = np.flatnonzero(doubts.any(axis=1)), np.flatnonzero(~doubts.any(axis=1))
