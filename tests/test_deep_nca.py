@@ -105,7 +105,7 @@ def test_a_large_table_is_streamed_and_its_outlier_named(tmp_path, monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     # The model keeps one copy of its rows, and held-out distances take a fixed amount.
-    assert peak < X.nbytes + 3.4e8
+    assert peak < X.nbytes + 2.3e8
     assert model.score(X[:100], y[:100]) > 0.9
 
 

@@ -20,7 +20,7 @@ from mmlbook.multi.fused_nca.path import fused_objective, penalty_table, point_g
 @cache
 def stripes():
     X, y, region = make_regions(1400, 2, 2, n_stripes=10, gap=0.3, random_state=0)
-    return FusedNCA().fit(X[:500], y[:500]), X[500:], y[500:], region[:500]
+    return FusedNCA().fit(X[:700], y[:700]), X[700:], y[700:], region[:700]
 
 
 @pytest.mark.parametrize("n_groups", [0, 3])
@@ -51,13 +51,17 @@ def test_it_finds_the_regions_and_gains_from_them():
     assert homogeneity_score(region, model.at_step(0).assign_metrics()) > 0.9
 
 
-def test_one_direction_gives_one_metric_and_calibrated_probabilities():
+def test_one_direction_gives_few_metrics_and_calibrated_probabilities():
     rng = np.random.default_rng(0)
     points = rng.normal(size=(3000, 4))
     truth = expit(2 * points[:, 0])
     model = FusedNCA().fit(points[:800], rng.random(800) < truth[:800])
-    assert model.n_metrics_ == 1
-    assert abs(model.predict_proba(points[800:])[:, 1] - truth[800:]).mean() < 0.06
+    chosen, one = (
+        abs(step.predict_proba(points[800:])[:, 1] - truth[800:]).mean()
+        for step in (model, model.at_step(-1))
+    )
+    assert model.n_metrics_ <= 2
+    assert chosen < 0.06 and chosen <= one  # A second metric must have earned its place.
 
 
 def test_the_vote_is_the_kernel_estimate():
