@@ -56,6 +56,7 @@ parts:
   - caption: Guides
     chapters:
       - file: book/own_data
+      - file: book/own_log
       - file: book/own_embeddings
       - file: book/own_learner
       - file: book/choosing

@@ -1,0 +1,126 @@
+"""The guide "Your own log", on logs that are not its sample."""
+
+import api
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import mmlbook
+from mmlbook.datasets import load_bank_calls
+from mmlbook.simulation import CallCentre
+
+pytestmark = pytest.mark.filterwarnings("ignore:FigureCanvasAgg", "ignore::mmlbook.OutlierWarning")
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run_guide(until=None, **settings):
+    """Run the guide on `log.csv`, with these settings, and stop before the code `until`."""
+    code, names = api.code_of("own_log"), {}
+    first, rest = code.replace('plt.style.use("mmlbook.plotting.book")', "\0").split("\0")
+    exec(first, names)
+    names |= {"FILE": "log.csv"} | settings
+    exec(rest if until is None else rest[: rest.index(until)], names)
+    return names
+
+
+def read(text, **settings):
+    with open("log.csv", "w", encoding="utf-8") as file:
+        file.write(text)
+    return run_guide("is_waiting =", **settings)["log"]
+
+
+def test_one_day_of_two_agents_in_seconds_with_callers_still_waiting(capsys):
+    centre = CallCentre(agents=2, mean_gap=30, mean_service=60)
+    calls = pd.DataFrame(centre.simulate(50_000, 0))
+    left = calls.start.fillna(calls.end)
+    ahead = np.array([((calls.arrival <= t) & (left > t)).sum() for t in calls.arrival])
+    now = calls.arrival[ahead == 2].max()
+    calls = calls.where(calls <= now).dropna(how="all").sample(frac=1, random_state=0)
+    calls.to_csv("log.csv", index=False)
+    guide = run_guide()
+    model, found = guide["model"], guide["found"]
+    assert guide["scores"]["brier"] < 0.7 * guide["constant"]
+    assert (found.waiting.item(), found.in_service.item()) == (2, 2)
+    assert_allclose(model.predict_cdf(found, 80), centre.exact_wait_cdf(2, 2, 80), atol=0.12)
+    waiting = calls[calls.start.isna() & calls.end.isna()]
+    assert_allclose(guide["so_far"], np.sort(now - waiting.arrival)[::-1], atol=1e-6)
+    assert (guide["total"] > guide["so_far"].to_numpy()[:, None]).all()
+    assert "sample" not in capsys.readouterr().out
+
+
+def test_two_days_of_eight_agents_in_local_dates_and_then_a_night_with_one_class():
+    seconds = pd.DataFrame(CallCentre(8, 100, 800).simulate(3 * 86_400, 0)).round()
+    calls = seconds.apply(pd.to_datetime, unit="s", origin="2020-07-12")
+    calls.columns = names = ["Eingang", "Beginn", "Ende"]
+    old = seconds.arrival < 2 * 86_400
+    calls["Sprache"] = np.where(old & (calls.index % 3 == 0), "fr", "de")
+    options = {"sep": ";", "index": False, "date_format": "%d.%m.%Y %H:%M:%S"}
+    calls[old].to_csv("log.csv", **options)
+    guide = run_guide(TIMES=names, CLASS="Sprache", KNOWN=["Sprache"], LONG=60)
+    assert_allclose(guide["wait"], (seconds.start.fillna(seconds.end) - seconds.arrival)[old])
+    assert guide["scores"]["brier"] < 0.7 * guide["constant"]
+    calls[~old].to_csv("log.csv", **options)
+    for _ in range(2):
+        guide["update"](guide["read_log"](guide["path"]))
+        assert mmlbook.load("waits.npz").neighbor_weights(guide["found"]).shape[1] == len(calls)
+
+
+@pytest.mark.needs_data
+def test_three_days_at_the_bank():
+    calls = load_bank_calls(download=False)
+    calls = calls[calls.arrival.between("1999-01-03", "1999-01-06")]
+    calls.to_csv("log.csv", index=False)
+    guide = run_guide(KNOWN=["type"])
+    assert_allclose(guide["wait"], calls.wait)
+    assert guide["censored"].tolist() == calls.hung_up.tolist()
+    assert guide["scores"]["brier"] < 0.85 * guide["constant"]
+
+
+DATES = "arrival,start,end\n01.07.2020 23:58:00,02.07.2020 00:05:00,02.07.2020 00:06:00\n"
+
+
+def test_an_ambiguous_date_gets_a_message_until_it_is_settled():
+    with pytest.raises(ValueError, match="'01.07.2020 23:58:00' is ambiguous. Set FORMAT"):
+        read(DATES)
+    for log in read(DATES, FORMAT="%d.%m.%Y %H:%M:%S"), read(DATES + "13.07.2020 09:00:00,,\n"):
+        assert (log.start - log.arrival).iloc[0] == 420
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "1000,1420,",
+        "23:50:00,23:57:00,",
+        "2020-10-25T02:58:00+02:00,2020-10-25T02:05:00+01:00,",
+        "2020-07-01 09:00,2020-07-01 09:07:00.0, ",
+        "7/13/2020 11:58 AM,7/13/2020 12:05 PM,NULL",
+    ],
+)
+def test_times_in_any_spelling(row):
+    log = read(f"arrival,start,end\n{row}\n")
+    assert (log.start - log.arrival).item() == 420 and log.end.isna().all()
+
+
+@pytest.mark.parametrize(
+    "text, cause",
+    [
+        (
+            "arrival,start,end\n1,2,3\n\n4,never,6\n",
+            "'never' as a time, in column 'start' of line 4",
+        ),
+        ("arrival;start;end\n1,5;2;3\n", "'1,5'.*decimal"),
+        ("arrival,start,end\n44013.41,44013.42,44013.43\n", "serial dates are days"),
+        ("arrival,start,end\n2020-07-01 09:00,9999-12-31 00:00,\n", "'9999-12-31 00:00' as a time"),
+        ("Arrival,Start,End\n1,2,3\n,5,6\n", "Line 3 has no time of arrival"),
+        ("arrival,start,end\n", "no rows"),
+        ("came,start,end\n1,2,3\n", "no column 'arrival'"),
+    ],
+)
+def test_what_cannot_be_read_is_named(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(text)
