@@ -237,6 +237,13 @@ def test_rows_that_are_only_sorted_are_no_time_series(learner):
 
 
 @every
+def test_a_sorted_table_of_counts_is_no_time_series(learner):
+    X = np.indices((7, 7, 7)).reshape(3, -1).T
+    with warnings.catch_warnings(action="error"):
+        learner().fit(X, outcome(learner, X.sum(axis=1) - 9.0), counts=1 + X[:, 0])
+
+
+@every
 def test_groups_in_any_spelling_or_order_give_one_model_and_their_repeats_prove_nothing(learner):
     rng = np.random.default_rng(0)
     X = rng.integers(0, 6, (120, 2)).repeat(8, axis=0)

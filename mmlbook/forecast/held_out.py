@@ -93,6 +93,8 @@ class HeldOut:
         self.groups, self.classes = np.unique(groups, return_inverse=True)[1], sample.scales is None
         self.scales = np.ones(len(sample.overall)) if sample.scales is None else sample.scales
         self.overall = np.repeat([k.overall for k in self.kept], list(map(len, self.held)), axis=0)
+        self._within = self.targets * (1 - self.targets)  # The variance of an event in a point.
+        self._within[:, -1] *= self.classes
         self._least = 1e-4 * sample.overall
         #: The losses of forecasts that ignore the features.
         self.constant = self._losses(self.overall, np.zeros((1, len(mass))))[0]
@@ -188,9 +190,8 @@ class HeldOut:
 
     def squared_errors(self, forecasts: Array, columns: slice = slice(None)) -> Array:
         """Return the mean, over each point's observations, of the squared error of its events."""
-        within = self.targets * (1 - self.targets)
-        within[:, -1] *= self.classes
-        return ((forecasts - self.targets) ** 2 + within)[:, columns] @ self.scales[columns] ** 2
+        errors = (forecasts - self.targets) ** 2 + self._within
+        return errors[:, columns] @ self.scales[columns] ** 2
 
     def skill(self, trial: Trial, columns: slice = slice(None)) -> float:
         """Return the share of the overall distribution's squared error that the trial removes."""
@@ -204,7 +205,7 @@ class HeldOut:
         if self.grouped:  # A few groups fix their own spread poorly, and are seldom independent.
             error = self.error(hits) * (1 + 6 / (self.groups.max() + 1))
         else:
-            within = np.sum(said**2 * self.targets * (1 - self.targets), axis=1) * (self.visits > 1)
+            within = np.sum(said**2 * self._within, axis=1) * (self.visits > 1)
             variances = (hits - self.shares @ hits) ** 2 + within
             error = np.sqrt(self.shares**2 @ (variances / np.maximum(self.visits, 1)))
         trust = _trust(self.shares @ hits, error)

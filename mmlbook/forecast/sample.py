@@ -51,7 +51,12 @@ class Sample:
         groups: Any = seen.groups
         classes = None
         if np.ptp(groups) == 0:
-            groups = stretches(seen.states, seen.state, seen.level, seen.numeric)
+            tallied = (
+                seen.counts.max() > 1 and (np.diff(seen.state) >= 0).all()
+            )  # In no time order.
+            groups = (
+                None if tallied else stretches(seen.states, seen.state, seen.level, seen.numeric)
+            )
         else:  # Rows that were given no group are cut into stretches.
             runs = np.arange(len(groups)) * MOST_GROUPS // len(groups) - MOST_GROUPS
             groups = np.where(groups < 0, runs, groups)
