@@ -160,3 +160,14 @@ def test_without_gallery_leaves_no_row_in_the_file(tmp_path, fitted_first):
     loaded = mmlbook.load(tmp_path / "verifier.npz")
     assert_array_equal(loaded.decision_function(X, PAIRS), verifier.decision_function(X, PAIRS))
     assert verifier.learner_.kneighbors(X[:1])[1][0, 0] == 0
+
+
+def test_a_few_huge_distances_of_a_refit_do_not_move_the_threshold():
+    class Spiky(KISSME):
+        def pair_distances(self, X, pairs):
+            distances = super().pair_distances(X, pairs)
+            is_refit = len(self.pairwise_distances(X[:1])[0]) < len(X)
+            return np.where(is_refit & (np.arange(len(pairs)) % 100 == 0), 1000, 1) * distances
+
+    plain, spiky = (PairVerifier(kind()).fit(X, PAIRS, SAME) for kind in (KISSME, Spiky))
+    assert spiky.threshold_ == pytest.approx(plain.threshold_, rel=0.05)

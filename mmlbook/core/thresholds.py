@@ -15,6 +15,7 @@ from .pipelines import count_rows, embed, fit_front, pair_distances, rows_in, st
 from .validation import holdouts
 
 _FOLDS = 5
+_TYPICAL = 0.5  # A quantile, since a few local metrics can make distances a thousand times longer.
 
 
 def best_threshold(
@@ -102,7 +103,8 @@ def unseen_distances(
             with suppress(ValueError):  # Too few pairs are left.
                 refit = fit_on_pairs(learner, *rows_in(rows, pairs[kept]), same[kept], use_pairs)
                 found = pair_distances(refit, rows, pairs)
-                scale = seen[kept & ~same].sum() / max(found[kept & ~same].sum(), 1e-300)
+                new, old = (np.quantile(each[kept & ~same], _TYPICAL) for each in (seen, found))
+                scale = new / old if new * old else 1.0
                 distances = np.append(distances, scale * found[tested])
                 matched = np.append(matched, same[tested])
         if 0 < matched.sum() < len(matched):
