@@ -44,6 +44,8 @@ parts:
       - file: book/contrastive
       - file: book/losses
       - file: book/deep_nca
+      - file: book/mixed_data
+      - file: book/explaining
       - file: book/takeaways_nonlinear
   - caption: Applications
     numbered: 1

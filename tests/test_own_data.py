@@ -3,17 +3,16 @@
 import json
 from pathlib import Path
 
-import joblib
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-pytest.importorskip("skrub")
+from mmlbook import TableEncoder
 
 CHAPTER = json.loads((Path(__file__).parents[1] / "book" / "own_data.ipynb").read_text("utf-8"))
 CELLS = ["".join(cell["source"]) for cell in CHAPTER["cells"] if cell["cell_type"] == "code"]
+CELLS = [cell for cell in CELLS if cell.strip()]
 
 rng = np.random.default_rng(0)
 TABLE = pd.DataFrame(
@@ -30,22 +29,29 @@ TABLE["kind"] = np.where(TABLE["mass"] > 2000, "heavy", "light")
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with mpl.rc_context():
-        yield
 
 
-def run(content, *, until="def reading", read=(), **settings):
-    """Run the cells on a file, as far as the one that holds `until`; return their variables."""
+def run(content, cells=CELLS[1:3], read=(), **settings):
+    """Run the settings and then some cells on a file; return their variables."""
     Path("mine.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
     names = {}
     exec(CELLS[0], names)
-    names.update({"FILE": "mine.csv", "LABEL": "kind"} | settings)
-    names["READ"].update(read)
-    for cell in CELLS[1:]:
+    names.update({"FILE": "mine.csv", "NEW_FILE": "mine.csv", "LABEL": "kind"} | settings)
+    names["READ"].update({"parse_dates": ["day"]} | dict(read))
+    for cell in cells:
         exec(cell, names)
-        if until and until in cell:
-            break
     return names
+
+
+def learned_from(content, **read):
+    """Return the features and the labels that the guide's model would be given."""
+    names = run(content, read=read)
+    return TableEncoder().fit_transform(names["X"]).tolist(), names["y"].tolist()
+
+
+def served(content, **read):
+    """Return the forecasts that a new kernel makes for a file."""
+    return run(content, [CELLS[1], CELLS[-1]], read)["forecasts"].reset_index(drop=True)
 
 
 def csv(table=TABLE, **options):
@@ -59,92 +65,75 @@ def with_cells(column, *values):
 
 
 THOUSANDS = TABLE.assign(mass=TABLE["mass"].map("{:,.2f}".format))
-#: A file, the setting that its error must name, and the arguments that then read it.
+#: A file, what its error must say, and the arguments that then read it.
 FORMS = {
     "semicolons": (csv(sep=";"), "sep", {"sep": ";"}),
     "tabs": (csv(sep="\t"), "sep", {"sep": "\t"}),
-    "continental": (csv(sep=";", decimal=","), "sep", {"sep": ";", "decimal": ","}),
-    "decimal commas": (csv(decimal=","), "decimal", {"decimal": ","}),
-    "thousands": (csv(THOUSANDS), "thousands", {"thousands": ","}),
-    "title": ("Survey\n" + csv(), "skiprows", {"skiprows": 1}),
-    "padded title": ("Survey,,,,\n,,,,\n" + csv(), "skiprows", {"skiprows": 2}),
+    "decimal commas": (csv(decimal=","), "'mass'.*numbers", {"decimal": ","}),
+    "thousands": (csv(THOUSANDS), "'mass'.*numbers", {"thousands": ","}),
+    "title": ("Survey,,,,\n,,,,\n" + csv(), "skiprows", {"skiprows": 2}),
     "Windows": (csv().encode("cp1252"), "encoding", {"encoding": "cp1252"}),
-    "UTF-16": (csv().encode("utf-16"), "encoding", {"encoding": "utf-16"}),
+    "day first": (csv(date_format="%d.%m.%Y"), "'day'.*dates", {"date_format": "%d.%m.%Y"}),
     "byte order mark": (csv(lineterminator="\r\n").encode("utf-8-sig"), None, {}),
-    "spaces": (csv().replace(",", " , "), None, {}),
+    "spaces": (csv().replace(",", ", "), None, {}),
     "trailing commas": (csv().replace("y\n", "y,\n").replace("t\n", "t,\n"), None, {}),
     "empty rows": (csv() + ",,,,\n\n", None, {}),
-    "a row of totals": (csv() + "160000,3200,,,\n", None, {}),
-    "dates with the day first": (csv(date_format="%d.%m.%Y"), None, {}),
+    "capitals": (csv().replace("heavy", "Heavy ", 9).replace("Ann Lee", "ANN LEE", 9), None, {}),
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_a_file_is_read_alike_or_the_setting_is_named(form):
-    content, setting, read = FORMS[form]
-    if setting:
-        with pytest.raises(ValueError, match=f'"{setting}"'):
-            run(content)
-    settings = {"DATE_FORMAT": "%d.%m.%Y"} if "dates" in form else {}
-    assert_frame_equal(run(content, read=read, **settings)["cleaned"], run(csv())["cleaned"])
+def test_a_file_is_learned_and_served_alike_or_the_cause_is_named():
+    run(csv(), CELLS[1:-1])
+    for use in learned_from, served:
+        expected = use(csv())
+        for content, cause, read in FORMS.values():
+            if cause:
+                with pytest.raises(ValueError, match=cause):
+                    use(content)
+            found = use(content, **read)
+            assert found.equals(expected) if use is served else found == expected
 
 
-def test_the_table_says_how_each_column_was_read():
-    table = TABLE.assign(code=np.arange(80) % 3, note=None, name=[f"n{i}" for i in range(80)])
-    assert run(csv(table), CATEGORIES=["code"])["columns"]["read as"].to_dict() == {
-        "mass": "number",
-        "length": "number",
-        "keeper": "category",
-        "day": "date %Y-%m-%d",
-        "code": "category",
-        "note": "left out: empty",
-        "name": "left out: text",
-    }
-
-
-@pytest.mark.parametrize("mark", ["?", "#DIV/0!", "n/a", "inf"])
+@pytest.mark.parametrize("mark", ["?", "#DIV/0!", "n/a"])
 def test_a_common_mark_is_a_missing_number(mark):
     marked, blank = run(with_cells("mass", mark)), run(with_cells("mass", None))
-    assert_frame_equal(marked["table"], blank["table"])
-    assert marked["table"]["mass"].isna().sum() == 1
+    assert_frame_equal(marked["X"], blank["X"])
+    assert marked["X"]["mass"].isna().sum() == 1
 
 
-@pytest.mark.parametrize("cells", [["about 2000"], ["<5"], ["$12"], [f"{i} g" for i in range(80)]])
-def test_other_text_among_numbers_is_named(cells):
-    with pytest.raises(ValueError, match="'mass' was read as text") as error:
-        run(with_cells("mass", *cells))
-    assert repr(cells[0]) in str(error.value)
+@pytest.mark.parametrize("cell", ["about 2000", "<5"])
+def test_other_text_among_numbers_is_named(cell):
+    with pytest.raises(ValueError, match=f"'mass' is text.*{cell}"):
+        learned_from(with_cells("mass", cell))
 
 
 def test_blank_labels_and_a_class_of_one_are_dropped(capsys):
-    names = run(with_cells("kind", None, " ", "haevy"))
-    assert names["rows"].index.tolist() == list(range(3, 80))
-    said = capsys.readouterr().out
-    assert "2 have no label" in said and "'haevy': 1" in said
+    names = run(with_cells("kind", None, " ") + "160000,3200,,,Total\n")
+    assert names["X"].index.tolist() == list(range(2, 80))
+    assert "dropping 3" in capsys.readouterr().out
 
 
 def test_a_quantity_as_the_label_names_the_setting():
-    with pytest.raises(ValueError, match="REGRESSION = True"):
+    with pytest.raises(ValueError, match="REGRESSION"):
         run(csv(), LABEL="mass")
 
 
-@pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
 @pytest.mark.parametrize(
     "settings",
     [
-        {"LABEL": "is heavy", "GROUP": "site", "IGNORE": ["kind"], "CATEGORIES": ["code"]},
+        {"LABEL": "is heavy", "GROUP": "site", "IGNORE": ["kind", "price"]},
         {"LABEL": "price", "REGRESSION": True, "IGNORE": ["is heavy"]},
     ],
     ids=["classes in groups", "regression"],
 )
-def test_the_whole_guide_ends_in_a_saved_pipeline(settings):
-    table = TABLE.assign(site=np.arange(80) % 10, code=np.arange(80) % 3)
+def test_the_whole_guide_ends_in_a_model_that_a_new_kernel_serves(settings):
+    table = TABLE.assign(site=np.arange(80) % 10, code=np.arange(80) % 3, price=TABLE["mass"] / 7)
     table["is heavy"] = (table["kind"] == "heavy").astype(object).mask(table.index == 0)
-    table["price"] = table["mass"] / 7
-    if "GROUP" in settings:
-        table = table.drop(columns="price").rename(columns={"length": r"$\length$"})
-    names = run(csv(table), until=None, **settings)
-    train, test, label = names["train"], names["test"], settings["LABEL"]
+    read = {"dtype": {"code": "category"}}
+    names = run(csv(table), CELLS[1:], read, **settings)
+    train, test = (names["rows"].iloc[names[side]] for side in ("train", "test"))
     assert set(train["site"]).isdisjoint(test["site"]) == ("GROUP" in settings)
-    reordered = test.drop(columns=label).iloc[:, ::-1]
-    assert joblib.load("model.joblib").score(reordered, test[label]) > 0.75
+    assert names["model"].columns_["code"] == "3 categories" and names["scores"].iloc[-1] > 0.75
+    unlabelled = test.drop(columns=settings["LABEL"]).iloc[:, ::-1]
+    expected = names["model"].predict(test)
+    assert served(csv(unlabelled))["forecast"].tolist() == expected.tolist()

@@ -127,9 +127,9 @@ class Column:
         for what, pattern, remedy in ("dates", _DATE, "datetime"), ("numbers", number, "numeric"):
             alike = [key for key in counts if re.fullmatch(pattern, key)]
             if 2 * sum(counts[key] for key in alike) > counts.total():
-                odd = sorted(counts.keys() - alike)[:3]
+                example, odd = max(alike, key=len), sorted(counts.keys() - alike)[:3]
                 raise ValueError(
-                    f"Column {self.name!r} is text, but mostly {what}, such as {alike[0]!r}"
+                    f"Column {self.name!r} is text, but mostly {what}, such as {example!r}"
                     f"{f', beside {odd}' if odd else ''}. Convert it, as with pandas.to_{remedy}, "
                     "or if these are categories, give it the dtype 'category'."
                 )
