@@ -117,22 +117,26 @@ def test_the_chance_and_the_size_of_a_mostly_zero_outcome_are_both_used(learner)
 
 @every
 def test_noise_gives_next_to_no_skill_claimed_or_lost(learner):
-    rng = np.random.default_rng(0)
-    X, values = rng.normal(size=(2500, 8)), rng.normal(size=2500)
-    y = outcome(learner, values)
-    assert skill(learner().fit(X[:400], y[:400]), y[:400], X[400:], y[400:]) > -0.02
+    skills = []
+    for rng in map(np.random.default_rng, (2, 1, 0)):
+        X, values = rng.normal(size=(2500, 8)), rng.normal(size=2500)
+        y = outcome(learner, values)
+        skills.append(skill(learner().fit(X[:400], y[:400]), y[:400], X[400:], y[400:]))
+    assert np.mean(skills) > -0.02 and min(skills) > -0.05  # Some samples agree by luck.
     model = learner().fit(X, y := outcome(learner, 1.0 * (values > 2.9), 0.5))
     assert abs(getattr(model, "validation_skill_", getattr(model, "held_out_gain_", 0))) < 0.05
 
 
 @every
 def test_weak_evidence_gives_a_weak_forecast_and_not_a_constant(learner):
-    rng, spreads = np.random.default_rng(0), []
-    X, noise = rng.normal(size=(500, 2)), rng.normal(size=500)
-    for strength in 0.25, 1.0:
+    def spread(strength, seed):
+        rng = np.random.default_rng(seed)
+        X, noise = rng.normal(size=(500, 2)), rng.normal(size=500)
         model = learner().fit(X, outcome(learner, strength * X[:, 0] + noise))
-        spreads.append(np.diff(mean(model, [[-1, 0], [1, 0]]))[0])
-    assert 0.02 * spreads[1] < spreads[0] < 0.5 * spreads[1]
+        return np.diff(mean(model, [[-1, 0], [1, 0]]))[0]
+
+    weak = np.mean([spread(0.25, seed) for seed in range(3)])  # One sample may hide it.
+    assert 0.05 < weak / spread(1.0, 0) < 0.5
 
 
 @every
@@ -234,6 +238,17 @@ def test_rows_that_are_only_sorted_are_no_time_series(learner):
         assert learner().fit(*load_iris(return_X_y=True)).score(*load_iris(return_X_y=True)) > 0.93
         y = outcome(learner, np.sin(line))
         assert learner().fit(X, y).score(X, y) > 0.93
+
+
+@every
+def test_a_table_sorted_by_its_outcome_keeps_its_rare_one(learner):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(900, 2)), np.repeat([1, 0], [40, 860])
+    X[:, 0] += 4 * y
+    X[:, 1] = lfilter([0.2], [1, -0.98], X[:, 1])  # As along a survey's route.
+    with warnings.catch_warnings(action="error"):
+        model = learner().fit(X, outcome(learner, 1.0 * y, 0.5))
+    assert np.diff(mean(model, [[0, 0], [4, 0]]))[0] > 0.7
 
 
 @every

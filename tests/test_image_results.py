@@ -12,7 +12,7 @@ from mmlbook.book.experiments import (
 
 
 def stored(experiment, **task):
-    rows = pd.read_csv(experiment.PATH)
+    rows = pd.read_csv(experiment.STORED[0].path)
     return rows[(rows[list(task)] == pd.Series(task)).all(axis=1)]
 
 

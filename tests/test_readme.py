@@ -38,6 +38,7 @@ def test_the_readme_links_to_files_that_exist():
 
 def test_the_table_of_abilities_names_the_right_learners():
     page = (ROOT / "book" / "limits.md").read_text(encoding="utf-8")
+    page = page.split("## What each can do")[1].split("\n## ")[0]
     for name in ("fit_pairs", "fit_triplets", "fit_quadruplets", "init", "partial_fit"):
         (row,) = re.findall(rf"^\| `{name}`[^|]*\|(.*)", page, re.M)
         able = {learner.__name__ for learner in LEARNERS if hasattr(learner, name)}

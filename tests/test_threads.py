@@ -30,7 +30,9 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on
 
 
 def blas_limits():
-    return {info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas"}
+    """The limits of the whole process. The BLAS that FAISS brings has one for each thread."""
+    libraries = [info for info in threadpool_info() if info["user_api"] == "blas"]
+    return {info["num_threads"] for info in libraries if info.get("threading_layer") != "openmp"}
 
 
 @pytest.fixture

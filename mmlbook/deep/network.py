@@ -77,7 +77,7 @@ class Encoding:
 
 @part("network")
 class Network:
-    r"""The map :math:`e = f A + \max(f W + b, 0) V` of encoded rows f: :eq:`eq-deep-map`.
+    """The map :eq:`eq-deep-map` of encoded rows, with its matrices stored transposed.
 
     Attributes
     ----------

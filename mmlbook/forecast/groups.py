@@ -33,13 +33,16 @@ def stretches(states: Array, state: Array, level: Array, numeric: bool) -> Array
 
     The row before gives a row's outcome away if both the outcome and some column change less from
     row to row than over a longer lag. Sorting does not do that: a column in order is ignored, and
-    so is likeness that rows with the same outcome have anyway.
+    so is likeness that rows with the same outcome have anyway. A table in the order of its outcomes
+    is left whole, since a stretch would hold all of a rare one.
     """
     n, rng = len(state), np.random.default_rng(0)
     lag = max(10, n // 50)
     rows = np.flatnonzero(np.diff(state[: max(n - lag, 0)]))
     rows = rows[:: 1 + len(rows) // min(4000, 2**21 // states.shape[1] + 100)]
-    if len(rows) < 20:
+    changes = np.diff(level)[np.diff(level) != 0]
+    in_order = (changes > 0).all() or (changes < 0).all()
+    if len(rows) < 20 or in_order or (not numeric and len(changes) < len(np.unique(level))):
         return None
 
     def outcomes(others: Array) -> float:

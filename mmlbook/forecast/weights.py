@@ -83,9 +83,9 @@ class Kernel:
         if not self.squared:
             np.sqrt(D.data, out=D.data)
         states, rests, sizes = cached(seen, self.damped, describe), *np.empty((2, len(own)))
-        numbers: Any = tuple(map(float, (self.rate, self.prior, self.floor, self.credibility)))
-        lists = D.indptr, D.indices, D.data
-        weigh_lists(lists, states, own, (*numbers, _LONE_REACH), rests, sizes)
+        numbers: Any = self.rate, self.prior, self.floor, self.credibility, _LONE_REACH
+        numbers = tuple(map(float, numbers))
+        weigh_lists((D.indptr, D.indices, D.data), states, own, numbers, rests, sizes)
         return Weights(D, rests, sizes)
 
 
