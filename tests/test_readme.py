@@ -19,9 +19,9 @@ def run_example(page):
 def test_the_readme_example_learns_a_useful_metric(capsys, monkeypatch):
     monkeypatch.delenv("MMLBOOK_DATA", raising=False)
     names = run_example("README.md")
-    accuracy, n_metrics = capsys.readouterr().out.split()
-    assert float(accuracy) > 0.87
-    assert int(n_metrics) == names["model"].n_metrics_
+    accuracy, explanation = capsys.readouterr().out.split("\n", 1)
+    assert float(accuracy) > (names["y"][2000:] == "good").mean() + 0.05
+    assert "5 cases" in explanation and "Seniority" in explanation
 
 
 def test_the_example_on_choosing_prints_a_table(capsys):

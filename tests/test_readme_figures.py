@@ -4,11 +4,12 @@ import re
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from mmlbook.book import RESULTS
-from mmlbook.book.experiments import speed, table1
+from mmlbook.book.experiments import table1
 
 README = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
 #: The README's paragraphs, list items and table rows, each on one line.
@@ -28,26 +29,28 @@ def mean(name, column, **where):
     return rows[rows[list(where)].eq(pd.Series(where)).all(axis=1)][column].mean()
 
 
+def to_catboost():
+    errors = pd.read_csv(RESULTS / "tables.csv").pivot_table("error", "table", "method")
+    return errors["deep NCA"] / errors["CatBoost"]
+
+
 #: For words that single out a passage: its scores, in order.
 FIGURES = {
     "| `FusedNCA`, with its own vote": lambda: [accuracy("fusednca")],
     "| Random forest": lambda: [accuracy("forest")],
-    "On the first ten splits": lambda: [
-        accuracy(method, splits=10) for method in ("deepnca", "fusednca", "average", "forest")
-    ],
-    "| `MMLLMF`, with ranked": lambda: [accuracy("mmllmf_ranked")],
+    "On 18 raw tables": lambda: [np.exp(np.log(to_catboost()).mean()), to_catboost().median()],
+    "| `DeepNCA`": lambda: [accuracy("deepnca")],
+    "On those ten splits": lambda: [accuracy("forest", splits=10)],
+    "| `MMLLMF`, our variant": lambda: [accuracy("mmllmf_auto")],
     "| `NCA`, 3-NN": lambda: [accuracy("nca")],
     "| Tuned RBF SVM": lambda: [accuracy("svm")],
-    "| `MMLLMF`, 3-NN": lambda: [accuracy("mmllmf")],
+    "| `MMLLMF`, the paper": lambda: [accuracy("mmllmf")],
     "| Standardised Euclidean": lambda: [accuracy("euclidean")],
     "Local metrics did not help": lambda: [accuracy("fusednca", "one_metric_accuracy")],
     "MML-LMF's published": lambda: [table1.published().drop("rank").mmllmf.mean()],
     "Banking77": lambda: [
         mean("banking77", "map_at_r", study="width", size=384, method=method)
         for method in ("adapter", "cosine")
-    ],
-    "California housing": lambda: [
-        mean("deep_tables", method, dataset="housing") for method in ("deep", "boosting")
     ],
     "GOG and a pretrained": lambda: [
         mean(file, "rank1", dataset=dataset, **where)
@@ -70,14 +73,10 @@ def test_a_passage_gives_the_stored_scores(words):
 
 
 def test_the_speed_ratios_are_the_stored_ones():
-    jobs = speed.stored().set_index(["method", "library", "rows"]).sort_index()
-    races = [
-        ((speed.SKLEARN_NCA, "sklearn", 4000), ("NCA", "mmlbook", 4000)),
-        (("LMNN", "metric_learn", 1617), ("LMNN", "mmlbook", 1617)),
-    ]
-    seconds = jobs.cpu_seconds
-    ratios = [f"{seconds[peer].item() / seconds[ours].item():.0f}" for peer, ours in races]
-    assert re.findall(r"(\d+) times faster", " ".join(PASSAGES)) == ratios
+    leads = 1 / pd.read_csv(RESULTS / "speed_calls.csv", index_col="call").ratio
+    calls = "NCA.fit", "LMNN.fit"
+    ranges = [tuple(leads[call].agg(["min", "max", "median"]).map("{:.0f}".format)) for call in calls]
+    assert re.findall(r"(\d+) to (\d+) times faster.*?median of (\d+)", " ".join(PASSAGES)) == ranges
 
 
 def test_no_score_goes_unchecked():

@@ -4,7 +4,7 @@
     python -m mmlbook.book.experiments.speed_calls
 
 A ratio is our CPU time over the peer's, on one thread, so less is better. The forecasters' fits are
-timed against CatBoost in ``tables.py``, and metric-learn's learners in ``switching.py``.
+timed against CatBoost in ``tables.py``. metric-learn runs in an environment of its own.
 """
 
 import subprocess
@@ -21,11 +21,13 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis as PeerNCA
 from sklearn.preprocessing import StandardScaler
 
 import mmlbook
+from mmlbook.book.experiments import switching
 from mmlbook.book.experiments._fingerprint import Stored, main, quietly
 from mmlbook.evaluation import benchmark_split, retrieval_scores
 
 SETS = "glass", "heart", "pima", "segment", "chess", "wilt", "letter"
 CLOSED_FORMS = "KISSME", "XQDA", "GMML", "RCA", "LFDA"
+COUNTERPARTS = "LMNN", "SDML", "LSML"
 #: scikit-learn's NCA holds arrays of all pairs, so the sets are cut to this many rows.
 ROWS = 1500
 
@@ -64,6 +66,22 @@ def linear(data):
         model, lda = getattr(mmlbook, name)(), LinearDiscriminantAnalysis()
         both = (lambda model=model: model.fit(X, y)), (lambda lda=lda: lda.fit(X, y))
         rows.append(race(f"{name}.fit", "LDA", *both))
+    return rows
+
+
+def counterparts(data):
+    """Each library fits in a process of its own, after a small fit that loads its code."""
+    X, _, y, _ = split = standardised(data)
+    split, rows = (X[:, X.std(axis=0) > 0], *split[1:]), []
+    warm_up = split[0][::3, :3], None, y[::3], None
+    for name in COUNTERPARTS:
+        turns = 1 if name == "LMNN" else 5
+        theirs = switching.fits("metric_learn", switching.PEERS[name], [warm_up, *[split] * turns])
+        ours = switching.fits("mmlbook", name, [warm_up, *[split] * 5])
+        if theirs[-1]["map"] is not None:  # A fit that failed is no rival.
+            mine, peers = (min(fit["cpu"] for fit in found[1:]) for found in (ours, theirs))
+            row = {"call": f"{name}.fit", "peer": "metric-learn's", "ms": round(1e3 * mine, 3)}
+            rows.append(row | {"ratio": round(mine / peers, 4)})
     return rows
 
 
@@ -144,6 +162,7 @@ def importing(data):
 FORECASTERS = "DeepNCA", "DeepNCARegressor", "StochasticNCA", "StochasticNCARegressor"
 JOBS = {
     linear: SETS,
+    counterparts: SETS,
     deep: SETS,
     large: FORECASTERS,
     retrieval: ("64 columns", "384 columns"),
@@ -158,6 +177,7 @@ def trial(job, data):
 
 def depends(job, data):
     names = {"linear": ["NCA", *CLOSED_FORMS], "deep": ["DeepNCA"], "large": [data]}
+    names["counterparts"] = COUNTERPARTS
     return ROWS, [getattr(mmlbook, name)() for name in names.get(job, [])]
 
 
