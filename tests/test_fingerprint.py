@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from mmlbook import GMML, LMNN, NCA
 from mmlbook.book import RESULTS
 from mmlbook.book.experiments import _fingerprint
-from mmlbook.book.experiments._fingerprint import NOT_CURRENT, Stored, fingerprint, table
+from mmlbook.book.experiments._fingerprint import Stored, fingerprint, table
 
 FILES = table()
 TRANSCRIBED = {"guo2023_table1"}
@@ -18,17 +18,13 @@ LMNN_MODULE = sys.modules[LMNN.__module__]
 
 def test_every_computed_file_has_an_experiment():
     assert {path.stem for path in RESULTS.glob("*.csv")} == FILES.keys() | TRANSCRIBED
-    assert FILES.keys() >= NOT_CURRENT
 
 
 @pytest.mark.parametrize("name", FILES)
 def test_the_stored_rows_are_current(name):
     file = FILES[name]
-    assert bool(file.note()) == (name in NOT_CURRENT), file.note() or "Take it off NOT_CURRENT."
+    assert not file.note()
     assert len(pd.read_csv(file.path).drop_duplicates(list(file.tasks[0]))) == len(file.tasks)
-    if name in NOT_CURRENT:
-        chapters = [path.read_text("utf-8") for path in RESULTS.parent.glob("*.ipynb")]
-        assert any(f"in {name}.csv were made with earlier code" in text for text in chapters)
 
 
 def test_arguments_and_grids_are_noticed_but_not_threads():

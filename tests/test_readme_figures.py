@@ -75,8 +75,12 @@ def test_a_passage_gives_the_stored_scores(words):
 def test_the_speed_ratios_are_the_stored_ones():
     leads = 1 / pd.read_csv(RESULTS / "speed_calls.csv", index_col="call").ratio
     calls = "NCA.fit", "LMNN.fit"
-    ranges = [tuple(leads[call].agg(["min", "max", "median"]).map("{:.0f}".format)) for call in calls]
-    assert re.findall(r"(\d+) to (\d+) times faster.*?median of (\d+)", " ".join(PASSAGES)) == ranges
+    ranges = [
+        tuple(leads[call].agg(["min", "max", "median"]).map("{:.0f}".format)) for call in calls
+    ]
+    assert (
+        re.findall(r"(\d+) to (\d+) times faster.*?median of (\d+)", " ".join(PASSAGES)) == ranges
+    )
 
 
 def test_no_score_goes_unchecked():

@@ -36,9 +36,6 @@ from mmlbook.evaluation._digest import global_names
 from mmlbook.evaluation._store import as_cells, read_rows, write_rows
 from mmlbook.evaluation.experiment import finished_tasks
 
-#: Files that are known to hold rows of earlier learners. Their chapters print `Stored.note`.
-NOT_CURRENT = {"literal"}
-
 # The numbers of these modules cannot change a result: they set formats, limits and block sizes.
 _INERT = "book", "saving", "plotting", "inputs.reading", "inputs.parameters", "kernels"
 _KERNELS_WITH_FORMULAS = "kernels.batch", "kernels.outcomes", "kernels.losses", "kernels.curves"

@@ -7,12 +7,13 @@ import numpy as np
 
 from ..core.metrics import EmbeddedMetric
 from ..forecast.forecaster import Forecaster, Learned
-from ..forecast.held_out import HeldOut
+from ..forecast.held_out import HeldOut, split_folds
 from ..forecast.sample import Sample
 from ..forecast.weights import Kernel
 from ..inputs.parameters import AUTO, COUNT, FRACTION, number
 from ..kernels.types import Seed
 from . import blend
+from .network import NetworkMetric
 from .selection import race
 from .trees import Trees
 
@@ -55,24 +56,28 @@ class DeepLearner(Forecaster):
     def _floats_needed(self, n: int, d: int) -> float:
         return 5.0 * d * d + 30.0 * (d + 512) * self.n_hidden + 80.0 * n
 
-    def _learn(self, sample: Sample, rng: np.random.Generator) -> Learned:
-        n, kernel = len(sample), Kernel(squared=False)
-        n_folds = 3 if n <= 100 else 5 if n < 10_000 else 8
-        width = None if isinstance(self.n_components, str) else self.n_components
+    def _train_networks(
+        self, sample: Sample, n_folds: int, enough: float, rng: np.random.Generator
+    ) -> tuple[list[NetworkMetric], float]:
+        """Return a network of the winning kind for each fold, and the rate of its kernel."""
+        kernel, few = Kernel(squared=False), min(700, len(sample) / 3)
+        judges = HeldOut(sample, n_folds, kernel, rng, few, n_known=2048)
+        folds = [kept for kept, _ in split_folds(sample, n_folds, enough)]
+        width = _WIDTH if isinstance(self.n_components, str) else self.n_components
         title = type(self).__name__ if self.verbose else None
-        first = HeldOut(sample, n_folds, kernel, rng, enough=min(700, n / 3), n_known=2048)
-        winner, self.n_iter_ = race(
-            first, width or _WIDTH, self.n_hidden, self.max_iter, rng, title
-        )
+        winner, self.n_iter_ = race(judges, folds, width, self.n_hidden, self.max_iter, rng, title)
         self.kind_ = winner.kind
         self.loss_history_ = np.mean([d.losses[: winner.steps] for d in winner.descents], axis=0)
+        return winner.on_folds(), winner.best.kernel.rate
 
-        enough = n if n < 10_000 else n / 5
-        enough = max(enough, 1000)
+    def _learn(self, sample: Sample, rng: np.random.Generator) -> Learned:
+        n, kernel, self.tree_share_ = len(sample), Kernel(squared=False), 0.0
+        n_folds = 3 if n <= 100 else 5 if n < 10_000 else 8
+        enough = max(n if n < 10_000 else n / 5, 1000)
+        maps, rate = self._train_networks(sample, n_folds, enough, rng)
+        whole = blend.side_by_side(maps, [1 / len(maps)] * len(maps))
+
         held = HeldOut(sample, n_folds, kernel, rng, enough, n_held=2500, n_known=2048)
-        maps = networks = winner.on_folds(held.kept)
-        whole = blend.side_by_side(networks, [1 / len(networks)] * len(networks))
-        rate, self.tree_share_ = winner.best.kernel.rate, 0.0
         if self.n_hidden and (self._numeric or len(sample.overall) <= _MOST_CLASSES):
             sums = blend.boost(held, self.max_iter, rng)
             trees = [blend.tree_map(whole, trees) for trees in (Trees.mean_of(sums), *sums)]
@@ -103,5 +108,6 @@ class DeepLearner(Forecaster):
         self.validation_skill_ = held.skill(trial)
         whole = whole.then(_SHARPER * trial.kernel.rate * np.eye(whole.width))
         Z = Z + 0.1 * rng.normal(size=Z.shape) * (n < 100)  # So that a few rows fix every axis.
+        width = None if isinstance(self.n_components, str) else self.n_components
         metric = blend.principal_axes(whole, Z, width)
         return Learned(metric, replace(trial.kernel, rate=1.0), held, trial, importances)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..forecast.held_out import HeldOut, Trial
 from ..inputs.features import is_graded
-from ..kernels.blocks import map_blocks
+from ..kernels.blocks import map_items
 from ..kernels.types import Array
 from .network import Network, NetworkMetric
 from .trees import Booster, Trees
@@ -29,9 +29,7 @@ def boost(held: HeldOut, most: int, rng: np.random.Generator) -> list[Trees]:
     boosters = [Booster(*fold, int(rng.integers(2**31))) for fold in zip(held.kept, held.held)]
     errors: list[float] = []
     while len(errors) * _TREES_A_ROUND < min(most, _MOST_TREES):
-        errors.append(
-            sum(map_blocks(lambda f, _: boosters[f].advance(_TREES_A_ROUND), len(boosters), 1))
-        )
+        errors.append(sum(map_items(lambda booster: booster.advance(_TREES_A_ROUND), boosters)))
         patience = 1 + len(errors) // 4
         if len(errors) > patience and min(errors[-patience:]) > 0.997 * min(errors[:-patience]):
             break

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from ..forecast.held_out import HeldOut, Trial
 from ..forecast.sample import Sample
 from ..inputs.streaming import sample
-from ..kernels.blocks import map_blocks
+from ..kernels.blocks import map_items, thread_count
 from .network import Encoding, NetworkMetric
 from .training import Descent, random_start, regression_start
 
@@ -25,29 +25,34 @@ class Candidate:
     start: NetworkMetric
     penalty: float
     held: HeldOut
+    #: The points that each fold keeps. The race's own folds come first.
+    folds: list[Sample]
     seed: int
 
     def __post_init__(self) -> None:
-        self.descents = [self.descent(kept, fold) for fold, kept in enumerate(self.held.kept)]
+        self._begun: dict[int, Descent] = {}
+        self.descents = [self.descent(fold) for fold in range(len(self.held.kept))]
         self.steps, self.stalls, self.fall = 0, 0, np.inf
         self.metrics, self.best = self._try(0, 1.0)
         self.latest = self.best
 
-    def descent(self, kept: Sample, fold: int) -> Descent:
-        """Return the training of this kind on one fold's `kept` points, from a start of its own."""
+    def descent(self, fold: int) -> Descent:
+        """Return the training of this kind on one fold, from a start of its own."""
+        if fold in self._begun:
+            return self._begun[fold]
         rng, encoding = np.random.default_rng([self.seed, fold]), self.start.encoding
+        kept = self.folds[fold]
         network = random_start(encoding, self.start.width, len(self.start.network.bias), rng)
         if self.kind == "linear":
             some = kept.draw(8192, rng)
             nudge = 0.01 * network.linear  # A column of zeros would never move.
             network = regression_start(encoding(some.Z[:]), some.scaled_targets, nudge.shape[1])
             network.linear += nudge
-        return Descent(kept, NetworkMetric(encoding, network), self.penalty, rng)
+        self._begun[fold] = Descent(kept, NetworkMetric(encoding, network), self.penalty, rng)
+        return self._begun[fold]
 
     def _try(self, steps: int, rate: float) -> tuple[list[NetworkMetric], Trial]:
-        metrics = list(
-            map_blocks(lambda f, _: self.descents[f].advance(steps), len(self.descents), 1)
-        )
+        metrics = [descent.advance(steps) for descent in self.descents]
         return metrics, self.held.tune(self.held.measure(metrics), rate)
 
     def advance(self, steps: int) -> None:
@@ -70,18 +75,20 @@ class Candidate:
         could_catch_up = self.latest.loss - 2 * self.fall < leader.best.loss
         return could_catch_up and (steps < 100 or leader.kind == "linear")
 
-    def on_folds(self, folds: list[Sample]) -> list[NetworkMetric]:
-        """Return the best network for each fold's kept points. The race's own folds come first."""
-        done = len(self.metrics)
-
-        def train(a: int, _: int) -> NetworkMetric:
-            return self.descent(folds[done + a], done + a).advance(self.steps)
-
-        return self.metrics + list(map_blocks(train, max(len(folds) - done, 0), 1))
+    def on_folds(self) -> list[NetworkMetric]:
+        """Return the best network for each fold."""
+        others = range(len(self.metrics), len(self.folds))
+        return self.metrics + map_items(lambda f: self.descent(f).advance(self.steps), others)
 
 
 def race(
-    held: HeldOut, k: int, n_hidden: int, max_iter: int, rng: np.random.Generator, title: str | None
+    held: HeldOut,
+    folds: list[Sample],
+    k: int,
+    n_hidden: int,
+    max_iter: int,
+    rng: np.random.Generator,
+    title: str | None,
 ) -> tuple[Candidate, int]:
     """Train for twice as many steps each round, while any gains; return the winner and steps."""
     kept, seed = held.kept[0], int(rng.integers(2**31))
@@ -92,11 +99,18 @@ def race(
     for kind, penalty in list(kinds.items())[: 1 if not n_hidden else 3 if d > 4 else 2]:
         encoding = Encoding.fit(Z, ramps=kind != "linear")
         start = random_start(encoding, k, n_hidden * (kind != "linear"), rng)
-        candidates.append(Candidate(kind, NetworkMetric(encoding, start), penalty, held, seed))
+        metric = NetworkMetric(encoding, start)
+        candidates.append(Candidate(kind, metric, penalty, held, folds, seed))
+    leader = candidates[0]
     racing, steps, last = candidates, 0, min(max_iter, n if n > 100 else min(n, 25))
     with tqdm(total=last, desc=title, unit="step", disable=title is None) as bar:
         while racing and steps < last:
             steps = min(max(2 * steps, 25 if n < 2000 else 50), last)
+            jobs = [(descent, steps) for candidate in racing for descent in candidate.descents]
+            # A thread that would be idle starts on the leader's other folds.
+            others = range(len(held.kept), len(folds))[: -len(jobs) % thread_count()]
+            jobs += [(leader.descent(fold), leader.steps) for fold in others if leader.steps]
+            map_items(Descent.advance, *zip(*jobs))
             for candidate in racing:
                 candidate.advance(steps)
             leader = min(candidates, key=lambda candidate: candidate.best.loss)

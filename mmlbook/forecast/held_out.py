@@ -55,13 +55,27 @@ def _measurer(metric: Metric, held: Sample, known: Sample) -> Callable[[Array], 
     return distances
 
 
-class HeldOut:
-    """The last folds of a sample, each beside the points that are `kept` to forecast it.
+def split_folds(sample: Sample, n_folds: int, enough: float) -> list[tuple[Sample, Sample]]:
+    """Return the points that each of the last folds keeps, and those that it holds out.
 
     Folds are held out until they hold `enough` points, an eighth as many of the rarer outcomes,
-    and half of the groups. With one fold, every point is forecast from
-    all the others. The loss is the squared error of the targets, and for classes also half of the
-    log loss. A sample of `n_known` kept points makes the forecasts of `n_held` in all.
+    and half of the groups. With one fold, every point is forecast from all the others.
+    """
+    folds = sample.folds(n_folds)
+    used, sizes = (values[::-1] for values in np.unique(folds, return_counts=True))
+    weights = sample.mass * sample.rarity / sample.visits  # Rare outcomes are what counts.
+    telling = (weights @ sample.visits) ** 2 / (weights**2 @ sample.visits + 1e-300)
+    share = max(enough / len(sample), enough / (8 * telling + 1e-9), sample.grouped / 2.1)
+    used = used[: np.cumsum(sizes).searchsorted(share * len(sample)) + 1]
+    kept = [sample.take(np.flatnonzero((folds != fold) | (len(sizes) == 1))) for fold in used]
+    return list(zip(kept, (sample.take(np.flatnonzero(folds == fold)) for fold in used)))
+
+
+class HeldOut:
+    """The folds of `split_folds`, each beside the points that are `kept` to forecast it.
+
+    The loss is the squared error of the targets, and for classes also half of the log loss. A
+    sample of `n_known` kept points makes the forecasts of `n_held` in all.
     """
 
     def __init__(
@@ -74,17 +88,10 @@ class HeldOut:
         n_held: int = 2000,
         n_known: int = 3072,
     ) -> None:
-        folds = sample.folds(n_folds)
-        used, sizes = (values[::-1] for values in np.unique(folds, return_counts=True))
-        weights = sample.mass * sample.rarity / sample.visits  # Rare outcomes are what counts.
-        telling = (weights @ sample.visits) ** 2 / (weights**2 @ sample.visits + 1e-300)
-        share = max(enough / len(sample), enough / (8 * telling + 1e-9), sample.grouped / 2.1)
-        used = used[: np.cumsum(sizes).searchsorted(share * len(sample)) + 1]
-        others = [np.flatnonzero((folds != fold) | (len(sizes) == 1)) for fold in used]
-        self.kernel, self.kept = kernel, [sample.take(rows) for rows in others]
+        folds = split_folds(sample, n_folds, enough)
+        self.kernel, self.kept = kernel, [kept for kept, _ in folds]
         self.known = [kept.draw(n_known, rng) for kept in self.kept]
-        self.held = [sample.take(np.flatnonzero(folds == fold)) for fold in used]
-        self.held = [held.draw(n_held // len(used), rng) for held in self.held]
+        self.held = [held.draw(n_held // len(folds), rng) for _, held in folds]
         self.targets, mass, self.visits, groups = (
             np.concatenate([vars(held)[name] for held in self.held])
             for name in ("targets", "mass", "visits", "groups")

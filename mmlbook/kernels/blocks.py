@@ -7,7 +7,7 @@ BLAS is held to one thread meanwhile. So ``n_jobs`` changes the time and never t
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -63,6 +63,11 @@ def threads(n_jobs: int | None) -> Iterator[None]:
                 pool.shutdown(cancel_futures=True)
 
 
+def thread_count() -> int:
+    """Return how many threads `map_blocks` would use here."""
+    return max(_state.count, 1)
+
+
 def map_blocks(function: Callable[[int, int], T], n: int, size: int = 256) -> Iterator[T]:
     """Yield ``function(start, stop)`` for each block of `size` rows out of `n`, in order.
 
@@ -86,6 +91,11 @@ def map_blocks(function: Callable[[int, int], T], n: int, size: int = 256) -> It
     finally:
         for future in pending:
             future.cancel()
+
+
+def map_items(function: Callable[..., T], *lists: Sequence[Any]) -> list[T]:
+    """Return ``list(map(function, *lists))``, with each call as a block."""
+    return list(map_blocks(lambda i, _: function(*(each[i] for each in lists)), len(lists[0]), 1))
 
 
 def run_blocks(function: Callable[[int, int], object], n: int, size: int = 256) -> None:

@@ -1,6 +1,7 @@
 """Minimising stochastic NCA's loss: several starts, the dimension, and many states."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ..core.optimise import lbfgs
 from ..forecast.held_out import HeldOut
 from ..forecast.sample import Sample
 from ..forecast.weights import Kernel
+from ..kernels.blocks import map_items
 from ..kernels.softmax import softmin_rows
 from ..kernels.types import Array, Objective
 
@@ -54,8 +56,7 @@ def penalised(points: Sample, penalty: float, parts: list[Likelihood]) -> Object
 
     def objective(L: Array) -> tuple[float, Array]:
         loss, gradient = ridge * float(np.vdot(L, L)), 2 * ridge * L
-        for share, part in zip(shares, parts):
-            value, slope = part(L)
+        for share, (value, slope) in zip(shares, map_items(lambda part: part(L), parts)):
             loss, gradient = loss + share * value, gradient + share * slope
         return loss, gradient
 
@@ -121,7 +122,7 @@ class MapSearch:
         steps = min(_TRIAL_STEPS, limit) if len(starts) > 1 else 0
         L, early = starts[0], np.empty(0)
         if steps:
-            trials = [lbfgs(objective, L, max_iter=steps, tol=self.tol) for L in starts]
+            trials = map_items(partial(lbfgs, objective, max_iter=steps, tol=self.tol), starts)
             # Starts that reach the same minimum differ by rounding, which must not decide.
             losses = np.array([history[-1] for _, history in trials])
             L, early = trials[int(np.argmax(losses <= losses.min() + 1e-6))]

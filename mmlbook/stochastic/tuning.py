@@ -10,6 +10,7 @@ from ..core.metrics import LinearMetric
 from ..forecast.held_out import HeldOut, Trial
 from ..forecast.sample import Sample
 from ..forecast.weights import Kernel
+from ..kernels.blocks import map_items
 from ..kernels.types import Array
 from .search import (
     SHARE,
@@ -92,7 +93,7 @@ class Tuner:
         """Raise the penalty, each fit starting from the last, until that stops helping."""
         tried: list[Attempt] = []
         for penalty in tqdm(_PENALTIES, desc="Held-out penalty", disable=not self.search.verbose):
-            maps = [fit(kept, penalty, start) for kept, start in zip(self.held.kept, starts)]
+            maps = map_items(fit, self.held.kept, [penalty] * len(starts), starts)
             tried.append(self.score(penalty, maps, rank))
             best = max(tried, key=self.gain)
             level = len(tried) > 1 and self.gain(tried[-1]) < 1.002 * self.gain(tried[-2])
