@@ -30,7 +30,8 @@ def spell_out_arguments(app, what, name, thing, options, lines):
 
     def entries(match):
         other = _resolve(match[2], name.rpartition(".")[0])
-        described = NumpyDocString(inspect.getdoc(other))["Parameters"]
+        sections = NumpyDocString(inspect.getdoc(other))
+        described = sections["Attributes"] + sections["Parameters"]
         known = {one: entry for entry in described for one in entry.name.split(", ")}
         text = []
         for argument in match[1].split(", "):

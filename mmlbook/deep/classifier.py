@@ -58,6 +58,7 @@ class DeepNCA(DeepLearner, ForecastClassifier):
     tree_share_ : float
         The trees' share of the learned squared distance. They are grown for up to ten classes.
     likeness_ : float
+        The share of plain likeness that was used.
     validation_skill_ : float
         The share of the overall distribution's held-out Brier score that the map removes. The same
         rows made the choices, so it is a little optimistic.
