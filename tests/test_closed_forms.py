@@ -119,6 +119,15 @@ def test_all_of_xqdas_directions_give_kissmes_matrix_in_any_units(seed):
     assert_allclose((U.T * (1 - 1 / ratios)) @ U * units, inv(A) - inv(B), atol=1e-8)
 
 
+@pytest.mark.parametrize("learner", [KISSME, XQDA])
+def test_a_descriptors_unused_part_is_not_magnified(learner):
+    rng, y = np.random.default_rng(0), np.arange(120) // 2
+    X = rng.normal(size=(60, 500))[y] + rng.normal(size=(120, 500))
+    padded = np.hstack([X, 1e-7 * rng.normal(size=(120, 200))])
+    plain, found = (learner().fit(F[:60], y[:60]).pairwise_distances(F[60:]) for F in (X, padded))
+    assert np.corrcoef(plain.ravel(), found.ravel())[0, 1] > 0.99
+
+
 def test_xqda_needs_no_square_matrix_of_features():
     X, y, cameras = people(0, d=27_622)
     tracemalloc.start()

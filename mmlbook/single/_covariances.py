@@ -58,13 +58,16 @@ class CovarianceLearner(MetricClassifier):
         """Return factors that make each column that the ridge would drown as large as the largest.
 
         With few rows for each feature, as in a descriptor, drowning the small ones is the ridge's
-        job. So a column must then be smaller still, to be taken for one in other units.
+        job. So a column must then be smaller still, to be taken for one in other units. And a
+        minority so numerous that it could fit any rows is left alone: it is a descriptor's unused
+        part, as the colours of grey images are, and holds only rounding.
         """
         n, d = Z.shape
         variances = np.einsum("ij,ij->j", Z, Z) / n
         lifts = np.sqrt(variances.max() / variances)
         drowned = variances < 10 * ridge * (variances.mean() if self._ridge_is_relative else 1)
-        return np.where(drowned & (lifts > max(10, 300 * d / n)), lifts, 1.0)
+        drowned &= lifts > max(10, 300 * d / n)
+        return np.where(drowned & (not n < 2 * drowned.sum() < d), lifts, 1.0)
 
 
 def with_ridge(matched: Array, mismatched: Array, ridge: float, d: int) -> tuple[Array, Array]:
