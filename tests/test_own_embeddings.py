@@ -57,11 +57,23 @@ def test_classes_with_unlabelled_documents(tmp_path):
     assert np.allclose(saved.transform(X[:500]), guide["vectors"], atol=1e-5)
 
 
+def test_labels_as_people_type_them_are_one_class(tmp_path):
+    X, y = load_digits(n_class=2, return_X_y=True)
+    spellings = [["café", "CAFÉ ", "cafe\u0301"], ["tea", "Tea", "\uff54\uff45\uff41"]]
+    typed = [spellings[label][row % 3] for row, label in enumerate(y)]
+    write(tmp_path, "documents", X, ID=range(len(y)), Label=typed)
+    with (tmp_path / "documents.csv").open("a") as file:
+        file.write(",\n,\n")
+    assert list(run_guide(tmp_path, "classes")["labels"]) == [["café", "tea"][k] for k in y]
+
+
 @pytest.mark.parametrize(
     ("file", "text", "message"),
     [
         ("judgements", "query,document,grade\n0,07,1\n", "unknown document: '07'"),
         ("judgements", "query,document,score\n0,7,0\n", "needs the columns"),
+        ("judgements", "query;document;grade\n0;7;0\n", "divided by SEPARATOR"),
+        ("judgements", "query,document,grade\n0,7,\n", "grade that is not a number.*'7'"),
         ("queries", "id\n0\n", "queries.csv has 1 rows, and queries.npy has 400"),
     ],
 )
