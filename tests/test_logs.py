@@ -93,6 +93,19 @@ def test_a_log_cut_at_an_arrival_gives_that_arrival_the_same_state(visits):
     pd.testing.assert_series_equal(whole.loc[0], cut.loc[0])
 
 
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+def test_a_class_is_one_however_it_is_typed(library):
+    times = {"arrival": [0, 1, 2, 3, 4, 5], "start": [9] * 6, "end": [10] * 6}
+    kinds = ["VIP ", "Vip", "other", "Vip", "ＶＩＰ", "other"]
+    states = states_on_arrival(library(times | {"kind": kinds}), by="kind")
+    assert list(states["own_waiting"]) == [0, 1, 0, 2, 3, 1]
+    assert list(states["waiting_Vip"]) == [0, 1, 2, 2, 3, 4]
+    assert [name for name in states.columns if name.startswith("waiting_")] == [
+        "waiting_Vip",
+        "waiting_other",
+    ]
+
+
 def test_counts_agree_with_ciws_own_in_a_network_with_reneging_and_blocking():
     exponential = ciw.dists.Exponential
     network = ciw.create_network(

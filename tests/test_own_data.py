@@ -67,8 +67,9 @@ def with_cells(column, *values):
 THOUSANDS = TABLE.assign(mass=TABLE["mass"].map("{:,.2f}".format))
 #: A file, what its error must say, and the arguments that then read it.
 FORMS = {
-    "semicolons": (csv(sep=";"), "sep", {"sep": ";"}),
-    "tabs": (csv(sep="\t"), "sep", {"sep": "\t"}),
+    "semicolons": (csv(sep=";"), None, {}),
+    "tabs": (csv(sep="\t"), None, {}),
+    "label in capitals": (csv().replace("kind", "KIND"), None, {}),
     "decimal commas": (csv(decimal=","), "'mass'.*numbers", {"decimal": ","}),
     "thousands": (csv(THOUSANDS), "'mass'.*numbers", {"thousands": ","}),
     "title": ("Survey,,,,\n,,,,\n" + csv(), "skiprows", {"skiprows": 2}),

@@ -64,7 +64,9 @@ def test_two_days_of_eight_agents_in_local_dates_and_then_a_night_with_one_class
     guide = run_guide(TIMES=names, CLASS="Sprache", KNOWN=["Sprache"], LONG=60)
     assert_allclose(guide["wait"], (seconds.start.fillna(seconds.end) - seconds.arrival)[old])
     assert guide["scores"]["brier"] < 0.7 * guide["constant"]
-    calls[~old].to_csv("log.csv", **options)
+    calls[~old].assign(Sprache="DE").to_csv("log.csv", **options)
+    night = guide["states"](guide["read_log"](guide["path"]))
+    assert night.in_service.any() and night.in_service_de.equals(night.in_service)
     for _ in range(2):
         guide["update"](guide["read_log"](guide["path"]))
         assert mmlbook.load("waits.npz").neighbor_weights(guide["found"]).shape[1] == len(calls)

@@ -34,7 +34,7 @@ _TYPES = [
 ]
 
 
-def _key(value: Any) -> str:
+def key_of(value: Any) -> str:
     """Return what all spellings of a category share, or "" for a gap."""
     if value is None or type(value).__name__ in ("NAType", "NaTType") or value != value:
         return ""
@@ -54,7 +54,7 @@ def _kind(values: Array) -> str:
     """Return "number", "category", "date", "duration" or "text"; "empty" if all are gaps."""
     if values.dtype.kind in _KINDS:
         return _KINDS[values.dtype.kind] if (values == values).any() else "empty"
-    types = {type(value) for value in set(values.tolist()) if _key(value)}
+    types = {type(value) for value in set(values.tolist()) if key_of(value)}
     kinds = {next(kind for base, kind in _TYPES if issubclass(own, base)) for own in types}
     return "text" if len(kinds) > 1 else kinds.pop() if kinds else "empty"
 
@@ -90,7 +90,7 @@ class Column:
             raise ValueError(f"Column {self.name!r} holds lists. Give each item a column.")
         if types - {str} and any(getattr(value, "tzinfo", None) for value in values):
             zone = ZoneInfo(self.zone or "UTC")
-            local = [v.astimezone(zone).replace(tzinfo=None) if _key(v) else None for v in values]
+            local = [v.astimezone(zone).replace(tzinfo=None) if key_of(v) else None for v in values]
             return np.array(local), zone.key
         return values, None
 
@@ -108,7 +108,7 @@ class Column:
         spelt: dict[str, Any] = {}
         counts: Counter[str] = Counter()
         for value, count in Counter(values.tolist()).items():
-            if key := _key(value):
+            if key := key_of(value):
                 spelt.setdefault(key, value if isinstance(value, int | float) else str(value))
                 counts[key] += count
         if kind == "text":
@@ -136,7 +136,7 @@ class Column:
 
     @property
     def _codes(self) -> dict[str, int]:
-        return cached(self, "codes", lambda: {_key(v): i for i, v in enumerate(self.levels)})
+        return cached(self, "codes", lambda: {key_of(v): i for i, v in enumerate(self.levels)})
 
     def read(self, series: Any) -> Any:
         """Return the cells of this column. A category that was never seen is a gap."""
@@ -146,7 +146,7 @@ class Column:
         if (kind := _kind(values)) == "empty":
             return np.nan
         if kind != self.kind and (kind, self.kind) != ("category", "number"):
-            odd = min(filter(_key, values), key=lambda v: bool(re.fullmatch(r"[-\d.]+", str(v))))
+            odd = min(filter(key_of, values), key=lambda v: bool(re.fullmatch(r"[-\d.]+", str(v))))
             raise ValueError(
                 f"Column {self.name!r} held {self.kind}s in fit, and now holds {kind} values, such "
                 f"as {str(odd)!r}. Convert it as the training table was: nothing is parsed."
@@ -157,7 +157,7 @@ class Column:
                 f"has {'one' if zone else 'none'}. Make them agree, as with Series.dt.tz_localize."
             )
         if values.dtype == object:
-            values = np.array([value if _key(value) else None for value in values])
+            values = np.array([value if key_of(value) else None for value in values])
         if self.kind == "number":
             return values.astype(float) if values.dtype == object else values
         clock = "M8[us]" if kind == "date" else "m8[us]"
@@ -165,7 +165,7 @@ class Column:
 
     def _read_categories(self, values: list[Any]) -> list[float]:
         counts, known = Counter(values), self._codes
-        keys = {value: key for value in counts if (key := _key(value))}
+        keys = {value: key for value in counts if (key := key_of(value))}
         new = [value for value, key in keys.items() if key not in known]
         if 2 * sum(counts[value] for value in new) > sum(counts[value] for value in keys):
             warn(
@@ -189,8 +189,8 @@ class Column:
 def _series_by_name(X: Any, columns: list[Column], names: list[Any]) -> list[Any]:
     """Return the frame's series for each column, or None for an unused one that it lacks."""
     exact, own = set(names), {column.name for column in columns}
-    spelt = {_key(name): name for name in names if name not in own}
-    found = [c.name if c.name in exact else spelt.get(_key(c.name)) for c in columns]
+    spelt = {key_of(name): name for name in names if name not in own}
+    found = [c.name if c.name in exact else spelt.get(key_of(c.name)) for c in columns]
     lacking = [c for c, name in zip(columns, found) if name is None]
     if missing := [c.name for c in lacking if c.kind not in ("identifier", "empty")]:
         raise ValueError(

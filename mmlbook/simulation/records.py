@@ -1,11 +1,13 @@
 """From a record per customer to the state that each customer found."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from ..inputs.columns import key_of
 from ..inputs.parameters import require_memory
 from ..inputs.reading import read_table
 from ..kernels.types import Array
@@ -40,7 +42,8 @@ def states_on_arrival(
         that is missing too. With a `start` and no `end`, they are still in service.
     by : str, optional
         A column of classes or stations, with at most 500 values. Make it categorical to get the
-        same columns from logs that lack some of them.
+        same columns from logs that lack some of them. Values that differ only in letter case or
+        spacing are one class, named by the commonest.
     size : str or list of str, optional
         Columns to add up over the customers present, such as the processors that a job asks for.
         They must be known on arrival: a job's true run time would give the future away.
@@ -158,15 +161,17 @@ def _read_classes(column: nw.Series) -> list[tuple[Any, Array]]:
         raise ValueError(f"Column {column.name!r} is missing in row {missing.argmax()}.")
     labels, native = column.to_list(), column.to_native()
     declared = getattr(native.dtype, "categories", ())
-    classes = {*labels, *(declared.to_list() if hasattr(declared, "to_list") else ())}
+    spellings = Counter([*labels, *(declared.to_list() if hasattr(declared, "to_list") else ())])
+    keys = {label: key_of(label) for label, _ in spellings.most_common()}
+    classes = {key: label for label, key in reversed(keys.items())}
     if len(classes) > _MAX_CLASSES:
         raise ValueError(
             f"Column {column.name!r} has {len(classes):,} values, and by= takes at most "
             f"{_MAX_CLASSES} classes or stations."
         )
-    rows: dict[Any, list[int]] = {label: [] for label in sorted(classes, key=str)}
+    rows: dict[Any, list[int]] = {label: [] for label in sorted(classes.values(), key=str)}
     for row, label in enumerate(labels):
-        rows[label].append(row)
+        rows[classes[keys[label]]].append(row)
     names = [int(name) if isinstance(name, float) and name % 1 == 0 else name for name in rows]
     return [(name, np.array(found, np.intp)) for name, found in zip(names, rows.values())]
 
