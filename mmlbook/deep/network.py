@@ -131,7 +131,7 @@ class Network:
         """Return the embedded rows, and the values of the hidden units."""
         hidden = F @ self.first
         hidden += self.bias
-        np.maximum(hidden, 0, out=hidden)
+        np.maximum(hidden, np.zeros_like(self.bias), out=hidden)  # Quicker than with 0.
         return F @ self.linear + hidden @ self.second, hidden
 
     def backward(self, F: Array, hidden: Array, slopes: Array) -> Self:

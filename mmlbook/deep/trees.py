@@ -99,10 +99,8 @@ class Booster:
             H = self.weights if self.numeric else self.weights * said * (1 - said)
             rows = np.flatnonzero(rng.random(n, np.float32) < _ROWS).astype(np.uint32)
             output = len(self.leaves) % G.shape[1]  # The outputs take turns to choose the splits.
-            slopes, splits = (
-                np.column_stack([G[rows, output], H[rows, output]]),
-                np.empty((_DEPTH, 2), int),
-            )
+            slopes = np.column_stack([G[:, output], H[:, output]]).take(rows, axis=0)
+            splits = np.empty((_DEPTH, 2), int)
             grow_tree(self.binned, self.n_bins, rows, slopes, features[t], luck[t], _RIDGE, splits)
             leaf = find_leaves(self.binned, splits[:, 0].copy(), splits[:, 1].astype(np.uint8))
             leaves = np.empty((2**_DEPTH, G.shape[1]), np.float32)

@@ -26,20 +26,25 @@ def grow_tree(
     Level l chooses among ``features[l]``, whose gains are multiplied by ``luck[l]``.
     """
     leaf = np.zeros(len(rows), np.uint32)
-    room, gains = np.empty(BINS << len(splits), np.float32), np.empty(BINS, np.float32)
+    room, gains = np.empty((2, BINS << len(splits)), np.float32), np.empty(BINS, np.float32)
     pairs, one = slopes.view(np.complex64)[:, 0], np.float32(ridge)
     for level in range(len(splits)):
         best, width = -1.0, 1 << level
         for k in range(features.shape[1]):
             f = features[level, k]
-            size, values = n_bins[f], binned[f]
-            sums = room[: 2 * size * width]
-            sums[:] = 0
-            cells = sums.view(np.complex64)
-            for i in range(len(rows)):
-                cells[(np.uint32(values[rows[i]]) << np.uint32(level)) + leaf[i]] += pairs[i]
-            for j in range(2 * width, len(sums)):
-                sums[j] += sums[j - 2 * width]
+            size, g = n_bins[f], features[level, min(k + 1, features.shape[1] - 1)]
+            sums = room[k % 2, : 2 * size * width]
+            if k % 2 == 0:  # One pass fills two histograms, so that their additions overlap.
+                sums[:], room[1, : 2 * n_bins[g] * width] = 0, 0
+                ours, theirs = room[0].view(np.complex64), room[1].view(np.complex64)
+                values, others, step = binned[f], binned[g], np.uint64(width)
+                for i in range(len(rows)):
+                    row, place, pair = rows[i], leaf[i], pairs[i]
+                    ours[values[row] * step + place] += pair
+                    theirs[others[row] * step + place] += pair
+            later = sums[2 * width :]
+            for j in range(len(later)):
+                later[j] += sums[j]
             _gains(sums, width, one, gains[:size])
             cut = np.argmax(gains[: size - 1])
             gain = (gains[cut] - gains[size - 1]) * luck[level, k]
