@@ -162,8 +162,8 @@ def _read_classes(column: nw.Series) -> list[tuple[Any, Array]]:
     labels, native = column.to_list(), column.to_native()
     declared = getattr(native.dtype, "categories", ())
     spellings = Counter([*labels, *(declared.to_list() if hasattr(declared, "to_list") else ())])
-    keys = {label: key_of(label) for label, _ in spellings.most_common()}
-    classes = {key: label for label, key in reversed(keys.items())}
+    classes: dict[str, Any] = {}  # The first spelling of each key, which is its commonest.
+    named = {word: classes.setdefault(key_of(word), word) for word, _ in spellings.most_common()}
     if len(classes) > _MAX_CLASSES:
         raise ValueError(
             f"Column {column.name!r} has {len(classes):,} values, and by= takes at most "
@@ -171,7 +171,7 @@ def _read_classes(column: nw.Series) -> list[tuple[Any, Array]]:
         )
     rows: dict[Any, list[int]] = {label: [] for label in sorted(classes.values(), key=str)}
     for row, label in enumerate(labels):
-        rows[classes[keys[label]]].append(row)
+        rows[named[label]].append(row)
     names = [int(name) if isinstance(name, float) and name % 1 == 0 else name for name in rows]
     return [(name, np.array(found, np.intp)) for name, found in zip(names, rows.values())]
 
