@@ -11,7 +11,8 @@ They take clean arrays, and check nothing: rows are float64, and classes are int
 from .core.constraints import Constraints, Triplets
 from .core.likelihood import Likelihood
 from .core.linalg import class_covariances
-from .deep.objectives import contrastive_loss, neighbour_loss
+from .deep.adapter.objectives import contrastive_loss
+from .deep.objectives import neighbour_loss
 from .kernels.dense import all_pairs_objective
 from .kernels.pairs import PairList
 from .multi.cmml import cmml_objective

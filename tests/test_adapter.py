@@ -2,13 +2,21 @@
 
 import numpy as np
 import pytest
+from gradients import assert_gradient
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from scipy.special import softmax
 from sklearn.datasets import load_digits
 
 import mmlbook
 from mmlbook import EmbeddingAdapter
 from mmlbook.datasets import load_banking77, load_banking77_embeddings, load_housing
+from mmlbook.deep.adapter.objectives import (
+    comparison_loss,
+    contrastive_loss,
+    through_unit_rows,
+    unit_rows,
+)
 from mmlbook.evaluation import retrieval_scores
 
 
@@ -133,3 +141,26 @@ def test_the_outside_sets_have_their_published_sizes():
     assert len(set(zip(texts.y_train, vectors.y_train))) == 77
     assert (vectors.X_test.shape, vectors.X_test.dtype) == ((3080, 384), np.float32)
     assert (housing.X.shape, np.isnan(housing.X).sum(), housing.y[0]) == ((20_640, 8), 207, 452_600)
+
+
+def test_the_contrastive_loss_ignores_copies_and_rows_without_a_match():
+    U = unit_rows(np.random.default_rng(1).normal(size=(21, 3)))[0]
+    labels, rows = np.int32([9, *np.arange(20) % 4]), np.int32([*range(20), 4])
+    P = softmax(np.where(rows[:, None] == rows, -np.inf, U @ U.T / 0.2), axis=1)
+    expected = -np.log((P * (labels[:, None] == labels)).sum(axis=1)[1:]).mean()
+    assert contrastive_loss(U, labels, rows, 0.2)[0] == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["contrast", "comparison"])
+def test_the_cosine_losses_gradients(kind):
+    rows = np.arange(20, dtype=np.int32)
+
+    def objective(E):
+        U, factors = unit_rows(E)
+        if kind == "contrast":
+            loss, slopes = contrastive_loss(U, rows % 11, rows, 0.3)
+        else:
+            loss, slopes = comparison_loss(U.reshape(4, 5, 3), 0.3)
+        return loss, through_unit_rows(slopes.reshape(U.shape), U, factors)
+
+    assert_gradient(objective, np.random.default_rng(2).normal(size=(20, 3)))

@@ -12,13 +12,9 @@ from scipy.special import softmax
 from mmlbook.deep.descent import Adam
 from mmlbook.deep.network import Encoding, Network, NetworkMetric
 from mmlbook.deep.objectives import (
-    comparison_loss,
-    contrastive_loss,
     log_score,
     neighbour_loss,
     squared_score,
-    through_unit_rows,
-    unit_rows,
 )
 from mmlbook.deep.training import random_start
 from mmlbook.deep.trees import Trees
@@ -78,29 +74,6 @@ def test_a_batch_of_one_group_has_no_gradient():
     loss, gradient = neighbour_loss(E, targets, weights, 0 * groups, log_score, 10)
     assert np.isfinite(loss)
     assert not gradient.any()
-
-
-def test_the_contrastive_loss_ignores_copies_and_rows_without_a_match():
-    U = unit_rows(batch(21, 1)[0])[0]
-    labels, rows = np.int32([9, *np.arange(20) % 4]), np.int32([*range(20), 4])
-    P = softmax(np.where(rows[:, None] == rows, -np.inf, U @ U.T / 0.2), axis=1)
-    expected = -np.log((P * (labels[:, None] == labels)).sum(axis=1)[1:]).mean()
-    assert contrastive_loss(U, labels, rows, 0.2)[0] == pytest.approx(expected, rel=1e-6)
-
-
-@pytest.mark.parametrize("kind", ["contrast", "comparison"])
-def test_the_cosine_losses_gradients(kind):
-    rows = np.arange(20, dtype=np.int32)
-
-    def objective(E):
-        U, factors = unit_rows(E)
-        if kind == "contrast":
-            loss, slopes = contrastive_loss(U, rows % 11, rows, 0.3)
-        else:
-            loss, slopes = comparison_loss(U.reshape(4, 5, 3), 0.3)
-        return loss, through_unit_rows(slopes.reshape(U.shape), U, factors)
-
-    assert_gradient(objective, batch(20, 2)[0])
 
 
 def test_local_metrics_are_those_of_finite_differences_in_the_tails_too():

@@ -18,8 +18,8 @@ from ...inputs.scaling import Scaling, Training, varying_columns
 from ...inputs.streaming import MOST_CELLS, ScaledRows, generator, sample
 from ...kernels.blocks import run_blocks, threads
 from ...kernels.types import Array, Seed
-from ..objectives import unit_rows
 from . import settings
+from .objectives import unit_rows
 from .settings import Samples, Schedule
 from .supervision import Classes, Comparisons
 from .training import Descent, blend, choose_share, read_unit, unit, whitening

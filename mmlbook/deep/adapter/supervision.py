@@ -12,7 +12,7 @@ from ...core.linalg import class_runs
 from ...core.ranking import average_precision_at_r, ranked
 from ...inputs.streaming import sample
 from ...kernels.types import Array
-from ..objectives import comparison_loss, contrastive_loss
+from .objectives import comparison_loss, contrastive_loss
 from .settings import ANCHORS, MOST_CASES, Holdout, Samples
 
 #: Rows to embed, and the loss and its gradient as a function of their unit vectors.

@@ -9,7 +9,7 @@ from ...core.validation import simplest_good
 from ...inputs.streaming import MOST_CELLS, sample
 from ...kernels.types import Array
 from ..descent import Adam
-from ..objectives import through_unit_rows, unit_rows
+from .objectives import through_unit_rows, unit_rows
 from .settings import (
     ANCHORS,
     LEAST_GIVEN_UP,
