@@ -1,7 +1,6 @@
 """Thread limits, forks, interrupts and the cache of compiled kernels."""
 
 import ast
-import contextvars
 import os
 import re
 import shutil
@@ -20,7 +19,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from mmlbook import CDML, NCA, kernels
 from mmlbook.kernels import blas_threads, blocks
-from mmlbook.kernels.blocks import map_blocks, threads
+from mmlbook.kernels.blocks import map_blocks, threads, together
 from mmlbook.kernels.jit import jit
 
 X = np.random.default_rng(0).normal(size=(700, 4))
@@ -142,22 +141,30 @@ def test_a_fork_while_another_thread_compiles_can_compile():
         assert in_a_fork(child) == 0
 
 
-def test_nested_blocks_run_serially_where_threads_inherit_context_variables(monkeypatch):
-    class Inheriting(ThreadPoolExecutor):
-        def submit(self, function, *arguments):
-            assert threading.current_thread() is caller, "A worker would wait on its own pool."
-            return super().submit(contextvars.copy_context().run, function, *arguments)
+@pytest.mark.parametrize("n_jobs", [2, 3])
+def test_nested_blocks_use_the_threads_of_the_outer_call_and_no_others(n_jobs):
+    used = set()
 
-    def outer(a, b):
-        with threads(2):
-            return threading.get_ident(), sum(map_blocks(max, 4, 1))
+    def nest(depth):
+        used.add(threading.get_ident())
+        with threads(8):
+            return sum(map_blocks(lambda *_: nest(depth - 1), 12, 1)) if depth else 1
 
-    caller = threading.current_thread()
-    monkeypatch.setattr(blocks, "ThreadPoolExecutor", Inheriting)
+    with threads(n_jobs):
+        assert nest(3) == 12**3
+    assert len(used - {threading.get_ident()}) <= n_jobs
+
+
+def test_a_free_thread_helps_with_the_blocks_nested_in_another():
+    meeting = threading.Barrier(2, timeout=30)  # Passed only by two blocks at once.
     with threads(2):
-        workers, sums = zip(*map_blocks(outer, 4, 1), strict=True)
-    assert sums == (10,) * 4
-    assert caller.ident not in workers
+        _, arrivals = together(int, lambda: together(meeting.wait, meeting.wait))
+    assert sorted(arrivals) == [0, 1]
+
+
+def test_an_error_in_a_nested_block_reaches_the_caller():
+    with threads(2), pytest.raises(ZeroDivisionError):
+        together(int, lambda: together(int, lambda: 1 / 0, int))
 
 
 @pytest.mark.parametrize("name", ["OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"])

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,14 +26,22 @@ class _State(threading.local):
 
     count = 0  # Outside any context.
     pool: ThreadPoolExecutor | None = None
+    is_worker = False
 
 
 _state = _State()
 
 
-def _start_worker() -> None:
-    _state.count = 1
-    serialise_worker()
+def _pool() -> ThreadPoolExecutor:
+    """Return the pool of this context, which its workers know too."""
+
+    def start_worker() -> None:
+        _state.count, _state.pool, _state.is_worker = count, pool, True
+        serialise_worker()
+
+    count = _state.count
+    pool = _state.pool = _state.pool or ThreadPoolExecutor(count, initializer=start_worker)
+    return pool
 
 
 def _forget_pool() -> None:
@@ -66,29 +75,55 @@ def threads(n_jobs: int | None) -> Iterator[None]:
                 pool.shutdown(cancel_futures=True)
 
 
+class _Block:
+    """A call that waits for a thread of the pool."""
+
+    def __init__(self, call: Callable[[], Any]) -> None:
+        # The pool keeps a cancelled call for a while, so it gets a list that can be emptied.
+        calls = self.calls = [call]
+        self.future = _pool().submit(lambda: calls.pop()())
+
+    def run_here(self) -> None:
+        """Make the call on this thread, unless another has begun it."""
+        if self.future.cancel():
+            self.future = Future()
+            self.future.set_result(self.calls.pop()())
+
+
+def _oldest_result(pending: deque[_Block]) -> Any:
+    """Wait for the oldest block. A worker runs blocks meanwhile, since no other may be free."""
+    for block in pending if _state.is_worker else ():
+        if pending[0].future.done():
+            break
+        block.run_here()
+    return pending.popleft().future.result()
+
+
 def map_blocks(function: Callable[[int, int], T], n: int, size: int = 256) -> Iterator[T]:
     """Yield ``function(start, stop)`` for each block of `size` rows out of `n`, in order.
 
-    Calls nested inside a block run serially.
+    Calls nested inside a block share the same threads.
     """
-    spans = [(start, min(start + size, n)) for start in range(0, n, size)]
-    if _state.count < 2 or len(spans) < 2:
-        yield from (function(*span) for span in spans)
+    calls = [partial(function, start, min(start + size, n)) for start in range(0, n, size)]
+    if _state.count < 2 or len(calls) < 2:
+        yield from (call() for call in calls)
         return
-    if _state.pool is None:
-        _state.pool = ThreadPoolExecutor(_state.count, initializer=_start_worker)
-    pool, count = _state.pool, _state.count
-    pending: deque[Future[T]] = deque()
+    pending: deque[_Block] = deque()
     try:
-        for span in spans:
-            pending.append(pool.submit(function, *span))
-            if len(pending) > 4 * count:  # Bounds the memory held by finished blocks.
-                yield pending.popleft().result()
+        for call in calls:
+            pending.append(_Block(call))
+            if len(pending) > 4 * _state.count:  # Bounds the memory held by finished blocks.
+                yield _oldest_result(pending)
         while pending:
-            yield pending.popleft().result()
+            yield _oldest_result(pending)
     finally:
-        for future in pending:
-            future.cancel()
+        for block in pending:
+            block.future.cancel()
+
+
+def together(*calls: Callable[[], Any]) -> list[Any]:
+    """Make independent `calls`, each as a block, and return their results."""
+    return map_items(lambda call: call(), calls)
 
 
 def map_items(function: Callable[..., T], *lists: Sequence[Any]) -> list[T]:
