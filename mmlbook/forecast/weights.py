@@ -63,6 +63,11 @@ class Kernel:
     #: A query within this squared distance of a state, before the map, is taken for that state.
     copy_radius: float = 0.0
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether a plain estimate was asked for: queries stay as given, and no trend is used."""
+        return self.margin == np.inf
+
     def count(self, n_states: int) -> int:
         """Return about how many of the nearest states have weight."""
         return self.most or max(tuned.SAMPLE_SIZE, int(8 * np.sqrt(n_states)))
