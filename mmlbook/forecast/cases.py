@@ -17,6 +17,7 @@ from ..kernels.types import Array
 from . import tuned
 from .observations import Observations
 from .rows import in_blocks, thin
+from .time import times_of
 from .weights import Kernel, Weights
 
 
@@ -33,9 +34,15 @@ class Encoder:
     columns: list[Column]
     features: Features
     scaling: Scaling
+    #: The place of the column of time, if there is one.
+    time: int | None = None
 
     def __call__(self, cells: Array) -> Array:
         return self.scaling.apply(self.features.apply(cells))
+
+    def times(self, cells: Array) -> Array | None:
+        """Return each row's time, or None if there are no two. A gap is the earliest time."""
+        return times_of(cells, self.time)
 
     @cached_property
     def sources(self) -> Array:
@@ -79,13 +86,15 @@ class Cases:
     gallery: Gallery
     seen: Observations
     kernel: Kernel
+    #: Whether the user asked for a plain estimate: queries and outcomes are then taken as they are.
+    plain: bool = False
 
     def weigh(self, cells: Array) -> Weights:
         """Return the weights of some queries. Those with a gap average over its fillings."""
         kernel = self.kernel
         filled, mixture = self.fill_gaps(cells)
         F = self.encoder.features.apply(filled)
-        if kernel.margin < np.inf:
+        if not self.plain and kernel.margin < np.inf:
             F = to_edge(F, *self.encoder.bounds(self.seen), kernel.margin)
         own = self.own_states(F) if kernel.credibility < np.inf else np.full(len(F), -1)
         points = self.metric.place(self.encoder.scaling.apply(F))

@@ -94,6 +94,7 @@ class Forecaster(MetricLearner):
         return tuned.BINS, True
 
     def _kernel_in_use(self) -> Kernel:
+        """Return the fitted kernel, or another if the user asked for a plain estimate."""
         return self._kernel
 
     def _scale_rate(self, factor: float) -> None:
@@ -310,7 +311,7 @@ class Forecaster(MetricLearner):
 
     @property
     def _encoder(self) -> Encoder:
-        return Encoder(self._columns, self._features, self._scaling)
+        return Encoder(self._columns, self._features, self._scaling, self._time)
 
     @property
     def _time(self) -> int | None:
@@ -323,7 +324,9 @@ class Forecaster(MetricLearner):
         if not hasattr(self, "_seen"):
             raise ValueError("This model's rows have no outcomes. Call with_gallery(X, y).")
         (COUNT | NONE).check("n_neighbors", getattr(self, "n_neighbors", None))
-        return Cases(self._encoder, self._metric, gallery, self._seen, self._kernel_in_use())
+        kernel = self._kernel_in_use()
+        plain = kernel is not self._kernel
+        return Cases(self._encoder, self._metric, gallery, self._seen, kernel, plain)
 
     def _feature_names(self) -> list[Any]:
         own = {column.name for column in self._columns}
