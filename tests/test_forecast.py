@@ -17,6 +17,9 @@ from scipy.spatial.distance import cdist
 from scipy.special import logit, softmax
 from sklearn.linear_model import Ridge
 
+from mmlbook.core.gallery import Gallery
+from mmlbook.core.measuring import neighbourhoods
+from mmlbook.core.metrics import EmbeddedMetric, ReferenceMetric
 from mmlbook.forecast.censoring import read_censored, survival
 from mmlbook.forecast.distributions import Adjustment, Outcomes
 from mmlbook.forecast.linear import Rows, fit_linear, refit
@@ -25,8 +28,8 @@ from mmlbook.forecast.sample import gather
 from mmlbook.forecast.search import climb
 from mmlbook.forecast.spread import Spread
 from mmlbook.forecast.targets import numeric_targets
-from mmlbook.forecast.weights import Kernel, compressed, credibility
-from mmlbook.kernels.within import Tiles
+from mmlbook.forecast.weights import Kernel, credibility
+from mmlbook.kernels.within import Tiles, compressed, weighted_sums
 from mmlbook.simulation import CallCentre, states_on_arrival
 
 SEEDS = st.integers(0, 10**6)
@@ -95,10 +98,32 @@ def test_tiles_find_every_point_within_a_radius_ties_included(seed, n, d, on_gri
 
 def test_a_radius_holds_about_as_many_points_as_were_asked_for():
     points, Q = np.split(np.random.default_rng(0).normal(size=(5040, 3)), [5000])
-    tiles = Tiles(points)
-    held = np.sum(cdist(Q, points, "sqeuclidean") <= tiles.radii(Q, 640)[:, None], axis=1)
+    gallery = Gallery(points, np.arange(5000))
+    held = np.diff(neighbourhoods(EmbeddedMetric(), gallery, Q, 640).indptr)
     assert held.min() > 400 and held.max() < 900
-    assert np.isinf(tiles.radii(Q, 5000)).all()
+    everything = neighbourhoods(EmbeddedMetric(), gallery, Q, 5000)
+    assert_allclose(everything.toarray(), cdist(Q, points, "sqeuclidean"))
+
+
+@pytest.mark.parametrize("count", [9, 10, 200])
+def test_local_neighbourhoods_are_the_nearest_with_ties_to_the_lower_row(count):
+    rng = np.random.default_rng(0)
+    points, Q = np.split(rng.integers(0, 5, (340, 3)), [320])
+    maps, owner = rng.integers(-2, 3, (4, 2, 3)), rng.integers(1, 4, 320)
+    exact = np.square(np.einsum("jrd,ijd->ijr", maps[owner], Q[:, None] - points)).sum(axis=2)
+    metric = ReferenceMetric(maps / 3, points / 7, owner)
+    gallery = metric.training_gallery(points / 7, np.arange(320))
+    found = neighbourhoods(metric, gallery, Q / 7, count).sorted_indices()
+    rows = np.sort(exact.argsort(kind="stable")[:, :count])
+    assert_array_equal(found.indices, rows.ravel())
+    assert_allclose(found.data, np.take_along_axis(exact, rows, 1).ravel() / 21**2, atol=1e-9)
+
+
+@pytest.mark.parametrize("columns", [[0, 1, 2], [2, 0, 1], [0, 0, 2], [0, 2]])
+def test_weighted_sums_are_a_product_whatever_the_lists_hold(columns):
+    rng = np.random.default_rng(0)
+    W, table = compressed(rng.random((4, len(columns))), columns, 3), rng.random((3, 2))
+    assert_allclose(weighted_sums(W, table), W.toarray() @ table)
 
 
 @given(SEEDS, st.booleans(), st.sampled_from([0.5, 30, np.inf]))

@@ -7,6 +7,7 @@ import numpy as np
 from ..inputs.parts import cached, part
 from ..kernels.search import Index
 from ..kernels.types import Array
+from ..kernels.within import Tiles
 
 
 @part("gallery")
@@ -36,6 +37,11 @@ class Gallery:
     def index(self, maps: Array | None = None, key: Hashable = None) -> Index:
         """Return the neighbour index under `maps`. It is built once for each `key`."""
         return cached(self, key, lambda: Index(self.points, maps, self.owner))
+
+    @property
+    def tiles(self) -> Tiles:
+        """The points, ready to be searched by Euclidean radius."""
+        return cached(self, "tiles", lambda: Tiles(self.points))
 
     @property
     def user_order(self) -> Array:

@@ -3,13 +3,22 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ..inputs.parameters import require_memory
+from ..inputs.parts import cached
 from ..inputs.scaling import Scaling
 from ..kernels.dense import spaced_rows
+from ..kernels.search import smallest_unordered
 from ..kernels.types import Array
+from ..kernels.within import compressed
 from .gallery import Gallery
-from .metrics import Metric
+from .metrics import EmbeddedMetric, Metric
+
+#: The radius of a neighbourhood is the distance to this neighbour in an even sample of the points.
+_PROBES = 32
+#: Measuring every point is quicker than an `Index` if one in this many is wanted, or more.
+_ONE_IN = 32
 
 
 def distance(scaling: Scaling, metric: Metric, u: Any, v: Any, squared: bool = False) -> float:
@@ -37,6 +46,25 @@ def nearest_others(metric: Metric, gallery: Gallery, k: int) -> tuple[Array, Arr
     itself = found == gallery.user_order[:, None]
     itself[~itself.any(axis=1), -1] = True  # Copies of the row crowded it out.
     return D[~itself].reshape(-1, k), found[~itself].reshape(-1, k)
+
+
+def neighbourhoods(metric: Metric, gallery: Gallery, points: Array, count: int) -> csr_array:
+    """Return squared distances to the `count` nearest points of the gallery, in any order.
+
+    Under an embedding, they are those within a radius that holds about so many, which is quicker.
+    """
+    n = len(gallery.points)
+    if count >= n:
+        return compressed(metric.distances(points, gallery), np.arange(n), n)
+    if isinstance(metric, EmbeddedMetric):
+        tiles, step = gallery.tiles, count // _PROBES
+        sample = cached(gallery, ("sample", step), lambda: gallery.take(tiles.order[::step]))
+        D = metric.distances(points, sample)
+        D.partition(_PROBES - 1)
+        return tiles.within(points, D[:, _PROBES - 1])
+    if n <= min(_ONE_IN * count, 2**16):
+        return compressed(*smallest_unordered(metric.distances(points, gallery), count), n)
+    return compressed(*metric.nearest(points, gallery, count), n)
 
 
 def distance_matrix(metric: Metric, Z: Array, gallery: Gallery) -> Array:

@@ -1,13 +1,13 @@
 """The kinds of learned metric. All take scaled rows, and give squared distances."""
 
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from ..inputs.parts import cached, part
 from ..kernels.blocks import block_rows, map_rows, run_blocks
-from ..kernels.dense import matmul, squared_distances
+from ..kernels.dense import distances_to, matmul
 from ..kernels.search import Index, empty_neighbours, group_rows, smallest
 from ..kernels.types import Array
 from .gallery import Gallery
@@ -73,7 +73,8 @@ class EmbeddedMetric(Metric):
     """Euclidean distance after `place`, which a subclass makes its embedding."""
 
     def distances(self, points: Array, gallery: Gallery) -> Array:
-        return squared_distances(points, gallery.points)
+        measure = cached(gallery, "distances", lambda: distances_to(gallery.points))
+        return measure(points)
 
     def nearest(self, points: Array, gallery: Gallery, k: int) -> tuple[Array, Array]:
         return gallery.index().nearest(points, k)
@@ -124,12 +125,17 @@ class LocalMetric(Metric):
     def matrices(self, Z: Array) -> Array:
         return (self.maps.mT @ self.maps)[self.assign(Z)]
 
-    def _by_owner(self, A: Array, B: Array, owner: Array) -> Array:
-        """Return the distances from `A` to `B`, each row of `B` under its own map."""
-        D = np.empty((len(A), len(B)))
-        for g, rows in group_rows(owner):
-            L = self.maps[g]
-            D[:, rows] = squared_distances(A @ L.T, B[rows] @ L.T)
+    def _by_owner(self, points: Array, gallery: Gallery) -> Array:
+        """Return the distances to the gallery's points, each under the map of its owner."""
+
+        def prepare() -> list[Any]:
+            assert gallery.owner is not None
+            groups = [(self.maps[g].T, rows) for g, rows in group_rows(gallery.owner)]
+            return [(L, rows, distances_to(gallery.points[rows] @ L)) for L, rows in groups]
+
+        D = np.empty((len(points), len(gallery.points)))
+        for L, rows, measure in cached(gallery, "distances", prepare):
+            D[:, rows] = measure(points @ L)
         return D
 
 
@@ -157,8 +163,7 @@ class ReferenceMetric(LocalMetric):
         return Gallery(Z, rows, self.owner)
 
     def distances(self, points: Array, gallery: Gallery) -> Array:
-        assert gallery.owner is not None
-        return self._by_owner(points, gallery.points, gallery.owner)
+        return self._by_owner(points, gallery)
 
     def nearest(self, points: Array, gallery: Gallery, k: int) -> tuple[Array, Array]:
         return gallery.index(self.maps).nearest(points, k)
@@ -189,7 +194,8 @@ class ClusterMetric(LocalMetric):
         return cached(self, "centres", lambda: Index(self.centres)).closest(Z)
 
     def distances(self, points: Array, gallery: Gallery) -> Array:
-        return self._by_owner(gallery.points, points, self.assign(points)).T
+        queries = Gallery(points, np.arange(len(points)), self.assign(points))
+        return self._by_owner(gallery.points, queries).T
 
     def nearest(self, points: Array, gallery: Gallery, k: int) -> tuple[Array, Array]:
         best, found = empty_neighbours(len(points), k)

@@ -1,19 +1,29 @@
 """The weight that a query gives to each training state, and what goes to the overall outcome."""
 
 from dataclasses import field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from ..core.gallery import Gallery
-from ..core.measuring import nearest
-from ..core.metrics import EmbeddedMetric, Metric
+from ..core.measuring import nearest, neighbourhoods
+from ..core.metrics import Metric
 from ..inputs.parts import cached, part
 from ..kernels.types import Array
-from ..kernels.within import Tiles, weigh_lists
+from ..kernels.within import compressed, drop_outliers, weigh_lists
 from . import tuned
 from .observations import Observations
+
+#: A state with an outlying outcome has weight only if fewer visits than this are nearer. Its own
+#: neighbours are then warned of it, and it does not sway the mean of every other query.
+_OUTLIER_RANK = 20
+#: A few repeats may agree by chance, so `credibility` adds this many states of pure noise.
+_IMAGINARY_STATES = 10
+#: The states that have weight, over the root of all of them, so that a query's cost grows slowly.
+_STATES_PER_ROOT = 8
+#: Shares that differ by less than this differ only by rounding.
+_ROUNDING = 1e-12
 
 
 class Weights(NamedTuple):
@@ -28,24 +38,17 @@ class Weights(NamedTuple):
     own: Array
 
 
-def compressed(values: Array, found: Array, width: int) -> csr_array:
-    """Return lists of equal length as sparse rows."""
-    starts = np.arange(0, found.size + 1, found.shape[1], dtype=np.int32)
-    return csr_array((values.ravel(), found.ravel().astype(np.int32), starts), (len(found), width))
-
-
-def tiles(gallery: Gallery) -> Tiles:
-    """Return the gallery's points, ready to be searched by radius."""
-    return cached(gallery, "tiles", lambda: Tiles(gallery.points))
-
-
 @part("weighting")
 class Kernel:
     """How distances become weights.
 
-    A state weighs its mass times ``exp(-rate distance)``. A forecast of effective size n keeps the
-    share ``(1 - floor) n / (n + prior)``, and the rest goes to the overall distribution. A query
-    that is itself a state of v visits gives it at least ``v / (v + credibility)``.
+    Each state gets a share p of the kernel, in proportion to its mass times
+    ``exp(-rate distance)``. With n the effective size of those shares, the forecast is::
+
+        bonus * own state + (1 - bonus) * (kept * sum(p * states) + (1 - kept) * overall)
+
+    where ``kept = (1 - floor) n / (n + prior)``. The bonus is 0, unless the query is itself a state
+    of v visits: then it is the least that gives that state ``v / (v + credibility)`` in all.
     """
 
     #: Whether the distance in the exponent is squared.
@@ -70,55 +73,53 @@ class Kernel:
 
     def count(self, n_states: int) -> int:
         """Return about how many of the nearest states have weight."""
-        return self.most or max(tuned.SAMPLE_SIZE, int(8 * np.sqrt(n_states)))
+        return self.most or max(tuned.SAMPLE_SIZE, int(_STATES_PER_ROOT * np.sqrt(n_states)))
 
     def neighbours(self, metric: Metric, gallery: Gallery, points: Array) -> csr_array:
         """Return the squared distances from each point to its nearest states."""
-        n_states = len(gallery.points)
-        if isinstance(metric, EmbeddedMetric):
-            index = tiles(gallery)
-            return index.within(points, index.radii(points, self.count(n_states)))
-        found = metric.nearest(points, gallery, min(self.count(n_states), n_states))
-        return compressed(*found, n_states)
+        return neighbourhoods(metric, gallery, points, self.count(len(gallery.points)))
 
     def weigh(self, D: csr_array, seen: Observations, own: Array) -> Weights:
         """Overwrite squared distances with weights. Query i is the state ``own[i]``, or -1."""
 
-        def describe() -> tuple[Array, Array, Array]:
+        def describe() -> tuple[Array, Array]:
             damping = seen.damping() if self.damped else 1
             is_outlier = np.bincount(seen.state, seen.outlying[seen.level]) > 0
-            return np.bincount(seen.state, seen.mass) * damping, seen.visits, is_outlier
+            return np.bincount(seen.state, seen.mass) * damping, is_outlier
 
+        masses, is_outlier = cached(seen, self.damped, describe)
+        if is_outlier.any():
+            drop_outliers((D.indptr, D.indices, D.data), is_outlier, seen.visits, _OUTLIER_RANK)
         if not self.squared:
             np.sqrt(D.data, out=D.data)
-        states = cached(seen, self.damped, describe)
-        numbers: Any = self.rate, self.prior, self.floor, self.credibility, 2 * tuned.EXTREME
-        numbers = tuple(map(float, numbers))
-        return Weights(D, *weigh_lists((D.indptr, D.indices, D.data), states, own, numbers))
+        numbers = self.rate, self.prior, self.floor, self.credibility
+        return Weights(D, *weigh_lists(D, masses, seen.visits, own, *numbers))
 
 
 class NearestStates(Kernel):
     """Equal weights on the visits of the `most` nearest states, and of all that tie with them."""
 
+    most: int
+
     def neighbours(self, metric: Metric, gallery: Gallery, points: Array) -> csr_array:
-        k = min(self.count(0), len(gallery.points))
-        radii = metric.nearest(points, gallery, k)[0][:, -1]
-        return tiles(gallery).within(points, radii)
+        D, _ = metric.nearest(points, gallery, min(self.most, len(gallery.points)))
+        return gallery.tiles.within(points, D[:, -1])
 
 
 class NearestRows(Kernel):
     """A plain vote of the `most` nearest rows, in which the nearest settles a tie."""
 
+    most: int
+
     def neighbours(self, metric: Metric, gallery: Gallery, points: Array) -> csr_array:
-        k = min(self.count(0), len(gallery.rows))
-        D, rows = nearest(metric, gallery, points, k)
+        D, rows = nearest(metric, gallery, points, min(self.most, len(gallery.rows)))
         return compressed(D, gallery.point_of_row[rows], len(gallery.points))
 
     def weigh(self, D: csr_array, seen: Observations, own: Array) -> Weights:
         n, k = len(own), D.indptr[1]
-        votes = 1 + 1e-12 * 0.5 ** np.arange(k)
-        D.data[:] = np.tile(votes / votes.sum(), n)
-        return Weights(D, np.zeros(n), np.full(n, float(k)), np.zeros(n))
+        votes = 1 + _ROUNDING * 0.5 ** np.arange(k)
+        D.data = np.tile(votes / votes.sum(), n)
+        return Weights(D, np.zeros(n), np.full(n, k, float), np.zeros(n))
 
 
 def credibility(
@@ -139,27 +140,30 @@ def credibility(
         If rows come in groups, give a row per state and group, and here the state's number.
         Only visits from different groups then count as repeats.
     """
-    bias = ((observed - predicted) ** 2).sum(axis=1)
-    brier = bias + (observed * (1 - observed)).sum(axis=1)
-    # Sum over the independent parts of each state's residual: its visits, or its groups.
-    if states is None:
-        n, whole = visits, visits**2 * bias
-        pairs, squares, fourths = n * (n - 1), n * brier, n * brier**2
-    else:
-        residuals = visits[:, None] * (observed - predicted)
-        whole = sum(np.bincount(states, column) ** 2 for column in residuals.T)
-        n, square = np.bincount(states, visits), visits**2 * bias
-        pairs = n**2 - np.bincount(states, visits**2)
-        squares, fourths = np.bincount(states, square), np.bincount(states, square**2)
-    repeated = pairs > 1e-12 * n**2
-    if not repeated.any():
+    residuals = observed - predicted
+    bias = np.vecdot(residuals, residuals)
+    brier = bias + np.vecdot(observed, 1 - observed)
+    # A state's residual is a sum of independent parts: its visits, or else its groups. A row holds
+    # `parts` of them, each of `size` visits and with the mean squared error `error`.
+    parts, error = (visits, brier) if states is None else (1, bias)
+    rows = np.arange(len(visits))
+    by_state = csr_array((visits, (rows if states is None else states, rows)))
+    size = visits / parts
+    n = by_state.sum(axis=1)
+    repeats = n - by_state @ size / n  # The visits that are independent of a typical one.
+    is_repeated = repeats > _ROUNDING * n
+    if not is_repeated.any():
         return np.inf
-    n, whole, pairs, squares, fourths = np.array([n, whole, pairs, squares, fourths])[:, repeated]
-    repeats, error = pairs / n, (whole - squares) / pairs
-    variance = max(repeats @ (whole / n - n * error), 0.0)
-    # A few repeats may agree by chance, so some states are added whose errors are all noise.
-    typical_repeats = repeats @ repeats / repeats.sum()
-    variance += tuned.EXTREME * brier.mean() * typical_repeats
-    cross_terms = np.maximum(squares**2 - fourths, 0) / n**2
-    evidence = repeats @ error - np.sqrt(2 * cross_terms.sum())
-    return float(variance / evidence) if evidence > 1e-9 * variance else np.inf
+    by_state, n, repeats = by_state[is_repeated], n[is_repeated], repeats[is_repeated]
+    sums = by_state @ residuals
+    whole = np.vecdot(sums, sums) / n
+    per_visit = size * error
+    squares = by_state @ per_visit / n
+    fourths = by_state @ (size * per_visit**2) / n**2
+    shared = whole - squares  # The products of different parts, in which the noise cancels.
+    variance = max(repeats @ whole - n @ shared, 0.0)
+    typical_repeats = np.average(repeats, weights=repeats)
+    variance += _IMAGINARY_STATES * brier.mean() * typical_repeats
+    cross_terms = np.maximum(squares**2 - fourths, 0).sum()
+    evidence = shared.sum() - np.sqrt(2 * cross_terms)
+    return float(variance / evidence) if evidence > _ROUNDING * variance else np.inf

@@ -98,32 +98,48 @@ def middle(X: Array) -> Array:
     return sample[len(sample) // 2].astype(float)
 
 
+def _left_factor(A: Array) -> Array:
+    return np.column_stack([A, np.einsum("ij,ij->i", A, A), np.ones(len(A))])
+
+
+def _right_factor(B: Array) -> Array:
+    return np.vstack([-2 * B.T, np.ones(len(B)), np.einsum("ij,ij->i", B, B)])
+
+
 def distance_factors(A: Array, B: Array) -> tuple[Array, Array]:
     """Return two matrices whose product holds the squared distances from `A` to `B`."""
-    left = np.column_stack([A, np.einsum("ij,ij->i", A, A), np.ones(len(A))])
-    right = np.vstack([-2 * B.T, np.ones(len(B)), np.einsum("ij,ij->i", B, B)])
-    return left, right
+    return _left_factor(A), _right_factor(B)
+
+
+def distances_to(B: Array) -> Callable[[Array], Array]:
+    """Return the function from `A` to ``squared_distances(A, B)``, which prepares `B` only once."""
+    n, d = B.shape
+    centre = middle(B)
+    right = _right_factor(B - centre)
+    step = 16 * block_rows(d)
+
+    def distances(A: Array) -> Array:
+        left = _left_factor(A - centre)
+        out = np.empty((len(A), n))
+
+        def fill(start: int, stop: int) -> None:
+            factors = left[start:stop]
+            D = np.matmul(factors, right, out=out[start:stop])
+            cancelled = np.flatnonzero(1e-5 * factors[:, -2, None] >= D)
+            for s in range(0, len(cancelled), step):
+                i, j = np.divmod(cancelled[s : s + step], n)
+                differences = A[start + i] - B[j]
+                D[i, j] = (differences**2).sum(axis=1)
+
+        run_blocks(fill, len(A), 4 * block_rows(n))
+        return out
+
+    return distances
 
 
 def squared_distances(A: Array, B: Array) -> Array:
     """Return all squared Euclidean distances, accurate for near and equal points too."""
-    centre = middle(B)
-    left, right = distance_factors(A - centre, B - centre)
-    out = np.empty((len(A), len(B)))
-
-    def fill(start: int, stop: int) -> None:
-        factors = left[start:stop]
-        D = np.matmul(factors, right, out=out[start:stop])
-        i, j = np.nonzero(1e-5 * factors[:, -2, None] >= D)  # The product cancels here.
-        step = block_rows(A.shape[1]) * 16
-        for s in range(0, len(i), step):
-            some = slice(s, s + step)
-            a, b = i[some], j[some]
-            differences = A[start + a] - B[b]
-            D[a, b] = (differences**2).sum(axis=1)
-
-    run_blocks(fill, len(A), 4 * block_rows(len(B)))
-    return out
+    return distances_to(B)(A)
 
 
 def all_pairs_objective(

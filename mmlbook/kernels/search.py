@@ -71,6 +71,24 @@ def smallest(D: Array, k: int, scale: float = 1.0) -> tuple[Array, Array]:
     return _in_order(best, found, tiny)
 
 
+def smallest_unordered(D: Array, k: int) -> tuple[Array, Array]:
+    """Do as `smallest`, in no order, but far quicker for a large `k`. This overwrites `D`.
+
+    Distances sort as their bits do. Rounding frees the last 20 bits, and the column goes there,
+    so `D` may have 2**20 columns at most.
+    """
+    tiny, last_bits = _floor(1.0), 2**20
+    D += tiny
+    keys = D.view(np.int64)
+    keys += last_bits // 2
+    keys &= -last_bits
+    keys |= np.arange(D.shape[1])
+    keys.partition(k - 1)
+    best = keys[:, :k]
+    found = best & (last_bits - 1)
+    return (best - found).view(float) - tiny, found
+
+
 def is_bulky(X: Any) -> bool:
     """Say whether rows are so wide that products serve better than an `Index`, which copies them.
 

@@ -44,18 +44,18 @@ def _split(Z: Array, rows: Array, nodes: list[Any], leaves: list[Array]) -> int:
     return node
 
 
-def _members(leaves: list[Array]) -> Array:
+def split_groups(points: Array, groups: list[Array]) -> tuple[Array, Array, Array]:
+    """Make a tree of each group of rows; return the roots, the nodes, and the rows of each leaf.
+
+    The leaves are in the order of the groups, and are filled up with -1.
+    """
+    nodes: list[Any] = []
+    leaves: list[Array] = []
+    roots = [_split(points, rows, nodes, leaves) for rows in groups]
     members = np.full((len(leaves), LANES), -1)
     for leaf, rows in enumerate(leaves):
         members[leaf, : len(rows)] = rows
-    return members
-
-
-def leaves(points: Array) -> Array:
-    """Return the rows in each leaf of one tree over all the points, filled up with -1."""
-    found: list[Array] = []
-    _split(points, np.arange(len(points)), [], found)
-    return _members(found)
+    return np.array(roots), np.array(nodes), members
 
 
 def build_forest(points: Array, groups: list[Array], scale: float) -> tuple[Array, ...]:
@@ -63,12 +63,8 @@ def build_forest(points: Array, groups: list[Array], scale: float) -> tuple[Arra
 
     Tiles, cuts and boxes are in float32, multiplied by `scale`.
     """
-    listed: list[Any] = []
-    leaves: list[Array] = []
-    roots = np.array([_split(points, rows, listed, leaves) for rows in groups])
-    nodes = np.array(listed)
-    members = _members(leaves)
-    n_leaves = len(leaves)
+    roots, nodes, members = split_groups(points, groups)
+    n_leaves = len(members)
     _, r = points.shape
     padded = np.where(members < 0, members[:, :1], members)
     tiles = aligned(n_leaves, r, LANES)

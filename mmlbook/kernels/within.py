@@ -1,147 +1,181 @@
-"""All the points within a radius of each query, and the kernel's weights on them."""
+"""All the points within a radius of each query, and the kernel's weights on them.
+
+Both are lists of unequal length, one for each query, which are held as the rows of a sparse array.
+"""
+
+from math import prod
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from .jit import jit_simd
 from .lanes import LANES
-from .search import Index
 from .softmax import exponentiate
-from .tree import leaves
+from .tree import split_groups
 from .types import Array
 
-#: A radius is the distance to this neighbour in an even sample of the points.
-_PROBES = 32
+
+def compressed(values: Array, found: Array, width: int) -> csr_array:
+    """Return lists of equal length as sparse rows. One list of columns may be `found` for all."""
+    n, k = values.shape
+    columns = np.empty((n, k), np.int32)
+    columns[:] = found
+    starts = k * np.arange(n + 1, dtype=np.int32)
+    return csr_array((values.ravel(), columns.ravel(), starts), (n, width))
+
+
+def weighted_sums(W: csr_array, table: Any) -> Any:
+    """Return ``W @ table``. Lists that each hold every point are a dense matrix, for BLAS."""
+    if W.nnz == prod(W.shape) and W.has_canonical_format:
+        return W.data.reshape(W.shape) @ table
+    return W @ table
 
 
 @jit_simd
 def _touched(Q: Array, radii: Array, low: Array, high: Array, gaps: Array, out: Array) -> None:
-    """Mark the tiles whose box lies within each query's squared radius."""
-    for q in range(len(Q)):
-        for t in range(len(gaps)):
-            gaps[t] = 0.0
-        for f in range(Q.shape[1]):
-            for t in range(len(gaps)):
-                below, above = low[f, t] - Q[q, f], Q[q, f] - high[f, t]
-                gap = below if below > above else above
-                gaps[t] += gap * gap if gap > 0.0 else 0.0
-        for t in range(len(gaps)):
+    """Mark the tiles whose box lies within each query's squared radius. `gaps` starts as zeros."""
+    n_queries, width = Q.shape
+    _, n_tiles = low.shape
+    for q in range(n_queries):
+        for f in range(width):
+            x = Q[q, f]
+            for t in range(n_tiles):
+                gap = max(low[f, t] - x, x - high[f, t], 0.0)
+                gaps[t] += gap * gap
+        for t in range(n_tiles):
             out[q, t] = gaps[t] <= radii[q]
+            gaps[t] = 0.0
 
 
 @jit_simd
 def _collect(
-    Q: Array, radii: Array, touched: Array, tiles: tuple[Array, Array], out: tuple[Array, ...]
+    Q: Array, radii: Array, touched: Array, tiles: tuple[Array, ...], out: tuple[Array, ...]
 ) -> None:
     """Append each query's points and distances at its `ends`. A tile is fetched once for all."""
-    (points, members), (ends, found, D, sums) = tiles, out
+    points, members = tiles
+    ends, found, D, sums = out
+    n_queries, width = Q.shape
     for t in range(len(points)):
-        for q in range(len(Q)):
+        for q in range(n_queries):
             if not touched[q, t]:
                 continue
-            for j in range(LANES):
-                sums[j] = 0.0
-            for f in range(0, Q.shape[1], 4):
-                x0, x1 = Q[q, f], Q[q, f + 1]
-                x2, x3 = Q[q, f + 2], Q[q, f + 3]
+            for f in range(0, width, 4):  # Four at a time, to write each sum less often.
+                x0, x1, x2, x3 = Q[q, f : f + 4]
                 tile = points[t, f : f + 4]
                 for j in range(len(sums)):
                     a, b = tile[0, j] - x0, tile[1, j] - x1
                     c, d = tile[2, j] - x2, tile[3, j] - x3
                     sums[j] += a * a + b * b + c * c + d * d
             end, radius = np.uint64(ends[q]), radii[q]
-            for j in range(LANES):
-                found[end], D[end] = members[t, j], sums[j]
-                end += np.uint64(sums[j] <= radius)
+            for j in range(len(sums)):
+                found[end] = members[t, j]
+                D[end] = distance = sums[j]
+                end += np.uint64(distance <= radius)
+                sums[j] = 0.0
             ends[q] = end
 
 
 class Tiles:
-    """Points in tiles of 64 near ones, so that a search skips most. Its cost follows its yield."""
+    """Points in tiles of 64 near ones, so that a search skips most. Its cost follows its yield.
+
+    An `Index` finds the few nearest points in order, and this finds thousands in no order.
+    """
 
     def __init__(self, points: Array) -> None:
-        members = leaves(points)
-        tiles = np.pad(points, ((0, 1), (0, -points.shape[1] % 4)))
-        tiles[-1] = np.nan  # Fills the last tile, and is within no radius.
-        tiles = np.ascontiguousarray(tiles[members].transpose(0, 2, 1))
-        self._points, self._tiles = points, (tiles, members.astype(np.int32))
-        self._box = np.nanmin(tiles, axis=2).T.copy(), np.nanmax(tiles, axis=2).T.copy()
-        self._samples: dict[int, Index] = {}
-
-    def radii(self, Q: Array, count: int) -> Array:
-        """Return squared radii that hold about `count` points: all, if there are no more."""
-        if count >= len(self._points):
-            return np.full(len(Q), np.inf)
-        if count not in self._samples:
-            members = self._tiles[1].ravel()
-            self._samples[count] = Index(self._points[members[members >= 0][:: count // _PROBES]])
-        return self._samples[count].nearest(Q, _PROBES)[0][:, -1]
+        n, d = points.shape
+        _, _, members = split_groups(points, [np.arange(n)])
+        self._padding = 0, -d % 4
+        padded = np.pad(points, ((0, 1), self._padding))
+        padded[-1] = np.nan  # Fills up the last tile, and is within no radius.
+        tiles = np.ascontiguousarray(padded[members].mT)
+        #: The rows in the order of their tiles, so that every k-th one makes an even sample.
+        self.order = members[members >= 0]
+        self._tiles = tiles, members.astype(np.int32)
+        self._low = np.nanmin(tiles, axis=2).T.copy()
+        self._high = np.nanmax(tiles, axis=2).T.copy()
 
     def within(self, Q: Array, radii: Array) -> csr_array:
         """Return the squared distances that are within the squared `radii`, ties included."""
-        Q, radii = np.pad(Q, ((0, 0), (0, -Q.shape[1] % 4))), radii * (1 + 1e-8) + 1e-18
-        touched = np.empty((len(Q), len(self._tiles[0])), bool)
-        _touched(Q, radii, *self._box, np.empty(touched.shape[1]), touched)
-        room = np.cumsum(np.append(0, LANES * touched.sum(axis=1) + 1))
-        ends, found, D = room[:-1].copy(), np.empty(room[-1], np.int32), np.empty(room[-1])
-        _collect(Q, radii, touched, self._tiles, (ends, found, D, np.empty(LANES)))
-        lists = [np.concatenate([v[a:b] for a, b in zip(room, ends)]) for v in (D, found)]
-        starts = np.cumsum(np.append(0, ends - room[:-1]), dtype=np.int32)
-        return csr_array((*lists, starts), (len(Q), len(self._points)))
+        Q = np.pad(Q, ((0, 0), self._padding))
+        radii = radii * (1 + 1e-8) + 1e-18
+        _, n_tiles = self._low.shape
+        touched = np.empty((len(Q), n_tiles), bool)
+        _touched(Q, radii, self._low, self._high, np.zeros(n_tiles), touched)
+        room = LANES * touched.sum(axis=1) + 1
+        begins, size = room.cumsum() - room, room.sum()
+        ends, found, D = begins.copy(), np.empty(size, np.int32), np.empty(size)
+        _collect(Q, radii, touched, self._tiles, (ends, found, D, np.zeros(LANES)))
+        lists = [np.concatenate([v[a:b] for a, b in zip(begins, ends)]) for v in (D, found)]
+        starts = np.append(0, ends - begins).cumsum(dtype=np.int32)
+        return csr_array((*lists, starts), (len(Q), len(self.order)))
 
 
 @jit_simd
-def weigh_lists(
-    lists: tuple[Array, Array, Array],
-    states: tuple[Array, Array, Array],
-    own: Array,
-    kernel: tuple[float, float, float, float, float],
-) -> Array:
-    """Overwrite each query's distances with weights.
-
-    Returns three rows: what the weights lack of 1, their effective size, and the own state's.
-
-    `kernel` is the rate, prior, floor and credibility of `forecast.weights.Kernel`, and then a
-    reach: a state with an outlying outcome has weight only if fewer visits than that are nearer.
-    Query q is the state ``own[q]``, unless that is -1.
-    """
-    (starts, found, D), (masses, visits, is_outlier) = lists, states
-    rate, prior, floor, credibility, reach = kernel
-    out = np.empty((3, len(own)))
-    for q in range(len(own)):
-        w, near = D[starts[q] : starts[q + 1]], found[starts[q] : starts[q + 1]]
-        low, mine = np.inf, -1
-        for j in range(len(w)):
-            h = np.uint32(near[j])
-            low = w[j] if w[j] < low else low
-            mine = j if near[j] == own[q] else mine
-            if is_outlier[h]:
+def drop_outliers(lists: tuple[Array, ...], is_outlier: Array, visits: Array, most: int) -> None:
+    """Make an outlying state's distance infinite, unless fewer than `most` visits are nearer."""
+    starts, found, D = lists
+    for q in range(len(starts) - 1):
+        places = range(np.uint64(starts[q]), np.uint64(starts[q + 1]))
+        for j in places:
+            if is_outlier[found[j]]:
                 nearer = 0.0
-                for i in range(len(w)):
-                    nearer += visits[np.uint32(near[i])] * (w[i] < w[j])
-                w[j] = w[j] if nearer < reach else np.inf
-        exponentiate(w, low, rate)
-        total, squares = 0.0, 0.0
+                for i in places:
+                    nearer += visits[found[i]] * (D[i] < D[j])
+                if nearer >= most:
+                    D[j] = np.inf
+
+
+@jit_simd
+def _weigh(
+    lists: tuple[Array, ...],
+    states: tuple[Array, Array],
+    own: Array,
+    kernel: tuple[float, ...],
+    out: Array,
+) -> None:
+    starts, found, D, lowest = lists
+    masses, visits = states
+    rate, prior, floor, credibility = kernel
+    for q in range(len(own)):
+        start, stop, own_state = starts[q], starts[q + 1], own[q]
+        w, near = D[start:stop], found[start:stop]
+        exponentiate(w, lowest[q], rate)
+        total = squares = own_weight = own_visits = 0.0
         for j in range(len(w)):
-            h = np.uint32(near[j])
-            w[j] *= masses[h]
-            total += w[j]
-            squares += w[j] * w[j] / visits[h]
+            state = np.uint32(near[j])
+            w[j] = weight = w[j] * masses[state]
+            total += weight
+            squares += weight * weight / visits[state]
+            if near[j] == own_state:
+                own_weight, own_visits = weight, visits[state]
         size = total * total / squares
         kept = (1 - floor) / (1 + prior / size)
-        others, share = 1.0, 0.0
-        if mine >= 0:
-            n, plain = visits[own[q]], kept * w[mine] / total
-            share = max(n / (n + credibility), plain)
-            others = (1 - share) / max(1 - plain, 1e-300)
-            if share > plain:
-                other_squares = max(squares - w[mine] ** 2 / n, 0.0)
-                variance = other_squares * (others * kept / total) ** 2 + share**2 / n
-                size = (1 - others * (1 - kept)) ** 2 / variance
+        rest = 1 - kept
+        share = kept * own_weight / total
+        least = own_visits / (own_visits + credibility)
+        bonus = 0.0
+        if share < least:
+            bonus = (least - share) / (1 - share)
+            kept *= 1 - bonus
+            rest *= 1 - bonus
+            share = least
+            own_square = bonus * (2 * share - bonus) / own_visits
+            size = (1 - rest) ** 2 / (kept * kept / size + own_square)
+        scale = kept / total
         for j in range(len(w)):
-            w[j] *= others * kept / total
-        if mine >= 0:
-            w[mine] = share
-        out[0, q] = others * (1 - kept)
-        out[1, q], out[2, q] = size, share
+            w[j] = scale * w[j] + (bonus if near[j] == own_state else 0.0)
+        out[0, q], out[1, q], out[2, q] = rest, size, share
+
+
+def weigh_lists(D: csr_array, masses: Array, visits: Array, own: Array, *kernel: float) -> Array:
+    """Overwrite each query's distances with the weights of `forecast.weights.Kernel`.
+
+    `kernel` is its rate, prior, floor and credibility. Query q is the state ``own[q]``, or -1.
+    Returns three rows: what the weights lack of 1, their effective size, and the own state's.
+    """
+    lowest = np.minimum.reduceat(D.data, D.indptr[:-1])
+    lists = D.indptr, D.indices, D.data, lowest
+    out = np.empty((3, len(own)))
+    _weigh(lists, (masses, visits), own, tuple(map(float, kernel)), out)
     return out
