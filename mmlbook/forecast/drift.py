@@ -10,6 +10,9 @@ from ..kernels.types import Array
 from . import tuned
 from .observations import Observations
 
+#: The share by which the mean error of all the rows must rise, beyond two standard errors.
+_CLEARLY_WORSE = 0.05
+
 
 @part("drift")
 class Drift:
@@ -36,7 +39,7 @@ class Drift:
         if self.learned_from == np.inf:
             return False
         total = seen.counts.sum()
-        allowed = (tuned.TOLERANCE + self.expected / tuned.BLOCKS) * total
+        allowed = (tuned.TOLERANCE + _CLEARLY_WORSE * self.expected) * total
         is_worse = self.excess > allowed + 2 * np.sqrt(self.variance)
         cells = np.nan_to_num(seen.states[:, idle], nan=np.inf)
-        return total > tuned.GROWTH * self.learned_from or is_worse or (cells != cells[0]).any()
+        return total > tuned.GROWTH * self.learned_from or is_worse or np.any(cells != cells[0])

@@ -32,7 +32,7 @@ from .drift import Drift
 from .explanation import Explanation
 from .familiarity import Familiarity
 from .forecasts import NumberForecast
-from .groups import near_copies
+from .near_copies import near_copies
 from .observations import Observations, distinct_states, name_of
 from .rows import thin
 from .sample import Fold, Sample, gather, split
@@ -136,7 +136,7 @@ class Forecaster(MetricLearner):
         rng = generator(self.random_state)
         self._seen = seen
         sample, copy_radius = self._encode(rng)
-        folds = split(sample)
+        folds = split(sample, rng)
         maps = self._learn_maps(sample, folds, rng)
         trial = self._calibrate(sample, maps)
         self._kernel = replace(self._kernel, copy_radius=copy_radius)

@@ -6,15 +6,31 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import csr_array
+from sklearn.preprocessing import normalize
 
 from ..inputs.parameters import require_memory
+from ..kernels.blocks import map_rows
 from ..kernels.types import Array
 from . import tuned
-from .groups import blocks_of_groups, blocks_of_time, positions, stretches
+from .groups import blocks_of_groups, consecutive_blocks, interleave
 from .observations import TINY, Observations
-from .targets import class_order, numeric_targets, target_scales
+from .series import stretches
+from .targets import capped_shares, class_numbers, numeric_targets, target_scales, weighted_mean
 
 _PER_POINT = "ids", "targets", "mass", "visits", "evidence", "states", "copies", "groups"
+#: The most points that are cut into folds. More are represented by a draw of this many.
+_MOST_POINTS = 2**17
+#: The points whose targets are copied at once.
+_BLOCK = 2**14
+#: The fewest batches that are drawn from one shuffle of the points.
+_BATCHES_PER_SHUFFLE = 8
+#: A held-out rare outcome tells as much as this many points would if no outcome were rare.
+_POINTS_PER_RARE = 8
+#: A fit holds this many tables of classes at once. Each has a row for every point, or for every
+#: held-out point and batch, which are about this many.
+_TABLES = 3.0
+_FEWEST_TABLE_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +55,7 @@ class Sample:
     #: Its block if the sample is `grouped`, and otherwise its state.
     groups: Array
     grouped: bool
-    #: For each of `ids`, a place from 0 to 1. A range of places holds whole blocks, and a share
+    #: For each of `ids`, a whole number. A range of these holds whole blocks, and a share
     #: of every kind of outcome.
     positions: Array
     #: The scaled features: an array, or something that gives one for any row numbers.
@@ -53,13 +69,18 @@ class Sample:
     @cached_property
     def overall(self) -> Array:
         """The mean of the targets."""
-        return self.mass @ self.targets / self.mass.sum()
+        return weighted_mean(self.targets, self.mass)
 
     @cached_property
     def rarity(self) -> Array:
         """Each point's squared distance from the overall outcome, with a mean of 1."""
-        scales = 1.0 if self.scales is None else self.scales
-        squares = np.square((self.targets - self.overall) * scales).sum(axis=1)
+        scales, overall = 1.0 if self.scales is None else self.scales, self.overall
+
+        def distances(targets: Array) -> Array:
+            deviations = (targets - overall) * scales
+            return np.vecdot(deviations, deviations)
+
+        squares = map_rows(distances, self.targets, _BLOCK)
         return squares / (np.average(squares, weights=self.mass) or 1.0)
 
     @property
@@ -90,7 +111,7 @@ class Sample:
 
     def fold_numbers(self, n_folds: int = tuned.FOLDS) -> Array:
         """Return each point's fold."""
-        return np.round(self.positions[self.ids] * n_folds, 9).astype(np.int64)
+        return self.positions[self.ids] * n_folds // (self.positions.max() + 1)
 
     def take(self, rows: Array, mass: Array | None = None) -> Self:
         """Return these points, with another `mass` if they stand for others too."""
@@ -105,18 +126,15 @@ class Sample:
         Half of a point's chance to be drawn follows its mass alone, and half also its `rarity`.
         So every batch has the rare outcomes.
         """
-        chances = self.mass * (1 + self.rarity)
-        for _ in range(8):  # What a certain point cannot use goes to the others.
-            chances = np.minimum(chances * size / chances.sum(), 1)
-        if size >= len(self):
-            chances = np.ones(len(self))
+        n_points = len(self)
+        chances = capped_shares(self.mass * (1 + self.rarity), size)
+        stands_for = self.mass / chances
         while True:
-            order = rng.permutation(len(self))
+            order = rng.permutation(n_points)
             ends = np.cumsum(chances[order])
-            for start in rng.random(max(8, len(self) // size)):
-                drawn = ends.searchsorted(np.arange(start, ends[-1]))
-                rows = rng.permutation(order[drawn])
-                yield rows, self.mass[rows] / chances[rows]
+            for start in rng.random(max(_BATCHES_PER_SHUFFLE, n_points // size)):
+                rows = order[ends.searchsorted(np.arange(start, ends[-1]))]
+                yield rows, stands_for[rows]
 
     def draw(self, size: int, rng: np.random.Generator) -> Self:
         """Return about `size` points that stand for all, or all if there are no more."""
@@ -130,14 +148,15 @@ class Fold(NamedTuple):
     held: Sample
 
 
-def split(sample: Sample, n_folds: int = tuned.FOLDS) -> list[Fold]:
+def split(sample: Sample, rng: np.random.Generator) -> list[Fold]:
     """Return the folds of a sample. With a time, the first holds out the latest rows."""
-    numbers = sample.fold_numbers(n_folds)
+    sample = sample.draw(_MOST_POINTS, rng)
+    numbers = sample.fold_numbers()
     folds = []
     for number in np.unique(numbers)[::-1]:
-        train = sample.take(np.flatnonzero(numbers != number))
-        held = sample.take(np.flatnonzero(numbers == number))
-        folds.append(Fold(train if len(train) else sample, held))
+        is_held = numbers == number
+        train = sample.take(np.flatnonzero(~is_held))
+        folds.append(Fold(train or sample, sample.take(np.flatnonzero(is_held))))
     return folds
 
 
@@ -148,8 +167,8 @@ def enough_folds(folds: list[Fold], n_points: float) -> list[Fold]:
     """
     held = folds[0].held
     rarity = held.mass * held.rarity
-    telling = rarity.sum() ** 2 / (rarity @ (rarity / held.visits) + TINY)
-    wanted = n_points / min(len(held), 8 * telling + TINY)
+    n_rare = rarity.sum() ** 2 / (rarity @ (rarity / held.visits) + TINY)
+    wanted = n_points / min(len(held), _POINTS_PER_RARE * n_rare + TINY)
     return folds[: int(np.ceil(np.clip(wanted, 1 + held.grouped, len(folds))))]
 
 
@@ -158,15 +177,36 @@ def _blocks(
 ) -> Array | None:
     """Return each observation's block, or None if the rows are independent."""
     if np.ptp(seen.groups):
-        stretch = blocks_of_time(np.arange(len(classes)))  # For rows that were given no group.
+        stretch = consecutive_blocks(seen.rows)  # For rows that were given no group.
         groups = np.where(seen.groups < 0, -1 - stretch, seen.groups)
-        return blocks_of_groups(seen, groups, classes, times, rng)
-    if times is not None:
-        return blocks_of_time(times)
-    blocks = stretches(seen)
-    if blocks is None and copies.max() + 1 < len(copies):
-        return blocks_of_groups(seen, copies[seen.state], classes, None, rng)
-    return blocks
+    elif times is not None or (times := stretches(seen)) is not None:
+        return consecutive_blocks(times)
+    elif copies.max() + 1 < len(copies):
+        groups = copies[seen.state]
+    else:
+        return None
+    outcomes = seen.level if seen.numeric else classes
+    contents = np.sqrt(seen.state + 2) * np.sqrt(outcomes + 2)
+    return blocks_of_groups(groups, contents, classes, times, rng)
+
+
+def _number_targets(seen: Observations, point_of_row: Array, n_bins: int) -> tuple[Array, Array]:
+    """Return each point's targets, and as its stratum the bin that they point to."""
+    outcomes = numeric_targets(seen, n_bins)
+    shares = normalize(seen.table(point_of_row), "l1")
+    targets = shares.astype(outcomes.dtype) @ outcomes
+    return targets, targets[:, :-1].sum(axis=1).round().astype(np.int64)
+
+
+def _class_targets(seen: Observations, point_of_row: Array, classes: Array) -> tuple[Array, Array]:
+    """Return each point's shares of the classes, and as its stratum the class that stands out."""
+    table = csr_array((seen.mass, (point_of_row, classes)))
+    n_points, n_classes = table.shape
+    floats = _TABLES * n_classes * max(n_points, _FEWEST_TABLE_ROWS)
+    what = f"A table of {n_points:,} states by {n_classes:,} outcomes"
+    require_memory(floats, what, "Use fewer, or EmbeddingAdapter")
+    targets = normalize(table, "l1").toarray()
+    return targets, np.argmax(targets / np.sqrt(table.sum(axis=0)), axis=1)
 
 
 def gather(
@@ -178,47 +218,33 @@ def gather(
     rng: np.random.Generator,
 ) -> Sample:
     """Gather observations into points, given each state's `copies` and each observation's time."""
-    if seen.numeric:
-        outcomes, classes = numeric_targets(seen, n_bins), 0 * seen.level
-    else:
-        order = class_order(seen)
-        classes = np.argsort(order)[np.sort(order).searchsorted(seen.level)]
+    classes = 0 * seen.level if seen.numeric else class_numbers(seen)
     blocks = _blocks(seen, classes, copies, times, rng)
-    keys = seen.state * tuned.BLOCKS + (0 if blocks is None else blocks)
-    keys, point_of_row = np.unique(keys, return_inverse=True)
-    states, groups = np.divmod(keys, tuned.BLOCKS)
-
-    table = seen.table(point_of_row)
-    mass = table.sum(axis=1)
-    table.data /= np.repeat(mass, np.diff(table.indptr))
-    if seen.numeric:
-        targets = table.astype(outcomes.dtype) @ outcomes
-        strata = np.round(targets[:, :-1].sum(axis=1)).astype(np.int64)
-    else:
-        floats = 3.0 * len(order) * max(len(mass), 10_000)
-        what = f"A table of {len(mass):,} states by {len(order):,} outcomes"
-        require_memory(floats, what, "Use fewer, or EmbeddingAdapter")
-        targets = table[:, order].toarray()
-        strata = (targets / np.sqrt(mass @ targets)).argmax(axis=1)
-
     if blocks is None:
-        shuffled = rng.permutation(len(keys))
-        groups, places = states, positions(strata[shuffled])[np.argsort(shuffled)]
+        point_of_row = seen.state
+        ids = states = groups = np.arange(len(copies))
     else:
-        places = groups / (groups.max() + 1)
+        keys, point_of_row = np.unique(seen.state * tuned.BLOCKS + blocks, return_inverse=True)
+        states, groups = np.divmod(keys, tuned.BLOCKS)
+        ids = np.arange(len(keys))
+    if seen.numeric:
+        targets, strata = _number_targets(seen, point_of_row, n_bins)
+    else:
+        targets, strata = _class_targets(seen, point_of_row, classes)
     damping = seen.damping()[states] if damped else 1.0
+    mass = np.bincount(point_of_row, seen.mass) * damping
     evidence = seen.evidence(point_of_row)
     return Sample(
-        ids=np.arange(len(keys)),
+        ids=ids,
         point_of_row=point_of_row,
         targets=targets,
-        scales=target_scales(targets, mass * damping) if seen.numeric else None,
-        mass=mass * damping,
+        scales=target_scales(targets, mass) if seen.numeric else None,
+        mass=mass,
         visits=evidence * damping,
         evidence=evidence,
         states=states,
         copies=copies[states],
         groups=groups,
         grouped=blocks is not None,
-        positions=places,
+        positions=interleave(rng.permutation(ids), strata) if blocks is None else groups,
     )

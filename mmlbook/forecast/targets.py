@@ -7,41 +7,48 @@ from . import tuned
 from .censoring import from_each_on, survival
 from .observations import TINY, Observations
 
-
-def class_order(seen: Observations) -> Array:
-    """Return the classes that occur, in an order that their names do not decide."""
-    table = seen.table(seen.state)
-    totals = table.sum(axis=0)
-    contents = np.sqrt(np.arange(table.shape[0]) + 2) @ table
-    order = np.lexsort((totals, contents))
-    return order[totals[order] > 0]
+#: The targets of more distinct outcomes than this are kept in float32.
+_MOST_IN_FLOAT64 = 2**16
 
 
-def unit_levels(seen: Observations) -> Array:
+def capped_shares(weights: Array, total: int) -> Array:
+    """Share out a `total` in proportion to the `weights`, but give none of them more than 1.
+
+    If the k heaviest get 1, the others share ``total - k``: the right k gives the lowest cap.
+    """
+    total = min(total, len(weights))
+    remainders = np.cumsum(np.sort(weights))[-total:]
+    cap = np.min(remainders / np.arange(1, total + 1))
+    return np.minimum(weights / cap, 1)
+
+
+def class_numbers(seen: Observations) -> Array:
+    """Return each observation's class, numbered in an order that the names do not decide."""
+    contents = np.bincount(seen.level, seen.mass * np.sqrt(seen.state + 2))
+    order = np.argsort(contents, kind="stable")
+    n_absent = np.sum(contents == 0)
+    return np.argsort(order)[seen.level] - n_absent
+
+
+def _unit_levels(seen: Observations) -> Array:
     """Return the `levels` on a scale from 0 to 1, with the outliers at its ends."""
     halves = seen.levels / 2  # So that no difference overflows.
     low, high = halves[~seen.outlying][[0, -1]]
     return np.clip((halves - low) / (high - low or 1.0), 0, 1)
 
 
-def thresholds(seen: Observations, n_bins: int) -> Array:
-    """Return the last level of each bin but the highest. There may be fewer than `n_bins`.
+def _thresholds(values: Array, mass: Array, n_bins: int) -> Array:
+    """Return the last of the `values` in each bin but the highest. Bins may be fewer than asked.
 
-    Bins have about equal weight, but a common value, such as zero, uses up only one, and large
+    They have about equal `mass`, but a common value, such as zero, uses up only one, and large
     outcomes get their own however rare they are.
     """
-    mass = np.bincount(seen.level, seen.mass) / seen.mass.sum()
-    if len(mass) <= n_bins:
-        return np.arange(len(mass) - 1)
-    values = unit_levels(seen)
-    median = values[np.cumsum(mass).searchsorted(0.5)]
-    sizes = mass * abs(values - median)
-    sizes /= sizes.sum() or 1.0
-    measure = mass + tuned.BINS_BY_SIZE * (sizes - mass)
-    for _ in range(40):  # What one value cannot use goes to the others.
-        measure = np.minimum(measure, measure.sum() / n_bins)
-    middles = (np.cumsum(measure) - measure / 2) / measure.sum()
-    return np.flatnonzero(np.diff(np.floor(middles * n_bins)))
+    median = np.quantile(values, 0.5, weights=mass, method="inverted_cdf")
+    deviations = abs(values - median)
+    sizes = deviations / (np.average(deviations, weights=mass) + TINY)
+    widths = capped_shares(mass * (1 + tuned.BINS_BY_SIZE * (sizes - 1)), n_bins)
+    middles = np.cumsum(widths) - widths / 2
+    return np.flatnonzero(np.diff(np.floor(middles)))
 
 
 def expected_values(seen: Observations, values: Array) -> Array:
@@ -60,27 +67,32 @@ def numeric_targets(seen: Observations, n_bins: int) -> Array:
     Past a censored value these are unknown. They are then those of the overall Kaplan-Meier
     estimate, given that the outcome exceeds that value.
     """
-    cuts, values = thresholds(seen, n_bins), unit_levels(seen)
-    ranks = np.arange(len(values))
-    dtype = np.float32 if len(values) > 2**16 else float
-    targets = np.empty((len(values), 2, len(cuts) + 1), dtype)
-    targets[:, :, :-1] = ranks[:, None, None] <= cuts
-    targets[:, :, -1] = values[:, None]
+    values = _unit_levels(seen)
+    cuts = _thresholds(values, np.bincount(seen.level, seen.mass), n_bins)
+    n_levels = len(values)
+    ranks = np.arange(n_levels)
+    dtype = np.float32 if n_levels > _MOST_IN_FLOAT64 else float
+    targets = np.hstack([ranks[:, None] <= cuts, values[:, None]], dtype=dtype).repeat(2, axis=0)
     if seen.censored.any():
         beyond = np.maximum(survival(ranks, seen.level, seen.censored, seen.mass), TINY)
-        targets[:, 1, :-1] *= 1 - np.minimum(beyond[cuts] / beyond[:, None], 1)
-        targets[:, 1, -1] = expected_values(seen, values)
-    return targets.reshape(2 * len(values), -1)
+        still_beyond = np.minimum(beyond[cuts] / beyond[:, None], 1)
+        targets[1::2, :-1] *= 1 - still_beyond
+        targets[1::2, -1] += from_each_on(np.diff(values) * beyond[:-1]) / beyond
+    return targets
 
 
 def target_scales(targets: Array, mass: Array) -> Array:
     """Return a factor for each of a number's targets. A rare event gets a larger one."""
-    overall = mass @ targets / mass.sum()
-    deviations = np.sqrt(np.maximum(overall * (1 - overall), TINY))
-    squares = 1 / (deviations * max(deviations[:-1].sum(), 1e-3))
-    variance = np.average(np.square(targets[:, -1] - overall[-1]), weights=mass)
-    squares[-1] = tuned.MEAN_VARIANCE / max(variance, TINY)
-    return np.sqrt(squares)
+    chances = weighted_mean(targets[:, :-1], mass)
+    deviations = np.sqrt(np.maximum(chances * (1 - chances), TINY))
+    of_events = 1 / (deviations * deviations.sum())
+    variance = np.cov(targets[:, -1], aweights=mass, ddof=0)
+    return np.sqrt(np.append(of_events, tuned.MEAN_VARIANCE / (variance + TINY)))
+
+
+def weighted_mean(targets: Array, mass: Array) -> Array:
+    """Return the mean row in float64. Unlike a product, this copies no float32 `targets`."""
+    return np.einsum("i,ij", mass, targets) / mass.sum()
 
 
 def bin_counts(seen: Observations, n_bins: int) -> Array:

@@ -1,0 +1,122 @@
+"""Noticing that rows with no `time` and no `groups` are a time series, from their order alone.
+
+A row gives away the outcome of the next if the outcome and some column both change slowly. Rows
+that were merely sorted look much the same, and most of this file tells the two apart.
+"""
+
+import numpy as np
+
+from ..inputs.warning import warn
+from ..kernels.dense import spaced_rows
+from ..kernels.types import Array
+from . import tuned
+from .observations import Observations
+
+#: The pairs of rows that are compared: at least, at most, and their most cells.
+_FEWEST_PAIRS = 20
+_MOST_PAIRS = 4096
+_MOST_CELLS = 2**22
+#: A change is smaller than another if it is under this share of it, less what could be chance.
+_SMALLER = 0.9
+#: A long lag is this many runs, or this share of the rows if that is more.
+_LONG_LAG_RUNS = 10
+_LONG_LAG_SHARE = 1 / 40
+#: The series has forgotten a row once the outcome has changed by this share of a random change.
+_FORGOTTEN = 0.85
+#: If a typical state recurs in this many stretches, no one visit to it gives much away.
+_MANY_STRETCHES = 50
+
+
+def _outcome_change(seen: Observations, rows: Array, others: Array) -> float:
+    steps = seen.level[others] - seen.level[rows]
+    return np.mean(abs(steps) if seen.numeric else steps != 0)
+
+
+def _is_monotone(steps: Array) -> Array:
+    return steps.min(axis=0) * steps.max(axis=0) >= 0
+
+
+def _leaks(seen: Observations, rows: Array, near: Array, far: Array) -> bool:
+    """Say whether the `near` rows give away the outcomes of `rows`, more than the `far` ones do.
+
+    They must be more alike in outcome, and in some column. A column in order does not count, nor
+    does the likeness that rows with the same outcome have anyway.
+    """
+    clearly_less = _SMALLER - tuned.STANDARD_ERRORS / np.sqrt(len(rows))
+    if _outcome_change(seen, rows, near) >= clearly_less * _outcome_change(seen, rows, far):
+        return False
+    ties = np.random.default_rng(0).random(len(seen.level))
+    by_outcome = np.lexsort((ties, seen.level))
+    same_outcome = by_outcome[np.argsort(by_outcome)[rows] - 1]
+    cells = seen.states[seen.state[[rows, near, far, same_outcome]]]
+    steps = np.nan_to_num(cells[1:] - cells[0])
+    to_near, *to_others = abs(steps).mean(axis=1)
+    is_slow = to_near < clearly_less * np.minimum(*to_others)
+    return np.any(is_slow & ~_is_monotone(np.sign(steps[0])))
+
+
+def _runs(values: Array) -> Array:
+    """Number the runs of equal values from 1. If a value has several runs, return zeros."""
+    is_first = np.append(True, values[1:] != values[:-1])
+    is_sorted = len(np.unique(values[is_first])) == is_first.sum()
+    return is_sorted * np.cumsum(is_first)
+
+
+def _is_sorted(seen: Observations) -> bool:
+    """Say whether the rows are in the order of their outcomes, or are a sorted table of counts."""
+    if seen.counts.max() > 1 and _is_monotone(np.diff(seen.state)):
+        return True
+    return _is_monotone(np.diff(seen.level)) if seen.numeric else _runs(seen.level).any()
+
+
+def _entities(seen: Observations) -> tuple[Array, Array]:
+    """Return the start and the length of each row's run, in a column that sorts the rows.
+
+    That may be a customer, or a day. If there is no such column, each row is a run.
+    """
+    head = np.nan_to_num(seen.states[seen.state[:_MOST_PAIRS]])
+    changes = np.mean(head[1:] != head[:-1], axis=0)
+    runs, most = np.arange(len(seen.state)), 2
+    for column in np.flatnonzero(changes < 0.5):
+        numbers = _runs(np.nan_to_num(seen.states[seen.state, column]))
+        if numbers[-1] > most:
+            runs, most = numbers, numbers[-1]
+    sizes = np.bincount(runs)
+    starts = np.cumsum(sizes) - sizes
+    return starts[runs], sizes[runs]
+
+
+def stretches(seen: Observations) -> Array | None:
+    """Number the stretches of a series; return None if the order of the rows gives nothing away.
+
+    If the rows are sorted into runs that are unrelated to each other, such as one customer's
+    orders, each run is a series of its own, or none.
+    """
+    n = len(seen.state)
+    n_pairs = min(_MOST_PAIRS, _MOST_CELLS // seen.states.shape[1])
+    rows = spaced_rows(np.flatnonzero(np.diff(seen.state)), n_pairs)
+    if len(rows) < _FEWEST_PAIRS or _is_sorted(seen):
+        return None
+    rng = np.random.default_rng(0)
+    starts, sizes = _entities(seen)
+    length = n / np.sum(1 / sizes)
+    lag = np.clip(_LONG_LAG_RUNS * length, _LONG_LAG_SHARE * n, n / 2).astype(int)
+    if _leaks(seen, rows, (rows + sizes[rows]) % n, (rows + lag) % n):  # From run to run.
+        starts, sizes, length = 0, n, n
+    elif not _leaks(seen, rows, rows + 1, starts[rows] + rng.integers(sizes[rows])):
+        return None
+
+    forgotten = _FORGOTTEN * _outcome_change(seen, rows, rng.integers(n, size=len(rows)))
+    memory = 1
+    while memory < n and _outcome_change(seen, rows, (rows + memory) % n) < forgotten:
+        memory *= 2
+    count = max(int(length / (2 * memory)), 2 * tuned.FOLDS)
+    stretch = (np.arange(n) - starts) * count // sizes
+    recurrences = np.bincount(np.unique(seen.state * count + stretch) // count)
+    if np.mean(1 / recurrences[seen.state]) < 1 / _MANY_STRETCHES:
+        return None
+    warn(
+        "Successive rows are alike in their columns and outcome, as in a time series, so whole "
+        "stretches of rows were held out together. Pass time or groups to choose the stretches."
+    )
+    return stretch
