@@ -36,6 +36,19 @@ def test_retrieval_scores_are_those_of_a_plain_loop(seed, metric, own, k):
     assert_allclose(list(found.values()), [*np.mean(rows, axis=0), len(rows)])
 
 
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_gallery_that_is_screened_in_sets_gives_the_exact_results(metric):
+    rng = np.random.default_rng(0)
+    Q, G = rng.normal(size=(40, 4)), rng.normal(size=(9500, 4))
+    G[[0, -1]] = Q[:2]
+    nearest = cdist(Q, G, metric).argsort()
+    for rank, success in (1, 1), (2, 0):
+        found = retrieval_scores(
+            Q, gallery=G, relevance=nearest[:, [rank]], k=2, metric=metric, query_rows=-1
+        )
+        assert found["success_at_k"] == success and found["precision_at_1"] == 0
+
+
 def test_retrieval_scores_equal_those_of_pytorch_metric_learning():
     module = pytest.importorskip("pytorch_metric_learning.utils.accuracy_calculator")
     X, y = NOISE, LABELS

@@ -1,6 +1,7 @@
 """Scores of a search: are the nearest rows of a query the relevant ones?"""
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,66 +10,100 @@ from scipy.sparse import csr_array, issparse
 from ..core.ranking import average_precision_at_r
 from ..inputs.parameters import COUNT, one_of
 from ..inputs.reading import distinct_labels, read_rows, read_table, read_target
-from ..kernels.blocks import block_rows, map_blocks, threads
+from ..kernels.blocks import block_rows, map_blocks, run_blocks, threads
+from ..kernels.dense import spaced_rows
 from ..kernels.gathered import fill_screen, gathered_distances
 from ..kernels.types import Array
 
 #: From a query's number to the gallery rows that are relevant to it, rising, and their grades.
 Judged = Callable[[int], tuple[Array, Array]]
 
+#: The screen has this many sets of rows for each result that is wanted. A query then measures about
+#: one row in so many exactly, which costs far less than the screen.
+_SETS_PER_RESULT = 1024
+
 
 def _squared_norms(X: Array) -> Array:
     n, d = X.shape
-    return gathered_distances(X, np.ones(n), np.arange(n), np.zeros(d))
+    squares = gathered_distances(X, np.ones(n), np.arange(n), np.zeros(d))
+    if not np.isfinite(squares).all():
+        raise ValueError("The queries or the gallery contain NaN or infinity.")
+    return squares
 
 
 class _Search:
-    """An exact search: products in float32 screen the gallery, and float64 measures the rest."""
+    """An exact search: products in float32 screen the gallery, and float64 measures the rest.
+
+    Unlike an `Index` it never copies the gallery, and serves best where no tree skips any row.
+    """
 
     def __init__(self, queries: Any, gallery: Any, cosine: bool) -> None:
         Q, G = read_table(queries), read_table(gallery)
-        if (d := Q.shape[1]) != G.shape[1]:
-            raise ValueError(f"queries have {d} columns, and the gallery has {G.shape[1]}.")
-        squares = [_squared_norms(Q), _squared_norms(G)]
-        if not all(np.isfinite(each).all() for each in squares):
-            raise ValueError("The queries or the gallery contain NaN or infinity.")
-        largest = max(each.max() for each in squares)
-        units = [np.where(cosine, each, largest) for each in squares]
-        own, self.factors = (np.where(unit > 0, unit, np.inf) ** -0.5 for unit in units)
-        self.Q, self.G, self.cosine = Q * own[:, None], G, cosine
-        some = slice(None, None, 1 + len(self.G) // 256)
-        sample = self.G[some] * self.factors[some, None]
+        (n, d), (_, width) = Q.shape, G.shape
+        if d != width:
+            raise ValueError(f"queries have {d} columns, and the gallery has {width}.")
+        squares = np.append(_squared_norms(Q), _squared_norms(G))
+        units = np.where(cosine, squares, squares.max())
+        own, self.factors = np.split(np.where(units > 0, units, np.inf) ** -0.5, [n])
+        self.Q, self.G = Q * own[:, None], G
+        sample = spaced_rows(G, 256) * spaced_rows(self.factors, 256)[:, None]
         self.centre = np.median(sample, axis=0)
         self.spread = np.median(np.square(sample - self.centre).sum(axis=1))
-        self.zero = cosine & (squares[1] == 0)  # It has a cosine of 0, and so a distance of 2.
-        # |q - g|^2 / 2 is |g|^2 / 2 - q.g + |q|^2 / 2. The last column holds the first term.
-        self.screen = np.empty((len(G), d + 1), np.float32)
-        fill_screen(self.G, self.factors, self.centre, self.screen)
-        self.screen[self.zero, -1] += 0.5
+        self.zero = cosine & (self.factors == 0)  # It has a cosine of 0, and so a distance of 2.
 
-    def nearest(self, queries: Array, depths: Array) -> Iterator[tuple[Array, Array]]:
-        """Yield each query's rows as far as its depth, and any that tie, with squared distances."""
-        centred = self.Q[queries] - self.centre
-        products = np.c_[-centred, np.ones(len(queries))].astype(np.float32) @ self.screen.T
-        for query, q, row, depth in zip(queries, centred, products, depths):
-            # The minima of disjoint sets of rows bound the last one wanted, in a single pass.
-            depth = min(depth, len(row))
-            strides = min(8 * depth + 500, len(row))
-            least = row[: len(row) // strides * strides].reshape(-1, strides).min(axis=0)
-            bound = np.partition(least, depth - 1)[depth - 1]
-            magnitude = 3 * q @ q + 2 * abs(bound)
-            rounding = 5e-7 * (len(q) + 4) * magnitude + 1e-35
-            rows = np.flatnonzero(row <= np.float32(bound + rounding))
-            distances = gathered_distances(self.G, self.factors, rows, self.Q[query])
+    def _screen(self, centred: Array, n_sets: int) -> Array:
+        """Return each query's least ``|g|^2 / 2 - q.g`` over each set of the gallery's rows g.
+
+        That is half the squared distance, less a constant. Row j is in the set ``j % n_sets``.
+        """
+        n, d = centred.shape
+        left = np.c_[-centred, np.ones(n)].astype(np.float32)
+        least = np.full((n, n_sets), np.inf, np.float32)
+
+        def block(a: int, b: int) -> None:
+            right = np.empty((b - a, d + 1), np.float32)
+            for start in range(0, len(self.G) - a, n_sets):
+                rows = slice(start + a, start + b)
+                size = fill_screen(
+                    self.G[rows], self.factors[rows], self.zero[rows], self.centre, right
+                )
+                part = least[:, a : a + size]
+                np.minimum(part, left @ right[:size].T, out=part)
+
+        run_blocks(block, n_sets, 1024)
+        return least
+
+    def nearest(self, queries: Array, depths: Array, n_sets: int) -> Iterator[tuple[Array, Array]]:
+        """Yield the rows that may lie within each query's depth, and their squared distances."""
+        m, d = self.G.shape
+        points = self.Q[queries]
+        centred = points - self.centre
+        sizes = 3 * np.vecdot(centred, centred)
+        starts = np.arange(0, m, n_sets)[:, None]
+        for point, size, least, depth in zip(points, sizes, self._screen(centred, n_sets), depths):
+            # The minima of fewer, larger sets also bound the last row wanted, and sort sooner.
+            fewer = min(8 * depth + 500, n_sets)
+            minima = least[: n_sets - n_sets % fewer].reshape(-1, fewer).min(axis=0)
+            bound = np.partition(minima, depth)[depth]
+            rounding = 5e-7 * (d + 4) * (size + 2 * abs(bound)) + 1e-35
+            rows = starts + np.flatnonzero(least <= np.float32(bound + rounding))
+            rows = rows[rows < m]
+            distances = gathered_distances(self.G, self.factors, rows, point)
             yield rows, distances + self.zero[rows]
 
 
 def _same_label(labels: Any, gallery_labels: Any, n: int, m: int) -> Judged:
     labels, known = read_target(labels, n, "labels"), read_target(gallery_labels, m, "labels")
     classes, codes = distinct_labels(known)
-    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)))
-    judged = {label: (rows, np.ones(len(rows))) for label, rows in zip(classes, members)}
-    return lambda query: judged.get(labels[query], (members[-1], np.empty(0)))
+    order, grades = np.argsort(codes, kind="stable"), np.ones(m)
+    stops = np.bincount(codes).cumsum().tolist()
+    runs = dict(zip(classes, pairwise([0, *stops])))
+
+    def judged(query: int) -> tuple[Array, Array]:
+        start, stop = runs.get(labels[query], (0, 0))
+        return order[start:stop], grades[start:stop]
+
+    return judged
 
 
 def _read_relevance(relevance: Any, n: int, m: int) -> Judged:
@@ -168,7 +203,8 @@ def retrieval_scores(
     by_label, own = relevance is None, gallery is None
     if (labels is not None, gallery_labels is not None) != (by_label, by_label and not own):
         raise ValueError("Give labels, for both the queries and any gallery; or relevance alone.")
-    search = _Search(queries, queries if own else gallery, metric == "cosine")
+    cosine = metric == "cosine"
+    search = _Search(queries, queries if own else gallery, cosine)
     n, m = len(search.Q), len(search.G)
     if by_label:
         judged = _same_label(labels, labels if own else gallery_labels, n, m)
@@ -185,10 +221,12 @@ def retrieval_scores(
     rounding = np.minimum(rounding, 1e-5 * search.spread) + 1e-30
     sizes = np.array([len(judged(query)[0]) for query in range(n)])
     asked, discounts = np.flatnonzero(sizes), 1 / np.log2(np.arange(min(k, m)) + 2)
+    depths = np.maximum(sizes, k).clip(max=m - 1)  # Counted from 0, as one may be the query.
+    n_sets = min(_SETS_PER_RESULT * int(depths.max() + 1), m)
 
     def score(query: int, rows: Array, distances: Array) -> list[float] | None:
         relevant, grades = judged(query)
-        places = np.searchsorted(relevant, rows).clip(max=len(relevant) - 1)
+        places = relevant[:-1].searchsorted(rows)
         gains = grades[places] * (relevant[places] == rows)
         if itself is None:
             # A query has its own label, but is never judged relevant to itself.
@@ -199,24 +237,25 @@ def retrieval_scores(
         grades = grades[relevant != skipped]
         if not (R := len(grades)):
             return None
-        tie_break = 1e-10 * (distances + 1e-4 * search.cosine + 1e-250)
+        tie_break = 1e-10 * (distances + 1e-4 * cosine + 1e-250)
         distances += tie_break * gains / grades.max()
         order = np.argsort(distances)
         gains = gains[order[rows[order] != skipped]]
-        hits, top, best = gains > 0, gains[:k], np.sort(grades)[::-1][:k]
+        hits, top = gains[:R] > 0, gains[:k]
+        best = np.sort(grades)[::-1][:k]
         average = average_precision_at_r(hits[None], np.array([R]))[0]
         ideal = best @ discounts[: len(best)]
         ndcg = top @ discounts[: len(top)] / ideal
-        r_precision = hits[:R].sum() / R
-        n_found = hits[:k].sum()
-        return [hits[0], n_found > 0, r_precision, average, ndcg, n_found / R]
+        n_found = np.count_nonzero(top)
+        return [hits[0], n_found > 0, np.count_nonzero(hits) / R, average, ndcg, n_found / R]
 
     def block(a: int, b: int) -> list[Any]:
-        found = search.nearest(asked[a:b], np.maximum(sizes[asked[a:b]], k) + 1)
-        return [score(query, *near) for query, near in zip(asked[a:b], found)]
+        some = asked[a:b]
+        found = search.nearest(some, depths[some], n_sets)
+        return [score(query, *near) for query, near in zip(some, found)]
 
     with threads(n_jobs):
-        blocks = map_blocks(block, len(asked), block_rows(m, 2**25))
+        blocks = map_blocks(block, len(asked), block_rows(n_sets, 2**25))
         scores = [row for rows in blocks for row in rows if row]
     if not scores:
         raise ValueError(

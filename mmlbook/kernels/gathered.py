@@ -20,14 +20,17 @@ def gathered_distances(X: Array, factors: Array, rows: Array, point: Array) -> A
 
 
 @jit_simd
-def fill_screen(X: Array, factors: Array, centre: Array, out: Array) -> None:
-    """Set ``out[j]`` to ``g = factors[j] X[j] - centre``, followed by ``|g|^2 / 2``."""
-    for j in range(len(X)):
+def fill_screen(X: Array, factors: Array, extra: Array, centre: Array, out: Array) -> int:
+    """Set ``out[j]`` to ``g = factors[j] X[j] - centre``, then ``(|g|^2 + extra[j]) / 2``.
+
+    Returns the number of rows that were set.
+    """
+    n, d = X.shape
+    for j in range(n):
         total = 0.0
         factor = factors[j]
-        row = X[j]
-        placed = out[j]
-        for column in range(len(centre)):
-            placed[column] = value = factor * row[column] - centre[column]
+        for column in range(d):
+            out[j, column] = value = factor * X[j, column] - centre[column]
             total += value * value
-        out[j, -1] = total / 2
+        out[j, d] = (total + extra[j]) / 2
+    return n
