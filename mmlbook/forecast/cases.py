@@ -12,13 +12,30 @@ from ..inputs.columns import Column
 from ..inputs.features import Features
 from ..inputs.parts import cached
 from ..inputs.scaling import Scaling
+from ..kernels.blocks import block_rows, map_rows, run_blocks
+from ..kernels.dense import spaced_rows
 from ..kernels.search import Index
 from ..kernels.types import Array
 from . import tuned
 from .observations import Observations
-from .rows import in_blocks, thin
 from .time import times_of
 from .weights import Kernel, Weights
+
+#: Added to the squared distance of a case that must get no weight while any other can.
+_APART = 1e6
+#: The relative error of a number that was float32, and the squared distance that it may cause.
+_FLOAT32_ERROR = 2e-7
+_FLOAT32_DISTANCE = 1e-6
+#: The squared distance that rounding in float64 may cause.
+_FLOAT64_DISTANCE = 1e-18
+#: A column with this many gaps in training has taught the map what a gap means.
+MANY_GAPS = 10
+#: The states whose values may fill a gap.
+_DONORS = 2048
+#: Beyond about this many deviations, a value counts by its logarithm in the choice of donors.
+_LINEAR_UP_TO = 3
+#: Donors whose distances agree to this many decimals tie, and the first is taken.
+_DECIMALS = 9
 
 
 def to_edge(F: Array, low: Array, high: Array, margin: float | Array) -> Array:
@@ -62,7 +79,7 @@ class Encoder:
             return np.array([F.min(axis=0), F.max(axis=0)], float)
 
         def find() -> tuple[Array, Array]:
-            found = in_blocks(extremes, seen.states)
+            found = map_rows(extremes, seen.states, block_rows(len(self.columns)))
             return found.min(axis=0), found.max(axis=0)
 
         return cached(seen, "bounds", find)
@@ -71,9 +88,16 @@ class Encoder:
 def embed(encoder: Encoder, metric: Metric, states: Array) -> Gallery:
     """Return a gallery with a point for each state."""
     rows = np.arange(len(states))
-    if isinstance(metric, EmbeddedMetric):
-        return Gallery(in_blocks(lambda cells: metric.place(encoder(cells)), states), rows)
-    return metric.gallery(encoder(states), rows)
+    if not isinstance(metric, EmbeddedMetric):
+        return metric.gallery(encoder(states), rows)
+    first = metric.place(encoder(states[:1]))
+    points = np.empty((len(rows), first.size), first.dtype)
+
+    def fill(start: int, stop: int) -> None:
+        points[start:stop] = metric.place(encoder(states[start:stop]))
+
+    run_blocks(fill, len(rows), block_rows(len(encoder.sources)))
+    return Gallery(points, rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,15 +110,13 @@ class Cases:
     gallery: Gallery
     seen: Observations
     kernel: Kernel
-    #: Whether the user asked for a plain estimate: queries and outcomes are then taken as they are.
-    plain: bool = False
 
     def weigh(self, cells: Array) -> Weights:
         """Return the weights of some queries. Those with a gap average over its fillings."""
         kernel = self.kernel
         filled, mixture = self.fill_gaps(cells)
         F = self.encoder.features.apply(filled)
-        if not self.plain and kernel.margin < np.inf:
+        if not kernel.is_plain:
             F = to_edge(F, *self.encoder.bounds(self.seen), kernel.margin)
         own = self.own_states(F) if kernel.credibility < np.inf else np.full(len(F), -1)
         points = self.metric.place(self.encoder.scaling.apply(F))
@@ -111,7 +133,7 @@ class Cases:
         asked = strata(cells)
         own[known[own] != asked] = -1
         is_apart = asked.repeat(np.diff(distances.indptr)) != known[distances.indices]
-        distances.data[is_apart] += 1e6
+        distances.data[is_apart] += _APART
 
     def on_observations(self, weights: Weights, with_overall: bool = False) -> csr_array:
         """Share each state's weight among its observations, and if asked the overall share too."""
@@ -129,7 +151,7 @@ class Cases:
         features, scaling, states = self.encoder.features, self.encoder.scaling, self.seen.states
         if states is None:  # A file of format 2 may have only the embedded states.
             D, found = self.gallery.index().nearest(self.metric.place(scaling.apply(F)), 1)
-            return np.where(D < 1e-18, found, -1)[:, 0]
+            return np.where(D < _FLOAT64_DISTANCE, found, -1)[:, 0]
         # Rare categories may differ only in their mean outcomes, which the map may have no use for.
         unused_means = np.isin(features.sources, list(features.means))
         unused_means[scaling.columns] = False
@@ -139,8 +161,9 @@ class Cases:
 
         index = cached(self.seen, "states", lambda: Index(points(features.apply(states))))
         D, found = map(np.ravel, index.nearest(points(F), 1))
-        is_close = np.isclose(F, features.apply(states[found]), rtol=2e-7, atol=0)
-        rounding = np.where(is_close[:, scaling.columns].all(axis=1), 1e-6, 1e-20)
+        is_close = np.isclose(F, features.apply(states[found]), rtol=_FLOAT32_ERROR, atol=0)
+        is_rounded = is_close[:, scaling.columns].all(axis=1)
+        rounding = np.where(is_rounded, _FLOAT32_DISTANCE, _FLOAT64_DISTANCE)
         return np.where(D < rounding + self.kernel.copy_radius, found, -1)
 
     def fill_gaps(self, cells: Array) -> tuple[Array, csr_array | None]:
@@ -150,7 +173,7 @@ class Cases:
         in a column that had many stays a gap, and one in a column that had few stays so in part.
         """
         encoder = self.encoder
-        to_fill = np.isnan(cells) * np.maximum(1 - encoder.features.gaps / tuned.EXTREME, 0)
+        to_fill = np.isnan(cells) * np.maximum(1 - encoder.features.gaps / MANY_GAPS, 0)
         if to_fill.any():
             to_fill[:, encoder.idle_columns] = 0
         has_gap = to_fill.any(axis=1)
@@ -159,15 +182,15 @@ class Cases:
         rows = np.flatnonzero(has_gap)
 
         def describe(cells: Array) -> Array:
-            return np.arcsinh(encoder(cells) / 3)  # No far value decides the likeness.
+            return np.arcsinh(encoder(cells) / _LINEAR_UP_TO)
 
-        donors = thin(self.seen.states, tuned.SAMPLE_SIZE)
+        donors = spaced_rows(self.seen.states, _DONORS)
         Z = cached(self.seen, "donors", lambda: describe(donors).T)
         squares = cached(self.seen, "squares", lambda: Z**2)
         known = to_fill[rows][:, encoder.sources] == 0
         D = known @ squares - 2 * (known * describe(cells[rows])) @ Z
         k = min(tuned.FILLINGS, len(donors))
-        nearest = np.argsort(np.round(D, 9), axis=1, kind="stable")[:, :k]
+        nearest = np.argsort(D.round(_DECIMALS), axis=1, kind="stable")[:, :k]
         replaced = np.arange(k)[:, None] < k * to_fill[rows, None]
         filled = np.where(replaced, donors[nearest], cells[rows, None])
         owner = np.append(np.flatnonzero(~has_gap), rows.repeat(k))

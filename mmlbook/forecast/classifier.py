@@ -15,6 +15,9 @@ from .forecaster import Forecaster
 from .forecasts import probabilities
 from .observations import Observations
 
+#: Up to this many rows may each have a class of their own, as in a first small example.
+_TOY_ROWS = 4
+
 
 class ForecastClassifier(ClassifierMixin, Forecaster):
     """A forecaster whose outcomes are classes."""
@@ -81,7 +84,7 @@ class ForecastClassifier(ClassifierMixin, Forecaster):
 
     def _learn_from(self, seen: Observations) -> None:
         read_labels(seen.levels, len(seen.levels))  # Refuses a single class.
-        if len(seen.levels) > 4 and len(seen.levels) == seen.counts.sum() == len(seen.level):
+        if _TOY_ROWS < len(seen.levels) == seen.counts.sum() == len(seen.level):
             raise ValueError("Every class has one row, and pairs of the same class are needed.")
         super()._learn_from(seen)
 

@@ -1,6 +1,6 @@
 """The forecaster: what all five learners do around the search for their map.
 
-`Forecaster._learn_from` lists the stages of a fit. A forecast is then the `Weights` that `Cases`
+`Forecaster._fit_map` lists the stages of a fit. A forecast is then the `Weights` that `Cases`
 gives a query, which a classifier or a regressor summarises.
 """
 
@@ -8,24 +8,25 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.gallery import Gallery
 from ..core.learner import MetricLearner
-from ..core.metrics import Metric
 from ..inputs.columns import Column, read_cells
 from ..inputs.features import Features, forget_rare, is_graded
-from ..inputs.parameters import COUNT, NONE, Rule, require_memory
+from ..inputs.parameters import COUNT, NONE, Rule
 from ..inputs.parts import cached
 from ..inputs.raw import given_values, read_texts, reconsider
 from ..inputs.streaming import generator
-from ..kernels.blocks import map_blocks, threads
+from ..kernels.blocks import threads
+from ..kernels.dense import spaced_rows
 from ..kernels.types import Array
 from . import tuned
+from .calibration import Maps, column_importances, with_credibility
 from .cases import Cases, Encoder, embed
 from .comparables import Comparables
 from .drift import Drift
@@ -34,28 +35,20 @@ from .familiarity import Familiarity
 from .forecasts import NumberForecast
 from .near_copies import near_copies
 from .observations import Observations, distinct_states, name_of
-from .rows import thin
+from .queries import summaries, weigh_blocks, weights_on_rows
 from .sample import Fold, Sample, gather, split
 from .time import time_column, times_of
-from .validation import Trial, Validation
-from .weights import Kernel, Weights, credibility
+from .validation import Trial
+from .weights import Kernel, Weights
 
 #: The rule for the argument `time`.
 TIME = Rule(lambda v: isinstance(v, str | Integral | None), 'a column, "auto" or None')
-
-
-class Maps(NamedTuple):
-    """What a learner learns: the map to keep, and the maps that stood for it on held-out rows."""
-
-    metric: Metric
-    #: The rate of the kernel that suits `metric`.
-    rate: float
-    validation: Validation
-    #: A map for each fold of the `validation`, and their trial, which is not yet shrunk.
-    fold_metrics: list[Metric]
-    trial: Trial
-    #: `Validation.importances`, if the learner has them already.
-    importances: Array | None = None
+#: With fewer states, held-out skill proves nothing either way, and no forecast is shrunk for it.
+_FEWEST_TO_SHRINK = 6
+#: The cells in which indicators are told from graded features.
+_SAMPLE_CELLS = 2**22
+#: The new rows whose forecasts `partial_fit` checks.
+_CHECKED_ROWS = 512
 
 
 class Forecaster(MetricLearner):
@@ -132,81 +125,68 @@ class Forecaster(MetricLearner):
         return self
 
     def _learn_from(self, seen: Observations) -> None:
-        """Run the stages of a fit."""
-        rng = generator(self.random_state)
         self._seen = seen
+        self._fit_map(generator(self.random_state))
+        self._keep_rows(seen)
+
+    def _fit_map(self, rng: np.random.Generator) -> None:
+        """Run the stages of a fit. What they hold is freed before the gallery is made."""
         sample, copy_radius = self._encode(rng)
         folds = split(sample, rng)
         maps = self._learn_maps(sample, folds, rng)
-        trial = self._calibrate(sample, maps)
-        self._kernel = replace(self._kernel, copy_radius=copy_radius)
-        self._fit_credibility(sample, rng)
-        self._keep_rows(seen)
+        trial = self._calibrate(sample, maps, copy_radius, rng)
         self._report(maps, trial, rng)
 
     def _encode(self, rng: np.random.Generator) -> tuple[Sample, float]:
         """Fit the features and their scaling; return the points, and how near their copies are."""
         seen = self._seen
-        time = time_column(self.time, self._columns, seen.states)
-        self.time_ = None if time is None else self._columns[time].name
+        self.time_ = time_column(self.time, self._columns, seen.states)
         features = self._features = Features.fit(seen.states, self._columns, seen.state_counts)
         copies, copy_radius = near_copies(seen.states, features.apply)
         sample = self._gather(copies, rng)
         cells = seen.states if len(sample) == len(seen.states) else seen.states[sample.states]
         folds = sample.fold_numbers(tuned.FOLDS + 1)
         F = features.fit_means(cells, self._columns, sample.means, sample.mass, folds)
-        training = self._fit_scaling(F, sample.mass)
+        Z = self._scale(F, sample.mass)
+        return replace(sample, Z=Z, sources=self._encoder.sources), copy_radius
+
+    def _scale(self, F: Array, mass: Array) -> Any:
+        """Fit the scaling; return the scaled features, which may be read only on demand."""
+        training = self._fit_scaling(F, mass)
         Z = training.unclipped if self._streams else training.Z  # A network has tails of its own.
         Z = Z.take(np.argsort(training.rows), axis=0)
         # Standardised, a rare indicator would put its rows far from all others.
-        some = Z[thin(np.arange(len(Z)), tuned.SAMPLE_SIZE**2 // Z.shape[1])]
+        some = spaced_rows(Z, _SAMPLE_CELLS // Z.shape[1])
         factors = np.where(is_graded(some), 1, np.maximum(np.ptp(some, axis=0) / 2, 1))
         self._scaling.scale = self._scaling.scale * factors
-        if isinstance(Z, np.ndarray):
-            Z /= factors
-        return replace(sample, Z=Z, sources=self._encoder.sources), copy_radius
+        return Z / factors if isinstance(Z, np.ndarray) else Z
 
     def _gather(self, copies: Array, rng: np.random.Generator) -> Sample:
         times = times_of(self._seen.states, self._time)
         times = None if times is None else times[self._seen.state]
         return gather(self._seen, copies, times, *self._sampling(), rng)
 
-    def _calibrate(self, sample: Sample, maps: Maps) -> Trial:
+    def _calibrate(
+        self, sample: Sample, maps: Maps, copy_radius: float, rng: np.random.Generator
+    ) -> Trial:
         """Keep the map, and set its kernel's shrinkage and the trend, by the held-out forecasts."""
         trial = maps.trial
-        if len(self._seen.states) >= 2 * tuned.FOLDS - 2:
+        if len(self._seen.states) >= _FEWEST_TO_SHRINK:
             trial = maps.validation.shrink(trial)
+        _, damped = self._sampling()
         self._metric = maps.metric
-        self._kernel = replace(trial.kernel, rate=maps.rate, damped=self._sampling()[1])
+        self._kernel = replace(trial.kernel, rate=maps.rate, damped=damped, copy_radius=copy_radius)
         self._fit_trend(sample, maps, trial.kernel)
+        if self._seen.has_repeats or copy_radius:
+            self._kernel = with_credibility(self._kernel, self._metric, sample, rng)
         return trial
-
-    def _fit_credibility(self, sample: Sample, rng: np.random.Generator) -> None:
-        """Find how many of a state's own visits the forecast from other states is worth."""
-        worth = np.inf
-        if self._seen.visits.max() > 1 + 1e-9 or self._kernel.copy_radius:
-            everything = [Fold(sample, sample)]
-            validation = Validation(everything, self._kernel, rng, n_known=4 * tuned.SAMPLE_SIZE)
-            exponents = validation.exponents(validation.measure([self._metric]))
-            (points,) = validation.held
-            forecasts = validation.score(exponents, self._kernel).forecasts
-            forecasts = forecasts[:, : points.events.shape[1]]
-            repeats = points.copies if points.grouped else None
-            worth = credibility(points.events, forecasts, points.evidence, repeats)
-        self._kernel = replace(self._kernel, credibility=worth)
 
     def _report(self, maps: Maps, trial: Trial, rng: np.random.Generator) -> None:
         """Set the importances, and the held-out skill against which new rows are checked."""
-        validation, found = maps.validation, maps.importances
-        if found is None:
-            found = validation.importances(maps.fold_metrics, trial.kernel, rng)
-        if not found.any():  # Nothing tells the columns apart.
-            found = np.bincount(self._encoder.sources) > 0
-        found = np.pad(found, (0, len(self._columns) - len(found)))
-        self.feature_importances_ = found / found.sum()
+        self.feature_importances_ = column_importances(maps, trial.kernel, len(self._columns), rng)
         if self._skill_name:
-            setattr(self, self._skill_name, validation.skill(trial))
-        skill = validation.skill(trial, slice(-1 if self._numeric else None, None))
+            setattr(self, self._skill_name, maps.validation.skill(trial))
+        skill = maps.validation.skill(trial, slice(-1 if self._numeric else None, None))
         self._drift = Drift(float(self._seen.counts.sum()), 1 - skill)
 
     def _keep_rows(self, seen: Observations, gallery: Gallery | None = None) -> None:
@@ -229,12 +209,8 @@ class Forecaster(MetricLearner):
 
     def _add_rows(self, cases: Cases, new: Observations) -> None:
         """Check the forecasts of `new` rows, add them, and learn again if the map is stale."""
-        old = cases.seen
-        if old.states is not None and new.states.dtype != old.states.dtype:
-            own = cases.own_states(self._features.apply(new.states))
-            new = replace(new, states=np.where(own[:, None] < 0, new.states, old.states[own]))
-        seen, place = old.followed_by(new)
-        rows = thin(np.argsort(new.state, kind="stable"), tuned.SAMPLE_SIZE // tuned.FOLDS)
+        seen, place = cases.seen.followed_by(new)
+        rows = spaced_rows(np.argsort(new.state, kind="stable"), _CHECKED_ROWS)
         counts = new.counts[rows] * new.counts.sum() / new.counts[rows].sum()
         self._drift = self._drift.after(self._check_forecasts(cases, new, rows), counts)
         if self._drift.is_stale(seen, self._encoder.idle_columns):
@@ -299,11 +275,12 @@ class Forecaster(MetricLearner):
             )
             twin._note_new_categories(seen)
             twin._keep_rows(seen)
-            if seen.visits.max() > 1:
+            if seen.has_repeats:
                 rng = np.random.default_rng(0)
                 sample = twin._gather(np.arange(len(seen.states)), rng)
                 Z = twin._encoder(seen.states[sample.states])
-                twin._fit_credibility(replace(sample, Z=Z), rng)
+                sample = replace(sample, Z=Z)
+                twin._kernel = with_credibility(twin._kernel, twin._metric, sample, rng)
         twin._drift = Drift(np.inf)
         return twin
 
@@ -324,9 +301,7 @@ class Forecaster(MetricLearner):
         if not hasattr(self, "_seen"):
             raise ValueError("This model's rows have no outcomes. Call with_gallery(X, y).")
         (COUNT | NONE).check("n_neighbors", getattr(self, "n_neighbors", None))
-        kernel = self._kernel_in_use()
-        plain = kernel is not self._kernel
-        return Cases(self._encoder, self._metric, gallery, self._seen, kernel, plain)
+        return Cases(self._encoder, self._metric, gallery, self._seen, self._kernel_in_use())
 
     def _feature_names(self) -> list[Any]:
         own = {column.name for column in self._columns}
@@ -337,25 +312,15 @@ class Forecaster(MetricLearner):
 
     def _in_blocks(self, cases: Cases, cells: Array, summarise: Callable[..., Any]) -> list[Any]:
         """Return ``summarise(weights, rows)`` for each block of queries."""
-
-        def block(a: int, b: int) -> Any:
-            return summarise(cases.weigh(cells[a:b]), slice(a, b))
-
-        is_heavy = np.isnan(cells.min()) and len(cases.gallery.points) > 10_000
         with threads(self.n_jobs):
-            first = block(0, 1)  # Builds what the threads then share.
-            size = 16 if is_heavy else 128
-            return [first, *map_blocks(lambda a, b: block(a + 1, b + 1), len(cells) - 1, size)]
+            return weigh_blocks(cases, cells, summarise)
 
     def _summary(self, X: Any, summarise: Callable[[Cases, Array, Weights], Array]) -> Array:
-        """Return a summary of each query's cells and weights, computed once for equal queries."""
+        """Return a summary of each query's cells and weights."""
         cases = self._cases()
         cells = read_cells(self, X)
-        cells, place = (
-            distinct_states(cells) if len(cells) > 128 else (cells, np.arange(len(cells)))
-        )
-        blocks = self._in_blocks(cases, cells, lambda w, rows: summarise(cases, cells[rows], w))
-        return np.concatenate(blocks)[place]
+        with threads(self.n_jobs):
+            return summaries(cases, cells, summarise)
 
     def effective_size(self, X: Any) -> Array:
         """Return how many observations each row's forecast rests on, :eq:`eq-snca-size`.
@@ -376,20 +341,11 @@ class Forecaster(MetricLearner):
         `Explanation`.
         """
         cases = self._cases()
-        cells, seen = read_cells(self, X), cases.seen
+        cells = read_cells(self, X)
         forecast = self._number_forecast(cases)
-        dense = not seen.is_plain or bool(forecast and forecast.trend.share)
-        share = 1 if dense else min(1, cases.kernel.count(len(seen.visits)) / len(seen.visits))
-        floats = 3.0 * len(cells) * len(seen.rows) * share
-        require_memory(floats, f"The weights of {len(cells):,} queries", "Pass fewer")
-        places = np.arange(len(seen.rows)), seen.rows
-        rows = csr_array((np.ones(len(seen.rows)), places), (len(seen.rows), seen.n_rows))
-
-        def block(weights: Weights, _: slice) -> csr_array:
-            W = cases.on_observations(weights, dense) @ rows
-            return W.tocsc().tocsr()  # Sorts each row's indices, in linear time.
-
-        return csr_array(vstack(self._in_blocks(cases, cells, block)))
+        has_trend = forecast is not None and forecast.trend.share > 0
+        with threads(self.n_jobs):
+            return weights_on_rows(cases, cells, has_trend or not cases.seen.is_plain)
 
     def _familiarity(self, cases: Cases) -> Callable[[], Familiarity]:
         """Return a function that calibrates familiarity for the present fit, at its first call."""

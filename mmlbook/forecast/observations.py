@@ -6,25 +6,28 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..inputs.categories import FEWEST_ROWS
 from ..inputs.parts import cached, part
 from ..inputs.raw import join_texts
 from ..inputs.reading import distinct_labels, read_target, read_weights
 from ..inputs.rows import distinct_rows
 from ..kernels.types import Array
-from . import tuned
+from .extremes import are_outlying, capped_weights, damping_factors
 
 #: Keeps a divisor or a logarithm's argument from being zero.
 TINY = 1e-30
 #: The fields that have an entry for each observation.
 _PER_ROW = "level", "weights", "counts", "censored"
+#: The last bits of a float64, in which equal states may differ, are worth this much.
+_LAST_BITS = 2**8
+#: The relative error of a weight that was rounded to float32, with room to spare.
+_FLOAT32_ERROR = 1e-6
 
 
 def distinct_states(cells: Array) -> tuple[Array, Array]:
     """Return the sorted distinct rows, but for the last digits, and each row's place among them."""
     keys = np.where(np.isnan(cells), np.inf, cells) if np.isnan(cells.min()) else cells
     if cells.dtype == float:
-        keys = ((keys.view(np.int64) + 2**7) & -(2**8)).view(float)
+        keys = ((keys.view(np.int64) + _LAST_BITS // 2) & -_LAST_BITS).view(float)
     first, state = distinct_rows(keys)
     return cells[first], state
 
@@ -47,8 +50,8 @@ def name_of(y: Any) -> str | None:
 class Observations:
     """The rows of positive weight, in the user's order. Equal rows share a *state*."""
 
-    #: The distinct rows of cells, sorted; None if a file of an earlier format lacked them.
-    states: Any
+    #: The distinct rows of cells, sorted.
+    states: Array
     #: The distinct outcomes, sorted, and whether they are numbers and not classes.
     levels: Array
     numeric: bool
@@ -124,10 +127,7 @@ class Observations:
     def followed_by(self, new: Self) -> tuple[Self, Array]:
         """Return these rows and then the `new` ones, and where the states of both went."""
         old, new = self.with_levels(new.levels), new.with_levels(self.levels)
-        m = len(self.visits)
-        states, place = None, np.arange(m + len(new.states))
-        if old.states is not None:
-            states, place = distinct_states(np.vstack([old.states, new.states]))
+        states, place = old._states_with(new.states)
         names = dict.fromkeys(old.group_names + new.group_names)
         numbers = {name: number for number, name in enumerate(names)}
         groups = np.array([*map(numbers.get, new.group_names), -1])[new.groups]
@@ -137,24 +137,30 @@ class Observations:
             alike = ends[0].dtype.kind == ends[1].dtype.kind
             index = np.concatenate(ends if alike else [labels.astype(str) for labels in ends])
         joined: Any = {name: np.append(getattr(old, name), getattr(new, name)) for name in _PER_ROW}
-        joined["state"] = place[np.append(old.state, m + new.state)]
+        joined["state"] = place[np.append(old.state, len(self.visits) + new.state)]
         joined["rows"] = np.append(old.rows, old.n_rows + new.rows)
         joined["groups"] = np.append(old.groups, groups)
         joined["texts"] = join_texts(old.texts, len(old.rows), new.texts, len(new.rows))
         joined["n_rows"] = old.n_rows + new.n_rows
         return replace(old, states=states, group_names=tuple(names), index=index, **joined), place
 
+    def _states_with(self, more: Array) -> tuple[Array, Array]:
+        """Return the distinct rows of `states` and `more`, and the place of each of those."""
+        both = np.vstack([self.states, more])
+        if more.dtype != self.states.dtype:  # A new row is then a known one if float32 says so.
+            _, keys = distinct_states(both.astype(np.float32))
+            _, first = np.unique(keys, return_index=True)
+            added = slice(len(self.states), None)
+            both[added] = both[first[keys[added]]]
+        return distinct_states(both)
+
     def _importance(self) -> Array:
         """Return the weights with a mean of 1. Within a class, a few cannot drown the others."""
         weights = self.weights / self.weights.max()
         if weights.min() < 1:
-            weights = np.maximum(weights.astype(np.float32), TINY).astype(float)
+            rounded = weights.astype(np.float32).astype(float)  # So that their unit cannot matter.
             strata = 0 * self.level if self.numeric else self.level
-            sizes = np.bincount(strata)
-            places = np.cumsum(sizes) - np.sqrt(sizes).astype(int) - 1
-            heavy = np.lexsort((weights, strata))[places]
-            heavy = np.where(sizes > 1, weights[heavy], 1.0)
-            weights = np.minimum(weights, tuned.EXTREME * heavy[strata])
+            weights = capped_weights(rounded.clip(TINY), strata)
         if self.balanced:
             weights = weights / np.bincount(self.level, weights * self.counts)[self.level]
         return weights / np.average(weights, weights=self.counts)
@@ -170,7 +176,7 @@ class Observations:
 
         def compare() -> bool:
             stated = self.weights * self.counts
-            return np.allclose(self.overall, stated / stated.sum(), rtol=1e-6, atol=0)
+            return np.allclose(self.overall, stated / stated.sum(), rtol=_FLOAT32_ERROR, atol=0)
 
         return cached(self, "is plain", compare)
 
@@ -186,9 +192,7 @@ class Observations:
         return self.levels[self.level]
 
     def cells(self) -> Array:
-        """Return the `states`, or say why there are none."""
-        if self.states is None:
-            raise ValueError("This model's file did not hold its training rows: fit it again.")
+        """Return the `states`, to be shown. Some files of format 2 refuse."""
         return self.states
 
     def table(self, owner: Array) -> csr_array:
@@ -208,33 +212,26 @@ class Observations:
         return cached(self, "visits", lambda: self.evidence(self.state))
 
     @property
+    def has_repeats(self) -> bool:
+        """Whether any state was visited more than once."""
+        return self.visits.max() > 1 + _FLOAT32_ERROR
+
+    @property
     def state_counts(self) -> Array:
         """How many observations each state stands for."""
         return np.bincount(self.state, self.counts)
 
     def damping(self) -> Array:
         """Return the factor that holds each state to ten times the typical number of visits."""
-        counts = self.state_counts
-        return np.minimum(1, tuned.EXTREME * np.exp(np.log(counts).mean()) / counts)
+        return damping_factors(self.state_counts)
 
     @property
     def outlying(self) -> Array:
-        """Which `levels` are so far out, and so rare, that each alone would sway every mean.
-
-        Such a number is ten times as far from the median as the farthest but a few. Five
-        different values as far out, such as those of a holiday, are no outliers.
-        """
+        """Which `levels` are outliers. No class is."""
 
         def find() -> Array:
-            counts = np.bincount(self.level, self.counts, len(self.levels))
-            if not self.numeric or counts.sum() < 2 * tuned.EXTREME:
-                return np.zeros(len(counts), bool)
-            median = self.levels[np.cumsum(counts).searchsorted(counts.sum() / 2)]
-            distances = abs(self.levels / 2 - median / 2)
-            order = np.argsort(-distances)
-            few = np.clip(counts.sum() / 300, 4, tuned.EXTREME)
-            place = np.cumsum(counts[order]).searchsorted(few)
-            usual = distances[order[min(place, FEWEST_ROWS - 1)]]
-            return distances / tuned.EXTREME > (usual or np.inf)
+            if self.numeric:
+                return are_outlying(self.levels, np.bincount(self.level, self.counts))
+            return np.zeros_like(self.levels, bool)
 
         return cached(self, "outlying", find)

@@ -152,7 +152,7 @@ class ForecastRegressor(RegressorMixin, Forecaster):
         return twin
 
     def _number_forecast(self, cases: Cases) -> NumberForecast:
-        if cases.kernel.margin == np.inf:  # A plain estimate was asked for.
+        if cases.kernel.is_plain:
             return NumberForecast(cases, _NO_TREND, _NO_SPREAD, None)
         return NumberForecast(cases, self._trend, self._spread, self._time)
 

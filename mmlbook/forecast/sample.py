@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
 from sklearn.preprocessing import normalize
 
 from ..inputs.parameters import require_memory
-from ..kernels.blocks import map_rows
 from ..kernels.types import Array
 from . import tuned
 from .groups import blocks_of_groups, consecutive_blocks, interleave
@@ -21,8 +21,6 @@ from .targets import capped_shares, class_numbers, numeric_targets, target_scale
 _PER_POINT = "ids", "targets", "mass", "visits", "evidence", "states", "copies", "groups"
 #: The most points that are cut into folds. More are represented by a draw of this many.
 _MOST_POINTS = 2**17
-#: The points whose targets are copied at once.
-_BLOCK = 2**14
 #: The fewest batches that are drawn from one shuffle of the points.
 _BATCHES_PER_SHUFFLE = 8
 #: A held-out rare outcome tells as much as this many points would if no outcome were rare.
@@ -74,13 +72,8 @@ class Sample:
     @cached_property
     def rarity(self) -> Array:
         """Each point's squared distance from the overall outcome, with a mean of 1."""
-        scales, overall = 1.0 if self.scales is None else self.scales, self.overall
-
-        def distances(targets: Array) -> Array:
-            deviations = (targets - overall) * scales
-            return np.vecdot(deviations, deviations)
-
-        squares = map_rows(distances, self.targets, _BLOCK)
+        factors = None if self.scales is None else self.scales**2
+        (squares,) = cdist([self.overall], self.targets, "sqeuclidean", w=factors)
         return squares / (np.average(squares, weights=self.mass) or 1.0)
 
     @property

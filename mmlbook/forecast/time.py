@@ -1,12 +1,14 @@
 """The column that orders the rows in time."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from ..inputs.columns import Column, key_of
 from ..kernels.types import Array
+
+#: The columns that an error names.
+_SHOWN = 5
 
 
 def _orders_rows(dates: Array) -> bool:
@@ -15,33 +17,42 @@ def _orders_rows(dates: Array) -> bool:
     return bool(2 * counts.max() < len(dates))
 
 
-def time_column(time: Any, columns: list[Column], states: Array) -> int | None:
-    """Return the place of the column that the argument `time` names, if any.
+def _latest_dates(columns: list[Column], states: Array) -> Any:
+    """Return the name of the latest column of dates: an order's date, and not a date of birth."""
+    medians = {
+        column.name: np.nanmedian(values)
+        for column, values in zip(columns, states.T)
+        if column.kind == "date" and _orders_rows(values)
+    }
+    return max(medians, key=medians.__getitem__, default=None)
 
-    "auto" takes the date column whose dates are latest: an order's date, and not a date of birth.
-    """
+
+def _find(time: Any, columns: list[Column]) -> Column:
+    """Return the column with this name, or else in this place, or else with this name respelled."""
     names = [column.name for column in columns]
+    if time in names:
+        return columns[names.index(time)]
+    if time in range(-len(names), len(names)):
+        return columns[time]
+    for column in columns:
+        if key_of(column.name) == key_of(time):
+            return column
+    raise ValueError(f"time={time!r} is not a column of X, whose first are {names[:_SHOWN]}.")
+
+
+def time_column(time: Any, columns: list[Column], states: Array) -> Any:
+    """Return the name of the column that the argument `time` stands for, or None."""
     if time is None:
         return None
     if time == "auto":
-        dates = [place for place, column in enumerate(columns) if column.kind == "date"]
-        dates = [place for place in dates if _orders_rows(states[:, place])]
-        return max(dates, key=lambda place: np.nanmedian(states[:, place]), default=None)
-    keys = [key_of(name) for name in names]
-    if time in names:
-        place = names.index(time)
-    elif isinstance(time, Integral) and -len(names) <= int(time) < len(names):
-        place = int(time) % len(names)
-    elif key_of(time) in keys:
-        place = keys.index(key_of(time))
-    else:
-        raise ValueError(f"time={time!r} is not a column of X, whose first are {names[:5]}.")
-    if columns[place].kind not in ("date", "number"):
+        return _latest_dates(columns, states)
+    column = _find(time, columns)
+    if column.kind not in ("date", "number"):
         raise ValueError(
             f"time={time!r} must be a column of dates or numbers, and it was read as "
-            f"{columns[place]}. Convert it, as with pandas.to_datetime."
+            f"{column}. Convert it, as with pandas.to_datetime."
         )
-    return place
+    return column.name
 
 
 def times_of(cells: Array, column: int | None) -> Array | None:

@@ -65,11 +65,8 @@ class Kernel:
     margin: float = field(default_factory=lambda: tuned.MARGIN)
     #: A query within this squared distance of a state, before the map, is taken for that state.
     copy_radius: float = 0.0
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether a plain estimate was asked for: queries stay as given, and no trend is used."""
-        return self.margin == np.inf
+    #: Whether a plain estimate was asked for: queries stay as given, and no trend is used.
+    is_plain: bool = False
 
     def count(self, n_states: int) -> int:
         """Return about how many of the nearest states have weight."""

@@ -15,11 +15,24 @@ from ..forecast.observations import Observations
 from ..forecast.weights import Kernel
 from ..inputs.columns import Column
 from ..inputs.features import Features
+from ..inputs.parts import part
 from ..inputs.reading import column_names
+from ..kernels.types import Array
 
 RETIRED = "observations", "kernel", "log", "smoother", "voters"
 #: A query beyond the training range goes to its edge only from half a range out.
 _AS_THEY_WERE: dict[str, Any] = {"margin": 0.5, "most": 2**31}
+
+
+@part("cases without rows")
+class WithoutRows(Observations):
+    """The observations of a deep learner whose file held their embedding, and no `states`."""
+
+    def cells(self) -> Array:
+        raise ValueError("This model's file did not hold its training rows: fit it again.")
+
+    def _states_with(self, more: Array) -> tuple[Array, Array]:
+        return self.states, np.arange(len(self.visits) + len(more))
 
 
 def migrate(model: Any, old: dict[str, Any]) -> None:

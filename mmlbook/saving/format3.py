@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..forecast import tuned
+from ..forecast.cases import MANY_GAPS
 from ..forecast.spread import Spread
 from ..forecast.trend import Trend
 from ..inputs.features import category_counts
+from ..inputs.parts import contents
+from .format2 import WithoutRows
 
 
 def migrate(model: Any) -> None:
@@ -22,6 +24,7 @@ def migrate(model: Any) -> None:
         model._features.counts = category_counts(model._columns, seen.states, seen.state_counts)
     elif seen is not None:
         # Without the training rows, no query can be moved to their edge, nor have a gap filled.
-        model._kernel.margin = np.inf
-        model._features.gaps = model._features.gaps + tuned.EXTREME
+        model._seen = WithoutRows(**contents(seen))
+        model._kernel.is_plain = True
+        model._features.gaps = model._features.gaps + MANY_GAPS
         model._drift.learned_from = np.inf

@@ -189,7 +189,7 @@ class StateLearner(Forecaster):
 
     def _kernel_in_use(self) -> Kernel:
         if self.n_neighbors is not None:
-            return NearestStates(True, 0.0, 0.0, most=self.n_neighbors, damped=False, margin=np.inf)
+            return NearestStates(True, 0.0, 0.0, most=self.n_neighbors, damped=False, is_plain=True)
         if self._kernel.prior == 0:  # The poster's plain estimate.
-            return replace(self._kernel, floor=0.0, most=len(self._gallery.points), margin=np.inf)
+            return replace(self._kernel, floor=0.0, most=len(self._gallery.points), is_plain=True)
         return self._kernel

@@ -264,4 +264,4 @@ class FusedNCA(KeepsPath, ForecastClassifier):
     def _kernel_in_use(self) -> Kernel:
         if self.n_neighbors is None:
             return self._kernel
-        return NearestRows(True, most=self.n_neighbors, margin=np.inf)
+        return NearestRows(True, most=self.n_neighbors, is_plain=True)

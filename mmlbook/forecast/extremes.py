@@ -1,0 +1,51 @@
+"""The rules that keep a few extreme rows from deciding every forecast.
+
+Each compares a value with a typical one, and acts only beyond `tuned.EXTREME` times that.
+"""
+
+import numpy as np
+
+from ..inputs.categories import FEWEST_ROWS
+from ..kernels.types import Array
+from . import tuned
+
+#: Among fewer observations, no outcome is an outlier.
+_FEWEST_OBSERVATIONS = 20
+#: Outliers are fewer than this share of the observations, or than the nearer of these two counts.
+_OUTLIER_SHARE = 1 / 300
+_OUTLIER_COUNTS = 4, 10
+
+
+def capped_weights(weights: Array, strata: Array) -> Array:
+    """Cap the few heaviest of each stratum's `weights`, which are at most 1.
+
+    Of n weights, the cap is ten times the heaviest but root n.
+    """
+    sizes = np.bincount(strata)
+    places = np.cumsum(sizes) - np.sqrt(sizes).astype(int) - 1
+    heavy = np.lexsort((weights, strata))[places]
+    caps = np.where(sizes > 1, tuned.EXTREME * weights[heavy], 1.0)
+    return np.minimum(weights, caps[strata])
+
+
+def damping_factors(counts: Array) -> Array:
+    """Return the factors that hold `counts` to ten times their geometric mean."""
+    typical = np.exp(np.log(counts).mean())
+    return np.minimum(1, tuned.EXTREME * typical / counts)
+
+
+def are_outlying(values: Array, counts: Array) -> Array:
+    """Say which distinct `values` are so far out, and so rare, that each would sway every mean.
+
+    Such a value is ten times as far from the median as the farthest but a few. Five different
+    values as far out, such as those of a holiday, are no outliers, and they hide none.
+    """
+    total = counts.sum()
+    median = np.quantile(values, 0.5, weights=counts, method="inverted_cdf")
+    distances = abs(values / 2 - median / 2)  # Halves, so that no difference overflows.
+    farthest = np.argsort(-distances)[:FEWEST_ROWS]
+    few = np.clip(_OUTLIER_SHARE * total, *_OUTLIER_COUNTS)
+    n_skipped = np.cumsum(counts[farthest[:-1]]).searchsorted(few)
+    usual = distances[farthest[n_skipped]]
+    can_tell = usual > 0 and total >= _FEWEST_OBSERVATIONS
+    return can_tell & (distances / tuned.EXTREME > usual)

@@ -1,0 +1,64 @@
+"""Weighing many queries: in blocks, on the threads, and only once if they are equal."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from ..inputs.parameters import require_memory
+from ..kernels.blocks import map_blocks
+from ..kernels.types import Array
+from .cases import Cases
+from .observations import distinct_states
+from .weights import Weights
+
+T = TypeVar("T")
+
+#: The queries of a block. Each filling of a gap has weights of its own, so with gaps and more
+#: states than this, a block is smaller.
+_BLOCK = 128
+_BLOCK_WITH_GAPS = 16
+_MANY_STATES = 10_000
+#: The numbers that a sparse weight takes: itself and its index, in its block and in the result.
+_FLOATS_PER_WEIGHT = 3.0
+
+
+def weigh_blocks(cases: Cases, cells: Array, summarise: Callable[[Weights, slice], T]) -> list[T]:
+    """Return ``summarise(weights, rows)`` for each block of queries."""
+
+    def block(start: int, stop: int) -> T:
+        rows = slice(start + 1, stop + 1)
+        return summarise(cases.weigh(cells[rows]), rows)
+
+    is_heavy = np.isnan(cells.min()) and len(cases.gallery.points) > _MANY_STATES
+    first = block(-1, 0)  # The first query builds what the threads then share.
+    return [first, *map_blocks(block, len(cells) - 1, _BLOCK_WITH_GAPS if is_heavy else _BLOCK)]
+
+
+def summaries(
+    cases: Cases, cells: Array, summarise: Callable[[Cases, Array, Weights], Array]
+) -> Array:
+    """Return a summary of each query's cells and weights, computed once for equal queries."""
+    place: Array | slice = slice(None)
+    if len(cells) > _BLOCK:
+        cells, place = distinct_states(cells)
+    blocks = weigh_blocks(cases, cells, lambda w, rows: summarise(cases, cells[rows], w))
+    return np.concatenate(blocks)[place]
+
+
+def weights_on_rows(cases: Cases, cells: Array, with_overall: bool) -> csr_array:
+    """Return each query's weights on the user's rows, and if asked the overall share too."""
+    seen = cases.seen
+    n_states, n_observations = len(seen.visits), len(seen.rows)
+    share = 1 if with_overall else min(1, cases.kernel.count(n_states) / n_states)
+    floats = _FLOATS_PER_WEIGHT * len(cells) * n_observations * share
+    require_memory(floats, f"The weights of {len(cells):,} queries", "Pass fewer")
+    places = np.arange(n_observations), seen.rows
+    to_rows = csr_array((np.ones(n_observations), places), (n_observations, seen.n_rows))
+
+    def block(weights: Weights, _: slice) -> csr_array:
+        W = cases.on_observations(weights, with_overall) @ to_rows
+        return W.tocsc().tocsr()  # Sorts each row's indices, in linear time.
+
+    return csr_array(vstack(weigh_blocks(cases, cells, block)))
