@@ -29,7 +29,7 @@ from mmlbook.forecast.search import climb
 from mmlbook.forecast.spread import Spread
 from mmlbook.forecast.targets import numeric_targets
 from mmlbook.forecast.weights import Kernel, credibility
-from mmlbook.kernels.within import Tiles, compressed, weighted_sums
+from mmlbook.kernels.within import Tiles, compressed, drop_outliers, weighted_sums
 from mmlbook.simulation import CallCentre, states_on_arrival
 
 SEEDS = st.integers(0, 10**6)
@@ -117,6 +117,12 @@ def test_local_neighbourhoods_are_the_nearest_with_ties_to_the_lower_row(count):
     rows = np.sort(exact.argsort(kind="stable")[:, :count])
     assert_array_equal(found.indices, rows.ravel())
     assert_allclose(found.data, np.take_along_axis(exact, rows, 1).ravel() / 21**2, atol=1e-9)
+
+
+def test_an_outlier_is_dropped_once_enough_visits_are_nearer():
+    D = compressed(np.array([[3.0, 1, 2], [3, 4, 2]]), np.arange(3), 3)
+    drop_outliers((D.indptr, D.indices, D.data), np.arange(3) == 0, np.array([1.0, 1, 4]), 5)
+    assert_array_equal(D.toarray(), [[np.inf, 1, 2], [3, 4, 2]])
 
 
 @pytest.mark.parametrize("columns", [[0, 1, 2], [2, 0, 1], [0, 0, 2], [0, 2]])

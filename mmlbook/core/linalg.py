@@ -12,7 +12,10 @@ from ..kernels.types import Array
 
 def pad_rows(A: Array, height: int) -> Array:
     """Return a copy of the matrix `A`, with rows of zeros below it if it is not `height` tall."""
-    return np.pad(A, ((0, max(height - len(A), 0)), (0, 0)))
+    n, d = A.shape
+    padded = np.zeros_like(A, order="A", shape=(max(height, n), d))
+    padded[:n] = A
+    return padded
 
 
 def number_by_appearance(values: Array) -> Array:

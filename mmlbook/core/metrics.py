@@ -130,12 +130,15 @@ class LocalMetric(Metric):
 
         def prepare() -> list[Any]:
             assert gallery.owner is not None
-            groups = [(self.maps[g].T, rows) for g, rows in group_rows(gallery.owner)]
-            return [(L, rows, distances_to(gallery.points[rows] @ L)) for L, rows in groups]
+            groups = [(self.maps[g], rows) for g, rows in group_rows(gallery.owner)]
+            return [(L, rows, distances_to(gallery.points[rows] @ L.T)) for L, rows in groups]
 
         D = np.empty((len(points), len(gallery.points)))
         for L, rows, measure in cached(gallery, "distances", prepare):
-            D[:, rows] = measure(points @ L)
+            columns = measure(points @ L.T)
+            if columns.shape == D.shape:  # One map serves all, and the columns are in order.
+                return columns
+            D[:, rows] = columns
         return D
 
 

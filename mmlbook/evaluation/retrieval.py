@@ -85,7 +85,8 @@ class _Search:
             fewer = min(8 * depth + 500, n_sets)
             minima = least[: n_sets - n_sets % fewer].reshape(-1, fewer).min(axis=0)
             bound = np.partition(minima, depth)[depth]
-            rounding = 5e-7 * (d + 4) * (size + 2 * abs(bound)) + 1e-35
+            magnitude = size + 2 * abs(bound)
+            rounding = 5e-7 * (d + 4) * magnitude + 1e-35
             rows = starts + np.flatnonzero(least <= np.float32(bound + rounding))
             rows = rows[rows < m]
             distances = gathered_distances(self.G, self.factors, rows, point)

@@ -91,7 +91,7 @@ class PairList:
         self.shape = np.broadcast_shapes(first.shape, second.shape)
         self._several = owner is not None
         self._n_maps = n_maps
-        n = X.shape[0]
+        n, d = X.shape
         # A slot is a point under one map. Slots are numbered map by map.
         base = np.uint32(0) if owner is None else owner.astype(np.uint32) * np.uint32(n)
         keys = [
@@ -110,12 +110,11 @@ class PairList:
         self._other, self._pair = np.empty((2, 2 * self._n_pairs), np.uint32)
         _incidence(self._first, self._second, self._starts.copy(), self._other, self._pair)
         bounds = np.searchsorted(slots, n * np.arange(n_maps + 1)).tolist()
-        step = 2048 if issparse(X) else max(16, min(2048, 2**20 // X.shape[1]))
-        self._runs = [
-            (g, start, min(start + step, stop))
-            for g, (first_slot, stop) in enumerate(pairwise(bounds))
-            for start in range(first_slot, stop, step)
-        ]
+        step = 2048 if issparse(X) else max(16, min(2048, 2**20 // d))
+        self._runs: list[tuple[int, int, int]] = []
+        for g, (first_slot, stop) in enumerate(pairwise(bounds)):
+            starts = range(first_slot, stop, step)
+            self._runs += [(g, start, min(start + step, stop)) for start in starts]
         self._runs_per_block = 1 if self._n_pairs > _PAIRS_PER_BLOCK else len(self._runs) + 1
 
     def _centred(self) -> Array:

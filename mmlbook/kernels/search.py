@@ -8,7 +8,6 @@ Distances are compared after rounding to about ten digits, and ties go to the lo
 points that are equally far in exact arithmetic are ordered alike in any units and on any CPU.
 """
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -132,8 +131,7 @@ def group_rows(owner: Array) -> list[tuple[int, Array]]:
     """Return each value that occurs in `owner`, in order, with the rows that hold it."""
     order = np.argsort(owner, kind="stable")
     values, starts = np.unique(owner[order], return_index=True)
-    bounds = pairwise([*starts.tolist(), len(order)])
-    return [(value, order[a:b]) for value, (a, b) in zip(values.tolist(), bounds, strict=True)]
+    return list(zip(values.tolist(), np.split(order, starts[1:])))
 
 
 class Index:
@@ -166,7 +164,8 @@ class Index:
         self._first = np.empty(n, np.int64)
         for tree, (_, rows) in enumerate(groups):
             self._place(X, rows, tree, points)
-            self._first[rows] = rows[first_copies(points if len(rows) == n else points[rows])]
+            placed = points if len(rows) == n else points[rows]
+            self._first[rows] = rows[first_copies(placed)]
         self._tiny = _floor(_typical(np.einsum("ij,ij->i", points, points)))
         self._scale = 2.0**-20 / np.sqrt(self._tiny)  # Brings typical points near 1.
         distinct = [rows[self._first[rows] == rows] for _, rows in groups]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from .jit import jit_simd
+from .jit import jit, jit_simd
 from .lanes import LANES
 from .softmax import exponentiate
 from .tree import split_groups
@@ -121,12 +121,13 @@ def drop_outliers(lists: tuple[Array, ...], is_outlier: Array, visits: Array, mo
             if is_outlier[found[j]]:
                 nearer = 0.0
                 for i in places:
-                    nearer += visits[found[i]] * (D[i] < D[j])
+                    if D[i] < D[j]:
+                        nearer += visits[found[i]]
                 if nearer >= most:
                     D[j] = np.inf
 
 
-@jit_simd
+@jit
 def _weigh(
     lists: tuple[Array, ...],
     states: tuple[Array, Array],
@@ -141,30 +142,34 @@ def _weigh(
         start, stop, own_state = starts[q], starts[q + 1], own[q]
         w, near = D[start:stop], found[start:stop]
         exponentiate(w, lowest[q], rate)
-        total = squares = own_weight = own_visits = 0.0
+        total = squares = 0.0
+        place = -1  # Of the query's own state.
         for j in range(len(w)):
             state = np.uint32(near[j])
             w[j] = weight = w[j] * masses[state]
             total += weight
             squares += weight * weight / visits[state]
             if near[j] == own_state:
-                own_weight, own_visits = weight, visits[state]
+                place = j
         size = total * total / squares
         kept = (1 - floor) / (1 + prior / size)
         rest = 1 - kept
-        share = kept * own_weight / total
-        least = own_visits / (own_visits + credibility)
-        bonus = 0.0
-        if share < least:
-            bonus = (least - share) / (1 - share)
-            kept *= 1 - bonus
-            rest *= 1 - bonus
-            share = least
-            own_square = bonus * (2 * share - bonus) / own_visits
-            size = (1 - rest) ** 2 / (kept * kept / size + own_square)
+        share = bonus = 0.0
+        if place >= 0:
+            own_visits = visits[own_state]
+            share = kept * w[place] / total
+            least = own_visits / (own_visits + credibility)
+            if share < least:
+                bonus = (least - share) / (1 - share)
+                kept *= 1 - bonus
+                rest *= 1 - bonus
+                share = least
+                own_square = bonus * (2 * share - bonus) / own_visits
+                size = (1 - rest) ** 2 / (kept * kept / size + own_square)
         scale = kept / total
         for j in range(len(w)):
-            w[j] = scale * w[j] + (bonus if near[j] == own_state else 0.0)
+            w[j] *= scale
+        w[place] += bonus
         out[0, q], out[1, q], out[2, q] = rest, size, share
 
 
