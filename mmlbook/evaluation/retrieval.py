@@ -225,7 +225,7 @@ def retrieval_scores(
     depths = np.maximum(sizes, k).clip(max=m - 1)  # Counted from 0, as one may be the query.
     n_sets = min(_SETS_PER_RESULT * int(depths.max() + 1), m)
 
-    def score(query: int, rows: Array, distances: Array) -> list[float] | None:
+    def score(query: int, rows: Array, distances: Array) -> list[Any] | None:
         relevant, grades = judged(query)
         places = relevant[:-1].searchsorted(rows)
         gains = grades[places] * (relevant[places] == rows)
