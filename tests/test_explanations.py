@@ -18,7 +18,7 @@ from sklearn.inspection import permutation_importance
 
 from mmlbook import DeepNCA, DeepNCARegressor, StochasticNCA, StochasticNCARegressor
 from mmlbook.datasets import load_ames
-from mmlbook.forecast.comparables import wilson_interval
+from mmlbook.forecast.comparables import confidence_interval
 from mmlbook.simulation import TandemQueue, wait_on_arrival
 
 forecasters = pytest.mark.parametrize("learner", FORECASTERS)
@@ -90,8 +90,8 @@ def test_cases_are_shown_in_the_users_own_terms_and_text_stays_text(learner):
     assert table.loc["query", frame.columns].tolist() == query.iloc[0].tolist()
     assert f"{len(why.rows) - 3} lighter ones" in " ".join(str(why).split())
     assert json.loads(json.dumps(why.to_dict()))["query"]["values"][MARKUP] == query[MARKUP].item()
-    page = ElementTree.fromstring(why._repr_html_().replace("<br>", "<br/>"))
-    assert {element.tag for element in page.iter()} == {"div", "p", "br", "table", "tr", "th", "td"}
+    page = ElementTree.fromstring(why._repr_html_())
+    assert {element.tag for element in page.iter()} == {"div", "p", "table", "tr", "th", "td"}
     ax = why.plot()
     ax.figure.canvas.draw()  # As mathematics, these names would not parse.
     drawn = [text.get_text() for text in ax.texts]
@@ -182,7 +182,12 @@ def test_the_cohort_is_described_as_its_weights_say():
         is_inside = frame[each["column"]].between(each["low"], each["high"])
         assert each["share"] == pytest.approx(weights @ is_inside[why.rows])
     assert why.summary.startswith("Forecast of the outcome: 0, with a probability of ")
-    assert_allclose(wilson_interval(0.3, 40), binomtest(12, 40).proportion_ci(0.9, "wilson"))
+
+
+@pytest.mark.parametrize("hits", [0, 12, 40])
+def test_the_interval_of_a_share_is_the_exact_binomial_one(hits):
+    expected = binomtest(hits, 40).proportion_ci(0.9)
+    assert_allclose(confidence_interval(hits / 40, 40), expected, atol=1e-9)
 
 
 @pytest.mark.filterwarnings("ignore:.*column:UserWarning")

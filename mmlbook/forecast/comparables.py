@@ -1,25 +1,41 @@
 """The numbers behind one forecast: its cases, their adjustments, and the cohort that they form."""
 
 from functools import cached_property
+from math import floor, log10
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import betaincinv
 
+from ..core.gallery import Gallery
+from ..inputs.rows import distinct_rows
+from ..kernels.blocks import block_rows, map_rows
 from ..kernels.types import Array
 from .cases import Cases
 from .censoring import survival
+from .description import ClassAnswer, Cohort, NumberAnswer, Range
 from .forecasts import NumberForecast, probabilities
 from .observations import TINY
 from .spread import INTERVAL
 from .weights import Weights
 
+#: The most columns that are cited for the cohort, and for the adjustments.
+CITED = 3
+#: The cohort is alike in a column if it differs by less than this share of what is usual.
+_ALIKE = 0.75
 #: The rows that stand for the cohort, and for all training rows, in a mean difference.
-_DRAWS = 64
-#: The most features that are embedded at once.
-_BLOCK = 2**22
-#: The quantiles of the range that the cohort is said to have in common.
-_MIDDLE = 0.1, 0.9
+_DRAWS = 32
+#: Evenly spaced quantiles, one for each draw.
+_LEVELS = (np.arange(_DRAWS) + 0.5) / _DRAWS
+#: The quantiles of the range that the cohort has in common. For a category, both are the median.
+_RANGE, _MEDIAN = (0.1, 0.9), (0.5, 0.5)
+
+
+class Weighted(NamedTuple):
+    """Some observations, by their places, and a weight for each."""
+
+    observations: Array
+    weights: Array
 
 
 class Differences(NamedTuple):
@@ -32,19 +48,10 @@ class Differences(NamedTuple):
     usual: Array
 
 
-def wilson_interval(share: float, size: float) -> Array:
-    """Return the 90% confidence interval of a `share` of `size` observations (Wilson 1927)."""
-    z = ndtri(INTERVAL)
-    variance = size * max(share * (1 - share), 0)
-    ends = size * share + z**2 / 2
-    ends += z * np.sqrt(variance + (z / 2) ** 2)
-    return ends / (size + z**2)
-
-
-def _draws(weights: Array) -> Array:
-    """Return some rows, each about as often as its weight says."""
-    places = (np.arange(_DRAWS) + 0.5) / _DRAWS
-    return np.cumsum(weights).searchsorted(places * weights.sum())
+def confidence_interval(share: float, size: float) -> list[float]:
+    """Return the exact 90% interval of a `share` of `size` observations (Clopper-Pearson)."""
+    hits, misses = size * np.clip([share, 1 - share], 0, 1) + TINY
+    return betaincinv([hits, hits + 1], [misses + 1, misses], INTERVAL).tolist()
 
 
 class Comparables:
@@ -64,114 +71,109 @@ class Comparables:
     ) -> None:
         self.model, self.forecast, self.cells, self.n_cases = model, forecast, cells, n_cases
         self.seen, self.columns = model.seen, model.encoder.columns
-        self.is_adjusted = bool(forecast and forecast.trend.share)
+        self.names = [f"{column.name}" for column in self.columns]
+        self.is_adjusted = forecast is not None and forecast.trend.share > 0
         self._block, self._row = block, slice(i, i + 1)
 
-    @cached_property
-    def on_states(self) -> Weights:
-        """The query's own row of weights."""
-        return Weights(*(field[self._row] for field in self._block))
+    # The user's columns.
 
     @cached_property
-    def ranked(self) -> tuple[Array, Array]:
-        """The observations that have weight, heaviest first, and their weights."""
-        W = self.model.on_observations(self.on_states, self.is_adjusted or not self.seen.is_plain)
-        order = np.lexsort((W.indices, -W.data))[: np.count_nonzero(W.data)]
-        return W.indices[order], W.data[order]
+    def _places(self) -> dict[str, int]:
+        return {name: c for c, name in enumerate(self.names)}
 
     @cached_property
-    def shown(self) -> Array:
-        """The observations that are shown."""
-        return self.ranked[0][: self.n_cases]
+    def is_text(self) -> Array:
+        """Whether each column holds identifiers or free text."""
+        return np.isin([column.kind for column in self.columns], ["identifier", "text"])
 
-    @cached_property
-    def cohort(self) -> tuple[Array, Array]:
-        """The observations near the query, and their shares of what they weigh together."""
-        W = self.model.on_observations(self.on_states)
-        if not W.data.any():
-            return np.arange(len(self.seen.rows)), self.seen.overall
-        return W.indices, W.data / W.data.sum()
+    def leading(self, values: Array, most: int | None = None, least: float = 0) -> list[str]:
+        """Name the columns of the `most` largest `values` that exceed `least`, largest first."""
+        order = np.argsort(-values, kind="stable")[:most]
+        return [self.names[c] for c in order if values[c] > least]
 
-    @cached_property
-    def answer(self) -> dict[str, Any]:
-        """The forecast; for a number, also its quantiles and its chance of passing a threshold."""
-        levels = self.seen.levels
-        if self.forecast is None:
-            (chances,) = probabilities(self.model, self.on_states)
-            return {"prediction": levels[chances.argmax()], "probability": float(chances.max())}
-        # The threshold is the median of the distinct outcomes, as a round number.
-        middle = np.median(levels)
-        scale = np.median(abs(levels - middle)) or abs(middle) or 1
-        digits = -int(np.floor(np.log10(scale)))
-        threshold = np.round(middle, digits)
-        asked = {"at": threshold, "levels": np.insert(INTERVAL, 1, 0.5)}
-        (found,) = self.forecast.summarise(self.cells[None], self.on_states, **asked)
-        mean, at_most, low, median, high = found.tolist()
-        return {
-            "prediction": mean,
-            "median": median,
-            "interval": [low, high],
-            "threshold": threshold,
-            "chance_over_threshold": 1 - at_most,
-            "censored": self.seen.censored.any(),
-            "follow_up": self.seen.outcomes.max() if self.seen.censored.any() else np.inf,
-            "decimals": max(digits + 2, 0),
-        }
-
-    def cohort_outcomes(self) -> dict[str, Any]:
-        """Describe the share of the cohort that has the forecast class, or passes the threshold."""
-        rows, weights = self.cohort
-        outcomes, censored = self.seen.outcomes[rows], self.seen.censored[rows]
-        size, rest = self.on_states.sizes.item(), self.on_states.rests.item()
-        found: dict[str, Any] = {"size": size, "of": self.seen.counts.sum(), "weight": 1 - rest}
-        if self.forecast is None:
-            share = weights @ (outcomes == self.answer["prediction"])
-        else:
-            threshold = self.answer["threshold"]
-            share = survival(threshold, outcomes, censored, weights)
-            size *= 1 - weights @ (censored & (outcomes < threshold))
-            if not self.answer["censored"]:
-                adjusted = self.forecast.adjusted_outcomes(self.cells, rows)
-                found |= {"mean": weights @ outcomes, "adjusted_mean": weights @ adjusted}
-        return found | {"share": share, "share_interval": wilson_interval(share, size)}
-
-    def cohort_range(self, c: int) -> dict[str, Any]:
-        """Return the cohort's middle range in column `c`, or its category, and the share in it."""
-        rows, weights = self.cohort
-        column, cells = self.columns[c], self.seen.states[self.seen.state[rows], c]
-        order = np.argsort(cells)
-        levels = (0.5, 0.5) if column.kind == "category" else _MIDDLE
-        places = np.cumsum(weights[order]).searchsorted(levels)
-        low, high = cells[order[places]].tolist()
-        share = weights @ ((low <= cells) & (cells <= high))
-        return {"low": column.show(low), "high": column.show(high), "share": share}
-
-    def values(self, observation: int) -> list[Any]:
-        """Return an observation's value in each of the user's columns."""
-        cells = self.seen.states[self.seen.state[observation]].tolist()
-        values = [column.show(cell) for column, cell in zip(self.columns, cells)]
-        for c, texts in self.seen.texts.items():
-            values[c] = texts[observation]
-        return values
+    def pick(self, values: Any, names: list[str]) -> dict[str, Any]:
+        """Return the `values` in the columns of these `names`."""
+        return {name: values[self._places[name]] for name in names}
 
     def _by_column(self, values: Array, sources: Array) -> Array:
         """Add up the features' `values` by the user's column that each comes from."""
         return values @ np.eye(len(self.columns))[sources]
 
+    # The forecast and its cases.
+
+    @cached_property
+    def _weights(self) -> Weights:
+        """The query's own row of weights."""
+        return Weights(*(field[self._row] for field in self._block))
+
+    @cached_property
+    def answer(self) -> ClassAnswer | NumberAnswer:
+        """The forecast; for a number, also its quantiles and its chance of passing a threshold."""
+        levels = self.seen.levels
+        if self.forecast is None:
+            (chances,) = probabilities(self.model, self._weights)
+            return ClassAnswer(levels[chances.argmax()], chances.max())
+        # The threshold is the median of the distinct outcomes, as a round number.
+        middle = np.median(levels)
+        scale = np.median(abs(levels - middle)) or abs(middle) or 1
+        digits = -floor(log10(scale))
+        threshold = np.round(middle, digits)
+        asked = {"at": threshold, "levels": [0.5, *INTERVAL]}
+        (found,) = self.forecast.summarise(self.cells[None], self._weights, **asked)
+        mean, at_most, median, low, high = found.tolist()
+        return NumberAnswer(
+            mean,
+            median,
+            (low, high),
+            threshold,
+            chance_over_threshold=1 - at_most,
+            censored=self.seen.censored.any(),
+            largest_outcome=levels.max(),
+            decimals=max(digits + 2, 0),
+        )
+
+    @cached_property
+    def ranked(self) -> Weighted:
+        """The observations that have weight, heaviest first."""
+        W = self.model.on_observations(self._weights, self.is_adjusted or not self.seen.is_plain)
+        order = np.lexsort((W.indices, -W.data))[: np.count_nonzero(W.data)]
+        return Weighted(W.indices[order], W.data[order])
+
+    def of_ranked(self, values: Array) -> Array:
+        """Return, of the `values` of all the observations, those of the `ranked` ones."""
+        return values[self.ranked.observations]
+
+    @cached_property
+    def shown(self) -> Array:
+        """The observations that are shown."""
+        return self.ranked.observations[: self.n_cases]
+
+    def _cells(self, observations: Any) -> Array:
+        return self.seen.states[self.seen.state[observations]]
+
+    def values(self, observation: int) -> list[Any]:
+        """Return an observation's value in each of the user's columns."""
+        cells = self._cells(observation).tolist()
+        values = [column.show(cell) for column, cell in zip(self.columns, cells)]
+        for c, texts in self.seen.texts.items():
+            values[c] = texts[observation]
+        return values
+
     def adjustments(self, observations: Array) -> Array:
         """Return what the trend adds to the outcomes of some observations."""
         if self.forecast is None:
-            return np.zeros(len(observations))
+            return np.zeros(observations.shape)
         adjusted = self.forecast.adjusted_outcomes(self.cells, observations)
         return adjusted - self.seen.outcomes[observations]
 
     def column_adjustments(self) -> Array:
         """Share each shown case's adjustment among the columns, as the trend's terms differ."""
         if self.forecast is None or not self.is_adjusted:
-            return np.zeros((len(self.shown), len(self.columns)))
+            return np.zeros_like(self.differences.cases)
         trend, encoder = self.forecast.trend, self.model.encoder
-        cells = np.vstack([self.cells, self.seen.states[self.seen.state[self.shown]]])
-        terms = self._by_column(trend.terms(encoder, self.seen, cells)[0], encoder.features.sources)
+        cells = np.vstack([self.cells, self._cells(self.shown)])
+        by_feature, _ = trend.terms(encoder, self.seen, cells)
+        terms = self._by_column(by_feature, encoder.features.sources)
         places, codes = trend.levels.T
         terms += self._by_column((cells[:, places] == codes) * trend.effects, places)
         changes = terms[0] - terms[1:]
@@ -179,33 +181,46 @@ class Comparables:
         factors = self.adjustments(self.shown) / np.where(totals, totals, 1)
         return changes * factors[:, None]
 
-    def distances(self) -> Array:
-        """Return the distance to each observation that has weight."""
-        metric, states = self.model.metric, self.seen.state[self.ranked[0]]
-        point = metric.place(self.model.encoder(self.cells[None]))
-        return np.sqrt(metric.distances(point, self.model.gallery.take(states)).ravel())
+    # Distances.
 
-    def _moves(self, observations: Array) -> Array:
-        """Return how far the query moves if it takes an observation's value in one column."""
-        encoder, metric = self.model.encoder, self.model.metric
-        Z = encoder(self.cells[None])
-        others = encoder(self.seen.states[self.seen.state[observations]])
-        gallery = metric.gallery(Z, np.arange(1))
-        moves = np.zeros((len(others), len(self.columns)))
-        columns = np.unique(encoder.sources)
-        for some in np.array_split(columns, 1 + len(columns) * others.size // _BLOCK):
-            swapped = np.where(some[:, None] == encoder.sources, others[:, None], Z)
-            D = metric.distances(metric.place(swapped.reshape(-1, Z.size)), gallery)
-            moves[:, some] = D.reshape(len(others), -1)
-        return np.sqrt(np.maximum(moves, 0))
+    @property
+    def gallery(self) -> Gallery:
+        """A point for each of the `ranked` observations."""
+        return self.model.gallery.take(self.of_ranked(self.seen.state))
+
+    def _distances(self, Z: Array, gallery: Gallery) -> Array:
+        metric = self.model.metric
+        squares = metric.distances(metric.place(Z), gallery)
+        return np.sqrt(squares.clip(0).ravel())
+
+    @cached_property
+    def _features(self) -> Array:
+        """The query's scaled features, as one row."""
+        return self.model.encoder(self.cells[None])
+
+    def distances(self) -> Array:
+        """Return the distance to each of the `ranked` observations."""
+        return self._distances(self._features, self.gallery)
 
     @cached_property
     def differences(self) -> Differences:
         """How the shown cases, the cohort and all training rows differ from the query."""
-        rows, weights = self.cohort
-        anywhere = np.random.default_rng(0).integers(len(self.seen.rows), size=_DRAWS)
-        moves = self._moves(np.concatenate([rows[_draws(weights)], anywhere, self.shown]))
-        cohort, usual, cases = np.split(moves, [_DRAWS, 2 * _DRAWS])
+        anywhere = np.random.default_rng(0).choice(self.seen.state.size, _DRAWS)
+        observations = np.concatenate([self._draws, anywhere, self.shown])
+        encoder, Z = self.model.encoder, self._features
+        others, query = (
+            encoder(self._cells(observations)),
+            self.model.metric.gallery(Z, np.arange(1)),
+        )
+
+        def moves(columns: Array) -> Array:
+            is_swapped = columns[:, None, None] == encoder.sources
+            swapped = np.where(is_swapped, others, Z).reshape(-1, Z.size)
+            first, place = distinct_rows(swapped)  # A column of few values has few moves.
+            return self._distances(swapped[first], query)[place].reshape(columns.size, -1)
+
+        found = map_rows(moves, np.arange(len(self.columns)), block_rows(others.size))
+        cohort, usual, cases = np.split(found.T, [_DRAWS, 2 * _DRAWS])
         return Differences(cases, cohort.mean(axis=0), usual.mean(axis=0))
 
     def stress(self) -> Array | None:
@@ -213,7 +228,56 @@ class Comparables:
         metric: Any = self.model.metric
         if not hasattr(metric, "anchors"):
             return None
-        variances = metric.anchors.var(axis=0) if len(metric.anchors) else 1.0
+        variances = metric.anchors.var(axis=0) if metric.anchors.size else 1.0
         lengths = np.square(metric.maps).sum(axis=1) * variances
         stress = self._by_column(lengths, self.model.encoder.sources)
         return stress / (stress.sum(axis=1, keepdims=True) + TINY)
+
+    # The cohort.
+
+    @cached_property
+    def _cohort(self) -> Weighted:
+        """The observations near the query, and their shares of what they weigh together.
+
+        If none has weight, they are the overall distribution.
+        """
+        is_empty = not self._weights.on_states.data.any()
+        W = self.model.on_observations(self._weights, is_empty)
+        return Weighted(W.indices, W.data / W.data.sum())
+
+    @cached_property
+    def _draws(self) -> Array:
+        """Some observations of the cohort, each about as often as its weight says."""
+        observations, weights = self._cohort
+        return np.quantile(observations, _LEVELS, weights=weights, method="inverted_cdf")
+
+    def _range(self, name: str) -> Range:
+        """Return the cohort's middle range in a column, or its category, and the share in it."""
+        c, (observations, weights) = self._places[name], self._cohort
+        column, cells = self.columns[c], self.seen.states[self.seen.state[observations], c]
+        order = np.argsort(cells)
+        levels = _MEDIAN if column.kind == "category" else _RANGE
+        places = np.cumsum(weights[order]).searchsorted(levels)
+        low, high = cells[order[places]].tolist()
+        share = weights @ ((low <= cells) & (cells <= high))
+        return Range(name, column.show(low), column.show(high), share)
+
+    def describe_cohort(self) -> Cohort:
+        """Say what most of the cohort has in common, and what happened to it."""
+        answer, (observations, weights) = self.answer, self._cohort
+        gains = _ALIKE * self.differences.usual - self.differences.cohort
+        ranges = map(self._range, self.leading(gains * ~self.is_text, CITED))
+        in_common = [each for each in ranges if each.share > 0.5]
+        outcomes, censored = self.seen.outcomes[observations], self.seen.censored[observations]
+        (size,), (rest,) = self._weights.sizes, self._weights.rests
+        n_known, mean, adjusted_mean = size, None, None
+        if isinstance(answer, ClassAnswer):
+            share = weights @ (outcomes == answer.prediction)
+        elif answer.censored:
+            share = survival(answer.threshold, outcomes, censored, weights)
+            n_known = size * (weights @ (~censored | (outcomes >= answer.threshold)))
+        else:
+            share, mean = weights @ (outcomes > answer.threshold), weights @ outcomes
+            adjusted_mean = mean + weights @ self.adjustments(observations)
+        interval, n_all = confidence_interval(share, n_known), self.seen.counts.sum()
+        return Cohort(size, n_all, 1 - rest, in_common, share, interval, mean, adjusted_mean)

@@ -351,7 +351,7 @@ class Forecaster(MetricLearner):
         """Return a function that calibrates familiarity for the present fit, at its first call."""
         unknown = np.zeros(len(cases.encoder.columns))  # A file of format 2 has no importances.
         importances = getattr(self, "feature_importances_", unknown)
-        calibrate = partial(Familiarity, cases, self._time, importances)
+        calibrate = partial(Familiarity, cases, importances)
         return partial(cached, cases.seen, "familiarity", calibrate)
 
     def explain(self, X: Any, n_cases: int = 5) -> list[Explanation]:

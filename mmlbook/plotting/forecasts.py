@@ -35,15 +35,15 @@ def plot_explanation(explanation: Any, *, ax: Axes | None = None) -> Axes:
     ax : Axes, optional
         The text shrinks to fit it. By default, a figure of the right size is made.
     """
-    content = explanation.to_dict()
-    table = display.table(content)
-    widths = np.vectorize(len)(table).max(axis=0).clip(max=_LINE // 5)
+    description = explanation.description
+    table = display.table(description)
+    widths = np.strings.str_len(table).max(axis=0).clip(max=_LINE // 5)
     edges = np.append(0, np.cumsum(widths + 2))
     line = max(edges[-1], _LINE)
     edges = edges * line / edges[-1]
     # Each block is a row of cells, or a paragraph across the whole width.
-    above = [[wrap(text, line)] for text in display.opening(content)]
-    below = [[wrap(text, line)] for text in display.notes(content)]
+    above = [[wrap(text, line)] for text in display.opening(description)]
+    below = [[wrap(text, line)] for text in display.notes(description)]
     rows = [list(map(wrap, row, widths)) for row in table]
     blocks = [*above, [[""]], *rows, [["", ""]], *below]
     tops = np.cumsum([0, *(max(map(len, block)) for block in blocks)])
@@ -57,8 +57,8 @@ def plot_explanation(explanation: Any, *, ax: Axes | None = None) -> Axes:
             ax.text(left + 0.5, top + 0.15, "\n".join(lines), **style)
     ax.texts[0].set_color(colour(0))
 
-    n_shaded, end = len(content["query"]["values"]), len(above) + 1 + len(rows)
-    moves = np.array([list(case["differences"].values()) for case in content["cases"]])
+    n_shaded, end = len(description.query.values), len(above) + 1 + len(rows)
+    moves = np.array([[*case.differences.values()] for case in description.cases])
     if moves.size:
         largest = 2 * moves.max() or 1
         ax.pcolormesh(
