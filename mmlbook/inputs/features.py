@@ -1,43 +1,28 @@
 """From the cells of a raw table to finite features, on which a distance can be learned."""
 
+import math
+from collections import Counter
 from dataclasses import field, replace
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from ..kernels.blocks import block_rows, run_blocks
 from ..kernels.types import Array
 from .categories import FEWEST_ROWS
 from .columns import Column
+from .dates import DAYS_IN_YEAR, LEAST_SPANS, PERIODS, calendar
+from .means import SAMPLE_ROWS, FoldMeans, LevelMeans
 from .parts import cached, part
 
 #: The most categories of a column that get an indicator each, commonest first.
 _MOST_INDICATORS = 32
 #: A column with more categories than this also gets the mean outcome of each.
 _FEW_LEVELS = 4
-#: The most mean outcomes of a category. Those of more classes are projected on principal axes.
-_MOST_MEANS = 3
-#: About this many rows give a column's typical value, and the outcomes' principal axes.
-_SAMPLE_ROWS = 4096
-#: The least share of the outcomes' variance that is put down to the categories.
-_LEAST_EXPLAINED = 1e-3
-_TINY = 1e-300
-#: The cycles of a date, in seconds.
-_PERIODS = {"day": 86_400.0, "week": 604_800.0, "year": 31_556_952.0}
-#: The parts of a date's calendar. Each is used if the dates span more than these many seconds.
-_CALENDAR = {
-    "weekday": _PERIODS["week"],
-    "day of month": _PERIODS["year"] / 12,
-    "month": _PERIODS["year"],
-    "day of year": _PERIODS["year"],
-}
-#: The days of a leap year before each month, so that 1 March is the same day in every year.
-_DAYS_BEFORE = np.cumsum([0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30])
-_DAYS_IN_YEAR = 366
 #: Dates that span longer can meet a holiday five times. Trees alone forecast 30 to 40 for one of
 #: 200 that was seen seven times; with the mean outcome of each day of the year, 200.
-_DAILY_MEANS_SPAN = (FEWEST_ROWS - 1) * _PERIODS["year"]
+_DAILY_MEANS_SPAN = (FEWEST_ROWS - 1) * PERIODS["year"]
 
 #: A feature's column, its kind, and what tells it from the column's others of that kind.
 _Feature = tuple[int, str, Any]
@@ -48,23 +33,13 @@ def is_graded(F: Array) -> Array:
     return ((F.min(axis=0) < F) & (F.max(axis=0) > F)).any(axis=0)
 
 
-def _calendar(seconds: Array) -> dict[str, Array]:
-    """Return each part of the calendar, counted from 0. A week starts on Monday."""
-    days = (seconds // _PERIODS["day"]).astype(np.int64)
-    dates = days.astype("M8[D]")
-    months = dates.astype("M8[M]")
-    day = (dates - months).astype(np.int64)
-    month = months.astype(np.int64) % 12
-    return dict(zip(_CALENDAR, [(days + 3) % 7, day, month, _DAYS_BEFORE[month] + day]))
-
-
 def _typical(values: Array) -> float:
     """Return the mean of the middle half of the values that are not gaps, or 0 if all are."""
-    some = values[:: 1 + len(values) // _SAMPLE_ROWS]
+    some = values[:: 1 + len(values) // SAMPLE_ROWS]
     ordered = np.sort(some[~np.isnan(some)]).astype(float)
-    quarter = len(ordered) // 4
-    middle = ordered[quarter : len(ordered) - quarter]
-    return float(middle.mean()) if len(middle) else 0.0
+    quarter = ordered.size // 4
+    middle = ordered[quarter : ordered.size - quarter]
+    return float(middle.mean()) if middle.size else 0.0
 
 
 def _codes(cells: Array, n_levels: int) -> Array:
@@ -72,46 +47,9 @@ def _codes(cells: Array, n_levels: int) -> Array:
     return np.fmin(cells, n_levels).astype(np.int64)
 
 
-def _level_sums(
-    codes: Array, n_levels: int, targets: Array, weights: Array
-) -> tuple[Array, Array, float]:
-    """Return each category's weight and sum of the centred `targets`; the gap's are last.
-
-    Also return the variance within categories over that between them: the number of rows that a
-    category needs before its own mean says more than the overall mean.
-    """
-    n_rows = len(codes)
-    members = csr_array((weights, (codes, np.arange(n_rows))), (n_levels + 1, n_rows))
-    sizes = members.sum(axis=1)
-    sums = members @ targets
-    n_seen = np.count_nonzero(sizes)
-    total = weights @ np.square(targets).sum(axis=1) + _TINY
-    explained = np.square(sums).sum(axis=1) @ (1 / np.maximum(sizes, _TINY))
-    within = (total - explained) / max(n_rows - n_seen, 1)
-    between = max(explained - (n_seen - 1) * within, _LEAST_EXPLAINED * total) / n_rows
-    return sizes, sums, within / between
-
-
-def _level_means(codes: Array, n_levels: int, targets: Array, weights: Array) -> Array:
-    """Return each category's mean of the centred `targets`, shrunk toward 0; the gap's is last."""
-    sizes, sums, prior_rows = _level_sums(codes, n_levels, targets, weights)
-    return sums / (sizes + 1 + prior_rows)[:, None]
-
-
-def _principal_targets(targets: Array, weights: Array) -> Array:
-    """Return the centred targets on their first principal axes, whose signs are fixed."""
-    centred = targets - np.average(targets, axis=0, weights=weights)
-    some = centred[:: 1 + len(centred) // _SAMPLE_ROWS]
-    _, _, axes = np.linalg.svd(some, full_matrices=False)
-    width = centred.shape[1]
-    axes = axes[: np.clip(width - 1, 1, _MOST_MEANS)]
-    signs = np.sign(axes @ np.sqrt(np.arange(width) + 2))
-    return centred @ (axes.T * signs)
-
-
 def _count_codes(cells: Array, rows: Array | None, n_levels: int) -> Array:
     """Return the rows of one column that have a gap, and then those that have each code."""
-    return np.bincount(np.nan_to_num(cells + 1).astype(np.int64), rows, n_levels + 1)
+    return np.bincount(np.fmax(cells + 1, 0).astype(np.int64), rows, n_levels + 1)
 
 
 def category_counts(
@@ -167,9 +105,7 @@ class Features:
     @classmethod
     def fit(cls, cells: Array, columns: list[Column], rows: Array | None = None) -> Self:
         """Choose all features but the mean outcomes. A row of cells stands for so many `rows`."""
-        gaps = np.zeros(cells.shape[1], np.int64)
-        if np.isnan(cells.min()):
-            gaps = np.array([np.isnan(values).sum() for values in cells.T])
+        gaps = np.isnan(cells).sum(axis=0)
         features = cls(np.empty(0), np.empty(0), gaps, counts=category_counts(columns, cells, rows))
         numbers, indicators = [], []
         for c, column in enumerate(columns):
@@ -206,12 +142,12 @@ class Features:
         for c in dates:
             seconds = np.unique(cells[:, c])
             seconds = seconds[~np.isnan(seconds)]
-            if not len(seconds):
+            if not seconds.size:
                 continue
-            self.cycles += [(c, name) for name, p in _PERIODS.items() if np.ptp(seconds % p)]
+            self.cycles += [(c, name) for name, p in PERIODS.items() if np.ptp(seconds % p)]
             span = np.ptp(seconds)
-            for name, values in _calendar(seconds).items():
-                if span > _CALENDAR[name] and np.ptp(values):
+            for name, values in calendar(seconds).items():
+                if span > LEAST_SPANS[name] and np.ptp(values):
                     self.calendar.append((c, name))
             if span > _DAILY_MEANS_SPAN and (c, "day of month") in self.calendar:
                 self.daily_means.append(c)
@@ -226,34 +162,25 @@ class Features:
 
         So no training row has its own outcome among its features.
         """
-        many = {
-            c: len(col.levels) for c, col in enumerate(columns) if len(col.levels) > _FEW_LEVELS
-        }
-        many |= dict.fromkeys(self.daily_means, _DAYS_IN_YEAR)
+        many = {c: n for c, column in enumerate(columns) if (n := len(column.levels)) > _FEW_LEVELS}
+        many |= dict.fromkeys(self.daily_means, DAYS_IN_YEAR)
         if not many:
             return self.apply(cells)
-        weights = weights / weights.mean()
-        targets = _principal_targets(targets, weights)
+        outcomes = FoldMeans(targets, weights, folds)
         out_of_fold = {}
         for c, n_levels in many.items():
             codes = self._mean_codes(cells, c, n_levels)
-            self.means[c] = _level_means(codes, n_levels, targets, weights)
-            out_of_fold[c] = np.zeros_like(targets)
-            for fold in np.unique(folds):
-                held, kept = folds == fold, folds != fold
-                if kept.any():
-                    means = _level_means(codes[kept], n_levels, targets[kept], weights[kept])
-                    out_of_fold[c][held] = means[codes[held]]
-            if c in self.daily_means:
-                is_rare = np.bincount(codes, minlength=n_levels + 1) < FEWEST_ROWS
-                self.means[c][is_rare] = out_of_fold[c][is_rare[codes]] = 0
-        return self.apply(cells, out_of_fold)
+            fewest = FEWEST_ROWS if c in self.daily_means else 0
+            self.means[c], out_of_fold[c] = outcomes.encode(codes, n_levels, fewest)
+        F = self.apply(cells)
+        F[:, self.kinds(columns) == "mean"] = np.hstack([out_of_fold[c] for c in sorted(many)])
+        return F
 
     def _mean_codes(self, cells: Array, c: int, n_levels: int) -> Array:
         """Return each row's place in a column's table of means."""
         values = cells[:, c]
         if c in self.daily_means:
-            days = _calendar(np.nan_to_num(values))["day of year"]
+            days = calendar(np.nan_to_num(values))["day of year"]
             values = np.where(np.isnan(values), n_levels, days)
         return _codes(values, n_levels)
 
@@ -264,12 +191,12 @@ class Features:
         enough `rows` for its own mean of the `targets` to say more than the overall mean.
         """
         weights = rows / rows.mean()
-        targets = targets - np.average(targets, axis=0, weights=weights)
+        outcomes = LevelMeans(targets - np.average(targets, axis=0, weights=weights), weights)
         new = []
         for c, trained in (self.counts or {}).items():
             held = _count_codes(cells[:, c], rows, 0)[1:]
             codes = _codes(cells[:, c], len(held))
-            sizes, _, prior_rows = _level_sums(codes, len(held), targets, weights)
+            sizes, _, prior_rows = outcomes.sums(codes, len(held))
             enough = np.flatnonzero((held >= FEWEST_ROWS) & (sizes[:-1] >= prior_rows))
             common = np.flatnonzero(trained[1:] >= FEWEST_ROWS)
             new += [(c, code) for code in np.setdiff1d(enough, common).tolist()]
@@ -286,12 +213,12 @@ class Features:
 
         def build() -> tuple[list[_Feature], Array]:
             waves = [(c, f"{w} of {cycle}") for w in ("sine", "cosine") for c, cycle in self.cycles]
-            ranks = [k - self.components.index(c) for k, c in enumerate(self.components)]
             listed: list[_Feature] = [(c, "number", None) for c in self.numbers.tolist()]
             listed += [(c, "indicator", code) for c, code in self.indicators.tolist()]
             listed += [(c, "calendar", name) for c, name in waves + self.calendar]
             listed += [(c, "number", earlier) for c, earlier, _ in self.differences]
-            listed += [(c, "text", f"component {k}") for c, k in zip(self.components, ranks)]
+            for c, width in Counter(self.components).items():
+                listed += [(c, "text", f"component {k}") for k in range(width)]
             for c, table in self.means.items():
                 listed += [(c, "mean", f"mean {k}") for k in range(table.shape[1])]
             order = np.argsort([c for c, _, _ in listed], kind="stable")
@@ -311,8 +238,8 @@ class Features:
         """
         kinds = []
         for c, kind, detail in self._layout()[0]:
-            is_own_kind = detail is None and columns[c].kind in ("date", "text")
-            kinds.append(columns[c].kind if is_own_kind else kind)
+            own = columns[c].kind
+            kinds.append(own if detail is None and own in ("date", "text") else kind)
         return np.array(kinds)
 
     def names(self, columns: list[Column]) -> list[Any]:
@@ -325,30 +252,37 @@ class Features:
                 detail = f"rare {detail}" if level is None else level
             elif kind == "number" and detail is not None:
                 detail = f"since {columns[detail].name}"
-            elif kind == "number" and column.kind == "text":
-                detail = "length"
+            elif column.embedding:
+                detail = detail or "length"
             names.append(column.name if detail is None else f"{column.name}: {detail}")
         return names
 
-    def apply(self, cells: Array, means: dict[int, Array] | None = None) -> Array:
+    def apply(self, cells: Array) -> Array:
         """Return the features of some cells. Plain numbers without gaps are not copied."""
         _, order = self._layout()
         is_plain = len(order) == len(self.numbers) == cells.shape[1]
         if is_plain and not np.isnan(cells.min()):
             return cells
+        F = np.empty((len(cells), len(order)))
+
+        def fill(a: int, b: int) -> None:
+            F[a:b] = self._unordered(cells[a:b]).take(order, axis=1)
+
+        run_blocks(fill, len(cells), 2 * block_rows(len(order)))
+        return F
+
+    def _unordered(self, cells: Array) -> Array:
+        """Return the features kind by kind, as `_layout` lists them."""
         filled = cells.astype(float)
         numbers = filled[:, self.numbers]
         numbers = np.where(np.isnan(numbers), self.fills, numbers)
         filled[:, self.numbers] = numbers
         components = filled[:, cells.shape[1] - len(self.components) :]
-        if means is None:
-            means = {
-                c: table[self._mean_codes(cells, c, len(table) - 1)]
-                for c, table in self.means.items()
-            }
+        means = [
+            table[self._mean_codes(cells, c, len(table) - 1)] for c, table in self.means.items()
+        ]
         dates = self._apply_dates(cells, filled)
-        blocks = numbers, self._apply_indicators(cells), *dates, components, *means.values()
-        return np.column_stack(blocks).take(order, axis=1)
+        return np.column_stack([numbers, self._apply_indicators(cells), *dates, components, *means])
 
     def _apply_indicators(self, cells: Array) -> Array:
         columns, codes = self.indicators.T
@@ -359,10 +293,10 @@ class Features:
 
     def _apply_dates(self, cells: Array, filled: Array) -> list[Array]:
         """Return the sines, the cosines, the calendar and the differences, one feature each."""
-        turns = [filled[:, c] / _PERIODS[cycle] % 1 for c, cycle in self.cycles]
-        angles = 2 * np.pi * np.array(turns)
+        turns = [filled[:, c] / PERIODS[cycle] % 1 for c, cycle in self.cycles]
+        angles = np.multiply(turns, math.tau)
         features = [*np.nan_to_num([*np.sin(angles), *np.cos(angles)])]
-        calendars = {c: _calendar(filled[:, c]) for c in dict(self.calendar)}
+        calendars = {c: calendar(filled[:, c]) for c in dict(self.calendar)}
         features += [calendars[c][name] for c, name in self.calendar]
         for c, earlier, fill in self.differences:
             features.append(np.nan_to_num(cells[:, c] - cells[:, earlier], nan=fill))

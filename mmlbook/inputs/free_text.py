@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Collection
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import csr_matrix
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
@@ -12,6 +14,7 @@ from sklearn.utils.extmath import randomized_svd
 from ..kernels.types import Array
 from .categories import FEWEST_ROWS
 from .parts import cached, part
+from .series import factorize
 
 #: A token is a Chinese or Japanese character, a word, or a mark of punctuation. Saved files depend
 #: on these arguments.
@@ -26,6 +29,8 @@ _HASHER = HashingVectorizer(
 _MOST_WORDS, _MOST_COMPONENTS = 3000, 50
 #: The texts that are needed for each component, and the most that are decomposed.
 _TEXTS_PER_COMPONENT, _MOST_TEXTS = 10, 20_000
+#: At most so many texts, evenly spaced, decide whether a column holds phrases.
+_MOST_JUDGED = 1000
 #: A component with a smaller share of the first one's singular value is lost in float16.
 _NEGLIGIBLE = 1e-2
 #: The fewest words of a phrase in lower case, and of one in any case: more than in an address.
@@ -44,6 +49,15 @@ def _is_phrase(text: str) -> bool:
     return n_words >= _LONG_PHRASE or 2 * sum(map(str.islower, words)) > n_words
 
 
+def _occurrences(texts: list[str]) -> Any:
+    """Mark the hashes in each text. No token spans a space, so each word is hashed only once."""
+    distinct, places = factorize(chain.from_iterable(map(str.split, texts)))
+    starts = np.cumsum([0, *(len(text.split()) for text in texts)])
+    hashed = _HASHER.transform([*distinct, ""])  # The hasher refuses an empty list.
+    shape = len(texts), hashed.shape[0]
+    return (csr_matrix((np.ones_like(places), places, starts), shape) @ hashed).sign()
+
+
 @part("text")
 class TextEmbedding:
     """Latent semantic analysis of one column. It holds hashes of common words, and no word."""
@@ -59,9 +73,10 @@ class TextEmbedding:
     def fit(cls, texts: Collection[str]) -> Self | None:
         """Fit distinct `texts`. Return None unless most are phrases, with some words in common."""
         texts = sorted(texts)[:: 1 + len(texts) // _MOST_TEXTS]
-        if 2 * sum(map(_is_phrase, texts)) < len(texts):
+        judged = texts[:: 1 + len(texts) // _MOST_JUDGED]
+        if np.mean([_is_phrase(text) for text in judged]) < 0.5:
             return None
-        occurrences = _HASHER.transform(texts)
+        occurrences = _occurrences(texts)
         counts = np.bincount(occurrences.indices)
         commonest = np.argsort(-counts, kind="stable")[:_MOST_WORDS]
         hashes = commonest[counts[commonest] >= FEWEST_ROWS]
@@ -70,7 +85,8 @@ class TextEmbedding:
         weights = 1 + np.log(len(texts) / counts[hashes])
         embedding = cls(hashes.astype(np.int32), weights.astype(np.float32), np.empty(0))
         n_components = min(_MOST_COMPONENTS, len(texts) // _TEXTS_PER_COMPONENT)
-        _, sizes, axes = randomized_svd(embedding._tfidf(occurrences), n_components, random_state=0)
+        tfidf = embedding._tfidf(occurrences).astype(np.float32)  # The axes keep only float16.
+        _, sizes, axes = randomized_svd(tfidf, n_components, random_state=0)
         embedding.axes = axes[sizes > _NEGLIGIBLE * sizes[0]].T.astype(np.float16)
         return embedding
 
@@ -80,5 +96,5 @@ class TextEmbedding:
     def transform(self, texts: Array) -> Array:
         """Return the components of each text. Those of a gap are zero."""
         axes = cached(self, "axes", lambda: self.axes.astype(float, order="C"))
-        occurrences = _HASHER.transform([text or "" for text in texts])
+        occurrences = _occurrences([text or "" for text in texts])
         return self._tfidf(occurrences) @ axes

@@ -14,10 +14,9 @@ _LEAST_REACH = 4.5  # and as this many median absolute deviations: 3 sigma of a 
 
 def _middle(ordered: Array, counts: Array) -> Array:
     """Return, as a column, the median of the first `counts` numbers in each sorted row."""
-    rows = np.arange(len(ordered))
-    lower = ordered[rows, (counts - 1) // 2]
-    upper = ordered[rows, counts // 2]
-    return (lower / 2 + upper / 2)[:, None]
+    places = (counts[:, None] - [1, 0]) // 2
+    halves = np.take_along_axis(ordered, places, axis=1) / 2
+    return halves.sum(axis=1, keepdims=True)
 
 
 @np.errstate(over="ignore")
@@ -29,7 +28,7 @@ def inlier_ranges(X: Array) -> tuple[Array, Array]:
     """
     values = np.array(X.T, order="C")
     values.sort(axis=1)
-    low, high = values[:, 0].copy(), values[:, -1].copy()
+    low, high = values.T[[0, -1]]
     if len(X) < _FEWEST_ROWS:
         return low, high
     distinct = values.copy()
@@ -42,14 +41,12 @@ def inlier_ranges(X: Array) -> tuple[Array, Array]:
     distances = np.sort(abs(distinct - median), axis=1)
     limits = _GAP * np.maximum(distances[:, :-1], _LEAST_REACH * _middle(distances, counts))
     for c, place in np.argwhere(distances[:, 1:] > limits)[::-1]:  # The innermost gap counts.
-        column, n_distinct = values[c], counts[c]
-        n_beyond = n_distinct - place - 1
-        if 0 < n_beyond <= max(2, n_distinct / 4):
-            inliers = column[abs(column - median[c]) <= limits[c, place]]
-            rounding = 1e-13 * min(1, distances[c, place + 1])
-            is_zero = abs(inliers).max() < rounding
-            if len(inliers) > len(X) / 2 and not is_zero:
-                low[c], high[c] = inliers[0], inliers[-1]
+        n_beyond = counts[c] - place - 1
+        if 0 < n_beyond <= max(2, counts[c] / 4):
+            inliers = values[c, abs(values[c] - median[c]) <= limits[c, place]]
+            is_rounding = abs(inliers).max() < 1e-13 * min(1, distances[c, place + 1])
+            if 2 * len(inliers) > len(X) and not is_rounding:
+                low[c], high[c] = inliers[[0, -1]]
     return low, high
 
 
@@ -59,8 +56,8 @@ def shorten_tails(values: Array, low: Array, high: Array, unit: Array | float) -
     The result rises strictly with the values, and so does not merge any. Its slope is continuous.
     """
     result = values.clip(low, high)
-    far = result != values
+    far = np.nonzero(result != values)
     excess, unit = values[far] - result[far], np.broadcast_to(unit, values.shape)[far]
     growth = np.log(abs(excess) + unit) - np.log(unit)
-    result[far] += np.sign(excess) * unit * growth
+    result[far] += np.copysign(unit * growth, excess)
     return result

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.types import Array
-from .categories import spelling_of
+from .categories import is_gap
 from .columns import FEWEST_IDENTIFIERS, Column, split_columns, stack_cells, to_strings
 from .series import to_objects
 
@@ -21,7 +21,7 @@ def read_texts(model: Any, X: Any) -> Texts:
     """Return the identifiers and the free text of `X`, whose cells the model has read."""
     places = _text_places(model._columns)
     series = split_columns(model, X) if places else []
-    return {place: to_strings(series[place]) for place in places if series[place] is not None}
+    return {c: to_strings(series[c], c) for c in places if series[c] is not None}
 
 
 def join_texts(first: Texts, n_first: int, second: Texts, n_second: int) -> Texts:
@@ -38,7 +38,7 @@ def given_values(model: Any, X: Any) -> list[list[Any]]:
     """Return each row of `X` as given, in the order of the model's columns; None for gaps."""
     series = split_columns(model, X)
     values = [[None] * len(X) if each is None else to_objects(each) for each in series]
-    return [[value if spelling_of(value) else None for value in row] for row in zip(*values)]
+    return [[None if is_gap(value) else value for value in row] for row in zip(*values)]
 
 
 def reconsider(
@@ -54,12 +54,10 @@ def reconsider(
         if len(column.levels) >= FEWEST_IDENTIFIERS:
             codes = np.nan_to_num(cells[:, place], nan=-1).astype(np.int64)
             labels[place] = np.array([*column.levels, None], object)[codes]
-    if not labels:
-        return columns, cells, texts
     columns = list(columns)
-    own = list(cells.T[: len(columns)])
+    read: list[tuple[Any, Any]] = [(values, ()) for values in cells.T[: len(columns)]]
     for place, values in labels.items():
         column = columns[place] = columns[place].learn_labels(values, counts)
-        own[place] = column.read(values)
-    texts = {place: to_strings(labels[place]) for place in _text_places(columns) if place in labels}
-    return columns, stack_cells(columns, own, labels, len(cells)), texts
+        read[place] = column.read(values)
+    texts = {c: to_strings(labels[c], c) for c in _text_places(columns) if c in labels}
+    return columns, stack_cells(read, len(cells)), texts

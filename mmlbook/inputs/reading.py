@@ -1,7 +1,6 @@
 """Reading what users pass: features, labels, weights and pairs."""
 
 import re
-from datetime import date, time, timedelta
 from enum import Enum
 from numbers import Number
 from typing import Any
@@ -13,9 +12,15 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from ..kernels.types import Array
-from .series import batch_as_table, decode_dictionary, to_objects
+from .categories import least_numeric
+from .series import batch_as_table, decode_dictionary, kinds_of, to_objects
 
-_DATES = date, time, timedelta, np.datetime64, np.timedelta64
+_NOT_NUMBERS = {
+    "date": "dates or durations",
+    "time": "dates or durations",
+    "duration": "dates or durations",
+    "complex numbers": "complex numbers",
+}
 _FLOATS = np.float64, np.float32
 _JUDGEMENT_METHODS = {
     2: "fit_pairs(X, pairs, same)",
@@ -25,16 +30,13 @@ _JUDGEMENT_METHODS = {
 _PLAIN_NUMBER = re.compile(r"(U?Int|Float)(8|16|32|64)")
 
 
-def _numbers(name: Any, column: Array) -> Array:
+def _numbers(name: Any, column: Array, errors: Any = ValueError) -> Array:
     """Return a column as floats, or say why it is not made of numbers."""
-    types = set(map(type, column))
     try:
-        if any(issubclass(own, _DATES) for own in types):
-            raise ValueError("it holds dates or durations")
-        if any(issubclass(own, (complex, np.complexfloating)) for own in types):
-            raise ValueError("it holds complex numbers")
+        if refused := kinds_of(column) & _NOT_NUMBERS.keys():
+            raise ValueError(f"it holds {_NOT_NUMBERS[min(refused)]}")
         return np.asarray(column, dtype=float)
-    except ValueError as error:
+    except errors as error:
         raise ValueError(
             f"Column {name!r} is not numeric ({error}). Drop it, convert it to numbers, or "
             "put mmlbook.TableEncoder before the learner, in a Pipeline."
@@ -44,15 +46,8 @@ def _numbers(name: Any, column: Array) -> Array:
 def _frame_column(column: nw.Series) -> Array:
     if column.dtype.is_numeric():
         return column.cast(nw.Float64).to_numpy()
-    present = ~column.is_null().to_numpy()
-    known = to_objects(column.to_native())[present]
-    values = np.full(len(column), np.nan)
-    try:
-        values[present] = _numbers(column.name, known)
-    except TypeError:  # Intervals, periods, lists and the like: their text is no number either.
-        _numbers(column.name, np.array([repr(value) for value in known]))
-        raise
-    return values
+    values = np.where(column.is_null(), np.nan, to_objects(column.to_native()))
+    return _numbers(column.name, values, (ValueError, TypeError))
 
 
 def read_table(X: Any, accept_sparse: bool = False) -> Array:
@@ -154,7 +149,8 @@ def read_target(y: Any, n: int | None = None, name: str = "y") -> Array:
         raise ValueError(f"{name} has missing values. Drop the rows without a label.")
     if isinstance(y, np.ndarray) and y.dtype.kind == "T":
         y = y.astype(object)
-    y = column_or_1d(y, warn=True)
+    if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind == "c":
+        y = column_or_1d(y, warn=True)
     if n is not None and len(y) != n:
         raise ValueError(
             f"X and {name} have inconsistent numbers of samples (lengths {n} and {len(y)})."
@@ -170,10 +166,9 @@ def _advice(y: Array) -> str:
     """Return a value of a target that is not numeric, and what to do about it."""
     if y.dtype.kind in "Mm":
         return ". Convert it to seconds"
-    texts = [str(value) for value in y]
-    example = min(texts, key=lambda text: bool(re.fullmatch(r"[-+\d.e]+", text)))
-    n_numeric = sum(bool(re.match(r"\W*\d", text)) for text in texts)
-    if 2 * n_numeric <= len(texts):
+    example = least_numeric(y)
+    n_numeric = sum(bool(re.match(r"\W*\d", str(value))) for value in y)
+    if 2 * n_numeric <= len(y):
         return f": it holds text, such as {example!r}. A classifier takes classes"
     return (
         f": it holds text, such as {example!r}. If it is from a file, tell pandas.read_csv how "

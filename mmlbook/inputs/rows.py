@@ -14,9 +14,11 @@ def _ranks(is_first: Array, values: Array) -> tuple[Array, Array]:
     if is_first[1:].any() or values.shape[1] > 1:
         bits = (np.column_stack([np.cumsum(is_first), values]) + 0.0).view(np.int64)
         bits ^= (bits >> 63) | np.int64(-(2**63))  # Their bytes now sort as the numbers do.
-        values = bits.astype(">i8").view(f"S{8 * bits.shape[1]}")
-    ranks = np.argsort(keys := values.ravel())
-    return ranks, keys[ranks[1:]] != keys[ranks[:-1]]
+        values = bits.astype(">i8", order="C").view(f"S{8 * bits.shape[1]}")
+    keys = values.ravel()
+    ranks = keys.argsort()
+    keys = keys[ranks]
+    return ranks, keys[1:] != keys[:-1]
 
 
 def _break_ties(X: Array, order: Array, is_first: Array, coarse: bool) -> None:
@@ -28,12 +30,14 @@ def _break_ties(X: Array, order: Array, is_first: Array, coarse: bool) -> None:
             return
         width = min(4 * start, 2**22 // len(tied))
         stop = start + max(1, width)
-        values = X[order[tied], start:stop].astype(float)
+        rows = order[tied]
+        values = X[rows, start:stop].astype(float, order="F")
         if coarse:
             values -= values.min(axis=0)
-            values = np.round(values / np.maximum(values.max(axis=0), 1e-300) * 2**32)
+            values /= np.maximum(values.max(axis=0), 1e-300)
+            values = np.rint(values * 2**32)
         ranks, is_first[tied[1:]] = _ranks(is_first[tied], values)
-        order[tied], start = order[tied[ranks]], stop
+        order[tied], start = rows[ranks], stop
 
 
 def distinct_rows(X: Any, steady: bool = False) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from ..kernels.blocks import block_rows, map_blocks
+from ..kernels.blocks import block_rows, map_blocks, run_blocks
 from ..kernels.types import Array
 from .outliers import inlier_ranges, shorten_tails
 from .parts import part
@@ -56,20 +56,28 @@ class Scaling:
         if sparse.issparse(X) and not self.centre.any():
             return sparse.csr_array(X[rows][:, self.columns] @ sparse.diags_array(1 / self.scale))
         Z = np.empty((len(rows), len(self.columns)), dtype)
-        step = 16 * block_rows(self.n_features)
-        for start in range(0, len(rows), step):
-            some = rows[start : start + step]
-            block = (X[some].toarray() if sparse.issparse(X) else X[some]).take(self.columns, 1)
-            if self.bounds is not None and self.tail_units is not None:
-                low, high = self.bounds
-                block = shorten_tails(block.astype(float), low, high, self.tail_units)
-            elif self.bounds is not None:
-                block = block.clip(*self.bounds)
-            block = (block - self.centre) / self.scale
-            if abs(block).max() > min(1e60, np.finfo(dtype).max):
+        largest = min(1e60, float(np.finfo(dtype).max))
+
+        def fill(a: int, b: int) -> None:
+            block = X[rows[a:b]]
+            block = (block.toarray() if sparse.issparse(X) else block).take(self.columns, axis=1)
+            block = self._within_bounds(block.astype(float, copy=False))
+            block -= self.centre
+            block /= self.scale
+            if abs(block).max() > largest:
                 raise ValueError("Some features are too large to measure: check their units.")
-            Z[start : start + step] = block
+            Z[a:b] = block
+
+        run_blocks(fill, len(rows), 2 * block_rows(self.n_features))
         return Z
+
+    def _within_bounds(self, values: Array) -> Array:
+        if self.bounds is None:
+            return values
+        low, high = self.bounds
+        if self.tail_units is None:
+            return values.clip(low, high)
+        return shorten_tails(values, low, high, self.tail_units)
 
     def to_raw(self, maps: Array) -> Array:
         """Turn maps of scaled features into maps of the user's features."""
@@ -117,41 +125,42 @@ def varying_columns(X: Any, weights: Array | None, names: Sequence[Any]) -> Arra
     return columns
 
 
-def _moments(values: Array, low: Array, high: Array, weights: Array | None) -> Array:
+def _moments(values: Array, low: Array, high: Array, weights: Array) -> tuple[Array, Array]:
     """Return the mean and standard deviation of each row of `values`, all from `low` to `high`."""
+    span, total = high - low, weights.sum(axis=-1)
     unit = values - low[:, None]
-    unit /= (high - low)[:, None]  # So that its squares cannot overflow.
-    mean = np.average(unit, axis=1, weights=weights)
+    unit /= span[:, None]  # So that its squares cannot overflow.
+    mean = (unit * weights).sum(axis=1) / total
     unit -= mean[:, None]
-    deviation = np.sqrt(np.average(np.square(unit, out=unit), axis=1, weights=weights))
-    return np.array([low + (high - low) * mean, (high - low) * deviation])
+    unit *= unit
+    unit *= weights
+    return low + span * mean, span * np.sqrt(unit.sum(axis=1) / total)
 
 
-def _describe(X: Array, rows: Array, columns: Array, weights: Any, is_first: Array) -> Array:
-    """Return five rows: each column's least and largest inlier, outliers, mean and deviation."""
+def _describe(X: Array, rows: Array, columns: Array, weights: Array, is_first: Array) -> Array:
+    """Return five rows: each column's least and largest inlier, outliers, mean and deviation.
+
+    Where one state has nearly all the weight, scaling by weight would put the others far apart.
+    Each distinct row, which `is_first` marks, then counts once.
+    """
+    may_collapse = 16 * weights.min() * is_first.sum() < weights.sum()
 
     def block(a: int, b: int) -> Array:
         values = X.T[columns[a:b]].take(rows, axis=1).astype(float, copy=False)
         low, high = inlier_ranges(values.T)
-        inside, outliers = None, np.zeros(len(values))
-        has_outliers = (low > values.min(axis=1)) | (high < values.max(axis=1))
-        if has_outliers.any():
+        inside, outliers = np.True_, np.zeros_like(low)
+        if (low > values.min(axis=1)).any() or (high < values.max(axis=1)).any():
             clipped = values.clip(low[:, None], high[:, None])
-            inside = values == clipped
-            values = clipped
+            values, inside = clipped, values == clipped
             outliers = len(rows) - inside.sum(axis=1)
-        counted = inside if weights is None else weights if inside is None else inside * weights
-        moments = distinct = _moments(values, low, high, counted)
-        if weights is not None or is_first.mean() < 1 / 16:
-            once = is_first if inside is None else inside & is_first
-            distinct = _moments(values, low, high, once)
-        return np.vstack([low, high, outliers, moments, distinct])
+        moments = distinct = _moments(values, low, high, inside * weights)
+        if may_collapse:
+            distinct = _moments(values, low, high, inside & is_first)
+        return np.array([low, high, outliers, *moments, *distinct])
 
-    block_size = max(2, 2**21 // len(rows))
-    table = np.hstack(list(map_blocks(block, len(columns), block_size)))
-    # Where one state has nearly all the weight, scaling by weight would put the others far apart.
-    collapsed = np.median(table[4] / table[6]) < 0.25
-    return table[[0, 1, 2, 5, 6]] if collapsed else table[:5]
+    table = np.hstack(list(map_blocks(block, len(columns), max(2, 2**17 // len(rows)))))
+    has_collapsed = may_collapse and np.median(table[4] / table[6]) < 0.25
+    return table[[0, 1, 2, 5, 6]] if has_collapsed else table[:5]
 
 
 def fit_scaling(
@@ -169,34 +178,37 @@ def fit_scaling(
     With `unit_spread`, columns that are not standardised are scaled by one factor, to a mean
     variance of 1. Sparse rows are neither centred nor searched for outliers.
     """
-    used = np.arange(X.shape[0]) if weights is None else np.flatnonzero(weights)
-    order, is_first = sort_rows(X if len(used) == X.shape[0] else X[used], steady=True)
+    n_rows, n_features = X.shape
+    weights = np.ones(n_rows) if weights is None else weights
+    used = np.flatnonzero(weights)
+    order, is_first = sort_rows(X if weights.all() else X[used], steady=True)
     rows = used[order]
-    weights = None if weights is None else weights[rows]
+    weights = weights[rows]
     if sparse.issparse(X):
         deviation = np.sqrt(mean_variance_axis(X[rows], 0, weights)[1][columns])
         low = high = outliers = centre = np.zeros(len(columns))
     else:
         low, high, outliers, centre, deviation = _describe(X, rows, columns, weights, is_first)
-    scale = deviation if standardize else np.ones(len(columns))
-    if not standardize:  # A column of rounding noise then stays negligible, outliers and all.
-        for c in np.flatnonzero(outliers):
-            deviations = abs(X[rows, columns[c]] - centre[c])
-            outliers[c] *= deviations.max() > 1e-4 * deviation.max()
-    if unit_spread and not standardize:
+    scale = deviation
+    if not standardize:
         largest = deviation.max()
-        scale *= largest * np.sqrt(np.mean((deviation / largest) ** 2))
-    scaling = Scaling(X.shape[1], columns, centre, scale)
-    if outliers.any():
-        scaling.bounds = centre + np.outer([-1e6, 1e6], np.where(outliers, deviation, np.inf))
-        scaling.tail_units = 1e3 * deviation
-    Z = unclipped = scaling.apply(X, rows, dtype)
-    if outliers.any():
-        # The tails start two deviations out at least, so that a far value stays distinct.
-        knees = np.minimum(low - centre, -2 * deviation), np.maximum(high - centre, 2 * deviation)
-        lower, upper = (np.where(outliers, knees, [[-np.inf], [np.inf]]) / scale).astype(dtype)
-        Z = shorten_tails(Z, lower, upper, _TAIL_UNIT * deviation / scale)
-        _warn_of_outliers([names[column] for column in columns.tolist()], outliers, low, high)
+        for c in np.flatnonzero(outliers):  # A column of rounding noise is negligible, with these.
+            outliers[c] *= abs(X[rows, columns[c]] - centre[c]).max() > 1e-4 * largest
+        spread = largest * np.sqrt(np.mean((deviation / largest) ** 2))
+        scale = np.full(len(columns), spread if unit_spread else 1.0)
+    scaling = Scaling(n_features, columns, centre, scale)
+    if not outliers.any():
+        Z = scaling.apply(X, rows, dtype)
+        return scaling, Training(Z, Z, rows)
+    _warn_of_outliers([names[column] for column in columns.tolist()], outliers, low, high)
+    reach = np.where(outliers, deviation, np.inf)
+    scaling.bounds = centre + np.outer([-1e6, 1e6], reach)
+    scaling.tail_units = 1e3 * deviation
+    unclipped = scaling.apply(X, rows, dtype)
+    # The tails start two deviations out at least, so that a far value stays distinct.
+    knees = np.minimum(low - centre, -2 * reach), np.maximum(high - centre, 2 * reach)
+    lower, upper = (knees / scale).astype(dtype)
+    Z = shorten_tails(unclipped, lower, upper, _TAIL_UNIT * deviation / scale)
     return scaling, Training(Z, unclipped, rows)
 
 
