@@ -14,6 +14,7 @@ from sklearn.base import clone
 import mmlbook
 from mmlbook import StateCounts, StochasticNCA, StochasticNCARegressor
 from mmlbook.core.likelihood import Likelihood
+from mmlbook.kernels.softmax import exclude_pairs
 from mmlbook.simulation import TandemQueue, wait_on_arrival
 from mmlbook.stochastic.objective import FLOOR
 
@@ -52,6 +53,21 @@ def test_loss_is_the_posters_and_gradient_matches_finite_differences():
     assert loss == pytest.approx(posters_loss(L, states, counts))
     slopes = approx_fprime(L.ravel(), lambda a: posters_loss(a.reshape(2, 3), states, counts))
     assert_allclose(gradient.ravel(), slopes, atol=1e-6)
+
+
+def test_the_loss_in_batches_is_the_weighted_mean_of_their_losses():
+    rng = np.random.default_rng(0)
+    states, counts = rng.normal(size=(800, 3)), rng.integers(1, 9, (800, 4))
+    L, step = rng.normal(size=(2, 2, 3))
+    halves = list(zip(np.split(states, 2), np.split(counts, 2), strict=True))
+
+    def plain(L):
+        return sum(posters_loss(L, *half) * half[1].sum() for half in halves) / counts.sum()
+
+    loss, gradient = Likelihood(states, counts, 0, n_batches=2)(L)
+    assert loss == pytest.approx(plain(L))
+    slope = (plain(L + 1e-5 * step) - plain(L - 1e-5 * step)) / 2e-5
+    assert np.vdot(gradient, step) == pytest.approx(slope, abs=1e-8)
 
 
 def test_one_observation_per_state_gives_the_log_objective_of_nca():
@@ -203,13 +219,13 @@ def test_batches_come_near_to_all_pairs(noisy, monkeypatch):
     test = sample(1000, levels=40, seed=1)[0]
     y, truth = (y, law(test)) if noisy else (law(X) > 0.5, law(test) > 0.5)
     dense = StochasticNCA(2, n_init=1).fit(X, y)
-    sizes, call = [], Likelihood.__call__
+    sizes = []
 
-    def counted(self, L):
-        sizes.append(len(self.states))
-        return call(self, L)
+    def counted(D, *labels):
+        sizes.append(D.shape[1])
+        exclude_pairs(D, *labels)
 
-    monkeypatch.setattr(Likelihood, "__call__", counted)
+    monkeypatch.setattr("mmlbook.core.likelihood.exclude_pairs", counted)
     model = StochasticNCA(2, n_init=1, max_states=400).fit(X, y)
     errors = [((m.predict_proba(test)[:, 1] - truth) ** 2).mean() for m in (model, dense)]
     assert errors[0] < 2 * errors[1] < 0.2 * truth.var()

@@ -6,17 +6,20 @@ where C is a state's count, w its share of all counts and q its observed outcome
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import issparse
 
 from ..kernels.blocks import block_rows, sum_blocks
-from ..kernels.dense import all_pairs_objective
 from ..kernels.pairs import PairList
 from ..kernels.search import Index
-from ..kernels.softmax import likelihood_rows, softmin_rows
+from ..kernels.softmax import exclude_pairs, likelihood_rows
 from ..kernels.types import Array
+
+#: The blocks of pairs in one task: about a millisecond's work, which repays the handing over.
+_BLOCKS_PER_TASK = 4
 
 
 class Likelihood:
@@ -36,23 +39,37 @@ class Likelihood:
     apart : sequence of arrays of shape (m,)
         Labels, such as the day. States that share one may not pick each other. Only the last
         applies to candidates.
+    n_batches : int
+        The states are cut, in order, into so many batches, and pick only within their own. It does
+        not apply to candidates.
     """
 
     def __init__(
-        self, states: Array, counts: Any, floor: float = 1e-12, apart: Sequence[Array] = ()
+        self,
+        states: Array,
+        counts: Any,
+        floor: float = 1e-12,
+        apart: Sequence[Array] = (),
+        n_batches: int = 1,
     ) -> None:
-        shares = csr_array(counts, dtype=float, copy=True)
-        shares.sum_duplicates()
-        totals = np.asarray(shares.sum(axis=1)).ravel()
-        shares.data /= np.repeat(totals, np.diff(shares.indptr))
+        counts = np.asarray(counts.toarray() if issparse(counts) else counts, float, order="C")
+        totals = counts.sum(axis=1)
         self.states = states
-        self.floor = floor
-        self.shares = shares
+        self.floor = float(floor)
         self.apart = apart
-        self.mass = totals / totals.sum()
-        self._offset = -np.log(totals / totals.max())
-        self._outcomes = shares.indptr.astype(np.uint64), shares.indices.astype(np.uint32)
+        self._targets = counts / totals.sum()
+        self._shares = np.ascontiguousarray(counts.T / totals)
+        self._offset = np.log(totals.max() / totals)
         self._pairs: PairList | None = None
+
+        m = len(states)
+        self._labels = np.array([np.arange(m), *apart])
+        self._padded = np.column_stack([states - np.mean(states, axis=0), np.ones(m)])
+        self._blocks = []
+        for start, stop in pairwise(np.linspace(0, m, n_batches + 1, dtype=int).tolist()):
+            height = block_rows(stop - start)
+            for top in range(start, stop, height):
+                self._blocks.append((slice(top, min(top + height, stop)), slice(start, stop)))
 
     def use_candidates(self, maps: Array, k: int, owner: Array | None = None) -> None:
         """From now on sum only over each state's `k` nearest under `maps`: linear in the states.
@@ -86,36 +103,53 @@ class Likelihood:
         assert self._pairs is not None
         W = self._pairs.distances(maps)
         weighted = self._offset.any()
-        outcomes = *self._outcomes, self.shares.data, self.mass, self.shares.shape[1]
 
         def block(a: int, b: int) -> tuple[float]:
-            P, candidates = W[a:b], self.candidates[a:b]
+            rows = slice(a, b)
+            D, candidates = W[rows], self.candidates[rows]
             if weighted:
-                P += self._offset.take(candidates)
-            softmin_rows(P)
-            return (likelihood_rows(P, a, candidates, outcomes, self.floor),)
+                D += self._offset[candidates]
+            return (self._to_slopes(D, rows, 0, candidates),)
 
         n, k = W.shape
         (loss,) = sum_blocks(block, n, block_rows(k))
         return loss, W
 
+    def _to_slopes(self, D: Array, rows: slice, first: int, candidates: Array | None) -> float:
+        """Overwrite some `rows` of distances with df/dD, and return their loss."""
+        lowest = D.min(axis=1, initial=np.inf)
+        targets = self._targets[rows]
+        return likelihood_rows(D, lowest, targets, self._shares, self.floor, first, candidates)
+
+    def _all_pairs(self, L: Array) -> tuple[float, Array]:
+        """Return the loss over all pairs within each batch, and its gradient ``2 L S(W)``.
+
+        A constant in a row of D changes no probability. So the row's own squared length is left
+        out of D, and each row of W sums to 0, which leaves S(W) only one product with W.
+        """
+        X, ones = self._padded[:, :-1], self._padded[:, -1]
+        Z = X @ L.T
+        left = np.column_stack([-2 * Z, ones])
+        right = np.column_stack([Z, np.vecdot(Z, Z) + self._offset])
+
+        def task(a: int, b: int) -> tuple[float, Array]:
+            loss, sums = 0.0, np.zeros_like(self._padded)
+            for rows, columns in self._blocks[a:b]:
+                W = left[rows] @ right[columns].T
+                exclude_pairs(W, self._labels, rows.start, columns.start)
+                loss += self._to_slopes(W, rows, columns.start, None)
+                sums[columns] += W.T @ self._padded[rows]
+                del W  # The next block then reuses its memory, which is twice as fast.
+            return loss, sums
+
+        loss, sums = sum_blocks(task, len(self._blocks), _BLOCKS_PER_TASK)
+        pulls, totals = sums[:, :-1], sums[:, -1:]
+        half = (totals * Z - pulls @ L.T).T @ X - Z.T @ pulls
+        return loss, 2 * half
+
     def __call__(self, maps: Array) -> tuple[float, Array]:
         """Return the loss and its gradient, which has the shape of `maps`."""
-        if self._pairs is not None:
-            loss, W = self.slopes(maps)
-            return loss, self._pairs.gradient(maps, W)
-        Q = self.shares.toarray()
-
-        def weigh(P: Array, a: int, b: int) -> tuple[float, Array]:
-            for labels in self.apart:
-                np.putmask(P, labels[a:b, None] == labels, np.inf)
-            softmin_rows(P)
-            p = P @ Q
-            target = self.mass[a:b, None] * Q[a:b]
-            floored = p + self.floor
-            ratio = target / floored
-            # Rows of Q sum to 1, so the mean can be taken off before the product.
-            P *= (ratio - (ratio * p).sum(axis=1, keepdims=True)) @ Q.T
-            return -float((target * np.log(floored)).sum()), P
-
-        return all_pairs_objective(maps, self.states, weigh, self._offset)
+        if self._pairs is None:
+            return self._all_pairs(maps)
+        loss, W = self.slopes(maps)
+        return loss, self._pairs.gradient(maps, W)

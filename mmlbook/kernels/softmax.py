@@ -1,11 +1,10 @@
-"""Softmax rows over negative distances, and the likelihood's weights on neighbour lists."""
+"""Softmax rows over negative distances, and the slopes of the neighbourhood likelihood."""
 
 from math import exp, factorial, log
-from typing import Any
 
 import numpy as np
 
-from .jit import jit, jit_simd
+from .jit import jit_simd
 from .types import Array
 
 _CUTOFF = 48.0  # exp(-48) is 1e-21. Smaller terms count as 0, so none is ever subnormal.
@@ -61,44 +60,59 @@ def softmin_rows(D: Array) -> Array:
     return lowest
 
 
-@jit
-def likelihood_rows(
-    P: Array, start: int, neighbours: Array, outcomes: tuple[Any, ...], floor: float
-) -> float:
-    """Overwrite the neighbour probabilities of rows `start` on with df/dD; return their loss.
+@jit_simd
+def exclude_pairs(D: Array, labels: Array, first_row: int, first_column: int) -> None:
+    """In a block of distances, make infinite those of two states that share any of the `labels`."""
+    n_rows, n_columns = D.shape
+    for kind in range(len(labels)):
+        others = labels[kind, first_column:]
+        for i in range(n_rows):
+            own = labels[kind, first_row + i]
+            for j in range(n_columns):
+                D[i, j] = np.inf if others[j] == own else D[i, j]
 
-    `outcomes` holds the rows of q(y | state) in compressed form, the states' mass, and the number
-    of classes.
+
+@jit_simd
+def likelihood_rows(
+    D: Array,
+    lowest: Array,
+    targets: Array,
+    shares: Array,
+    floor: float,
+    first_column: int,
+    candidates: Array | None,
+) -> float:
+    """Overwrite rows of distances, whose minima are `lowest`, with df/dD; return their loss.
+
+    `targets` has each row's mass in each class, and ``shares[y, h]`` is q(y | state h). The columns
+    of `D` are the states from `first_column` on, or else each row's `candidates`. Only a row's own
+    classes enter its loss, so that the cost hardly grows with their number.
     """
-    starts, classes, shares, mass, n_classes = outcomes
+    n_rows, n_columns = D.shape
+    slopes = np.empty(n_columns)
+    gathered = np.empty(n_columns)
     loss = 0.0
-    ratio = np.zeros(n_classes)
-    n_rows, n_neighbours = P.shape
-    for row in range(n_rows):
-        i = start + row
-        for k in range(n_neighbours):
-            j = neighbours[row, k]
-            for s in range(starts[j], starts[j + 1]):
-                ratio[classes[s]] += P[row, k] * shares[s]
-        own = starts[i]  # The next of the state's own outcomes.
-        stop = starts[i + 1]
-        mean = 0.0
-        for c in range(n_classes):
-            p = ratio[c]
-            ratio[c] = 0.0
-            if own < stop and classes[own] == c:
-                target = mass[i] * shares[own]
-                floored = p + floor
-                loss -= target * log(floored)
-                ratio[c] = target / floored
-                mean += ratio[c] * p
-                own += np.uint64(1)
-        for k in range(n_neighbours):
-            j = neighbours[row, k]
-            agreement = 0.0
-            for s in range(starts[j], starts[j + 1]):
-                agreement += ratio[classes[s]] * shares[s]
-            P[row, k] *= agreement - mean
-        for s in range(starts[i], stop):
-            ratio[classes[s]] = 0.0
+    for i in range(n_rows):
+        weights = D[i]
+        total = exponentiate(weights, lowest[i], 1.0)
+        scale = 1 / total if total > 0 else 0.0
+        slopes[:] = 0.0
+        for y, target in enumerate(targets[i]):
+            if target == 0:
+                continue
+            q = shares[y, first_column:]
+            if candidates is not None:
+                for j in range(n_columns):
+                    gathered[j] = q[candidates[i, j]]
+                q = gathered
+            p = 0.0
+            for j in range(n_columns):
+                p += weights[j] * q[j]
+            p *= scale
+            loss -= target * log(p + floor)
+            ratio = scale * target / (p + floor)
+            for j in range(n_columns):
+                slopes[j] += ratio * (q[j] - p)
+        for j in range(n_columns):
+            weights[j] *= slopes[j]
     return loss

@@ -22,7 +22,7 @@ from ..kernels.types import Array, Seed
 from .counts import StateCounts
 from .directions import principal, spread
 from .objective import MapFitter
-from .search import Candidate, MapSearch, draw_by_class
+from .search import Candidate, MapSearch
 
 #: With fewer distinct states, too few could be held out to choose anything.
 _FEWEST_STATES = 3 * tuned.FOLDS
@@ -30,6 +30,21 @@ _FEWEST_STATES = 3 * tuned.FOLDS
 _PENALTIES = tuple(4.0**power for power in range(7))
 #: `max_states` are this many batches, and the final fit sees this many times `max_states`.
 _BATCHES = 4
+#: A batch holds the points of at most so many average classes, so that ten times the classes cost
+#: about ten times as much.
+_CLASSES_PER_BATCH = 32
+#: A state counts as often visited beyond this many visits.
+_OFTEN = 10
+#: The most points from which the final bandwidth is tuned. It should narrow as they grow.
+_BANDWIDTH_POINTS = 4 * tuned.SAMPLE_SIZE
+#: The arrays of a map's size that L-BFGS holds, with some to spare.
+_COPIES = 40.0
+
+
+def _draw_by_class(points: Sample, size: int, rng: np.random.Generator) -> Sample:
+    """Draw about `size` points; sort them by their likeliest class, and within it at random."""
+    points = points.draw(size, rng)
+    return points.take(np.lexsort((rng.random(len(points)), points.counts.argmax(axis=1))))
 
 
 def _width(points: Sample, L: Array, metrics: list[LinearMetric], rate: float) -> float:
@@ -79,13 +94,13 @@ class StateLearner(Forecaster):
             raise TypeError(
                 "fit_counts takes a StateCounts. For arrays, use fit(X, y, counts=...)."
             )
-        if not len(counts.states):
+        if not counts.table.nnz:
             raise ValueError("The counts are empty: add at least one observation.")
         with self._fitting() as model:
             X, y, repeats = counts.to_rows()
-            model.n_features_in_, names = X.shape[1], counts.feature_names
-            if names is not None:
-                model.feature_names_in_ = names.copy()
+            model.n_features_in_ = X.shape[1]
+            if counts.feature_names is not None:
+                model.feature_names_in_ = counts.feature_names.copy()
             model._columns = [Column(name, "number") for name in column_names(model)]
             seen = model._observe(None, X, y, counts=repeats)
             model._learn_from(replace(seen, rows=seen.state, n_rows=len(seen.states)))
@@ -126,7 +141,7 @@ class StateLearner(Forecaster):
         self._metric = LinearMetric(self._metric.map * np.sqrt(factor))
 
     def _floats_needed(self, n: int, d: int) -> float:
-        return 40.0 * d * (tuned.MOST_FEATURES if self.penalty == "auto" else d)
+        return _COPIES * d * (tuned.MOST_FEATURES if self.penalty == "auto" else d)
 
     def _learn_maps(self, sample: Sample, folds: list[Fold], rng: np.random.Generator) -> Maps:
         search = self._search(sample, folds, rng)
@@ -136,11 +151,11 @@ class StateLearner(Forecaster):
             chosen = search.choose_rank(square)
         else:
             chosen = search.score(square.penalty, square.maps, rank)
-        points = draw_by_class(sample, _BATCHES * self.max_states, rng)
+        points = _draw_by_class(sample, _BATCHES * self.max_states, rng)
         L = self._fit_final_map(points, chosen, drops_rows=not (search.is_tuned or rank))
         validation, trial, self.width_ = search.validation, chosen.trial, 1.0
         if search.is_tuned or len(sample) > self.max_states:
-            validation = Validation(validation.folds, trial.kernel, rng, 0, 4 * tuned.SAMPLE_SIZE)
+            validation = Validation(validation.folds, trial.kernel, rng, n_known=_BANDWIDTH_POINTS)
             trial = validation.tune(validation.measure(chosen.metrics), trial.kernel.rate, 2**0.5)
             self.width_ = _width(points, L, chosen.metrics, trial.kernel.rate)
         metric = self._linear(pad_rows(L / self.width_, rank or len(L)))
@@ -155,32 +170,37 @@ class StateLearner(Forecaster):
         if not isinstance(self.penalty, str):
             return (float(self.penalty),)
         # Few states make a noisy test, and if each was often visited, a map can hardly overfit.
-        is_small = n_states < tuned.FEW_STATES and self._seen.visits.mean() > tuned.EXTREME
+        is_small = n_states < tuned.FEW_STATES and self._seen.visits.mean() > _OFTEN
         return (1.0,) if is_small or n_states < _FEWEST_STATES else _PENALTIES
 
     def _batch_size(self, points: Sample, n_batches: int) -> int:
-        """Return a share of `max_states`; less if the classes are many, since each adds cost."""
+        """Return a share of `max_states`; less if the classes are small."""
         most = self.max_states // n_batches
         if self.penalty != "auto":
             return most
-        return min(most, 1 + len(points) * tuned.MOST_FEATURES // points.targets.shape[1])
+        return min(most, 1 + len(points) * _CLASSES_PER_BATCH // points.targets.shape[1])
 
     def _search(self, sample: Sample, folds: list[Fold], rng: np.random.Generator) -> MapSearch:
         """Set up the fits to the folds."""
         if len(self._seen.states) < _FEWEST_STATES:
             folds = [Fold(sample, sample)]
-        validation = Validation(enough_folds(folds, tuned.HELD_OUT), Kernel(squared=True), rng)
-        train = [draw_by_class(fold.train, 2 * self.max_states, rng) for fold in validation.folds]
+        folds = enough_folds(folds, tuned.HELD_OUT / 2)
+        validation = Validation(folds, Kernel(squared=True), rng)
+        train = [_draw_by_class(fold.train, 2 * self.max_states, rng) for fold in folds]
         steps = min(tuned.FOLD_STEPS, self.max_iter)
         fitter = MapFitter(self._batch_size(train[0], _BATCHES), steps, self.tol)
-        return MapSearch(validation, train, fitter, self._penalties(), self.n_init, rng)
+        shape = self.n_init - 1, sample.Z.shape[1]
+        directions = [rng.normal(size=shape) for _ in train]
+        return MapSearch(validation, train, fitter, self._penalties(), directions)
 
     def _fit_final_map(self, points: Sample, chosen: Candidate, drops_rows: bool) -> Array:
         """Fit a map to all the `points`, from the best of the folds' maps."""
         name = type(self).__name__
         batch_size = self._batch_size(points, _BATCHES if len(points) > self.max_states else 1)
         fitter = MapFitter(batch_size, self.max_iter, self.tol, name if self.verbose else None)
-        final = fitter.full(points, chosen.penalty, chosen.starts()[: self.n_init])
+        starts = [each.leading(points, chosen.rank) for each in chosen.maps[: self.n_init]]
+        start = fitter.best_start(points, chosen.penalty, starts)
+        final = fitter.full(points, chosen.penalty, start)
         if drops_rows:
             final = fitter.thinnest(points, chosen.penalty, final)
         self.loss_history_, self.n_iter_ = final.history, max(1, len(final.history) - 1)

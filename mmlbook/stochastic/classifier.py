@@ -15,8 +15,8 @@ class StochasticNCA(StateLearner, ForecastClassifier):
     .. math:: f(L) = -\sum_l \hat q(b_l) \sum_y \hat q(y|b_l) \log p(y|b_l).
 
     The features that the map reads, its penalty and its rows, and the kernel's width are chosen on
-    held-out states or groups. It may read a sparse linear model's forecasts, a few selected
-    features, or all if there are at most 32. The less the state tells on held-out data, the nearer
+    held-out states or groups. It may read a few selected features, all if there are at most 32,
+    or a sparse linear model's forecasts. The less the state tells on held-out data, the nearer
     a new state's forecast is to the overall frequencies. A state that was seen in training keeps
     its own counts (:eq:`eq-snca-seen`), and an estimate that rests on few observations shrinks
     toward the overall frequencies (:eq:`eq-snca-size`).

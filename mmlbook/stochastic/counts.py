@@ -88,10 +88,8 @@ class StateCounts:
             if outcomes.dtype.kind not in "iuf":
                 raise ValueError("resolution rounds numbers, but y holds labels: leave it out.")
             outcomes = np.round(outcomes / resolution) * resolution + 0.0
-        if not weights.all():
-            seen = weights > 0
-            X, outcomes, weights = X[seen], outcomes[seen], weights[seen]
-        self._tabulate(X, outcomes, weights)
+        seen = weights > 0
+        self._tabulate(X[seen], outcomes[seen], weights[seen])
 
     def _tabulate(self, X: Array, y: Array, weights: Array) -> None:
         self.states, row = distinct_states(X + 0.0)
@@ -112,14 +110,14 @@ class StateCounts:
     def __add__(self, other: StateCounts) -> StateCounts:
         if not isinstance(other, StateCounts):
             return NotImplemented
-        if not (len(self.states) and len(other.states)):
-            return copy.deepcopy(self if len(self.states) else other)
-        mine, theirs = self._layout(), other._layout()
-        for what in mine:
-            if mine[what] != theirs[what]:
+        if not self.table.nnz:
+            return copy.deepcopy(other)
+        if not other.table.nnz:
+            return copy.deepcopy(self)
+        for (what, mine), theirs in zip(self._layout().items(), other._layout().values()):
+            if mine != theirs:
                 raise ValueError(
-                    f"Cannot merge counts that differ in their {what}: "
-                    f"{mine[what]} and {theirs[what]}."
+                    f"Cannot merge counts that differ in their {what}: {mine} and {theirs}."
                 )
         merged = copy.copy(self)
         merged._tabulate(*map(np.concatenate, zip(self.to_rows(), other.to_rows(), strict=True)))
@@ -140,10 +138,8 @@ class StateCounts:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, StateCounts):
             return NotImplemented
-        if not (len(self.states) and len(other.states)):
-            return len(self.states) == len(other.states)
         same_rows = map(np.array_equal, self.to_rows(), other.to_rows())
-        return self._layout() == other._layout() and all(same_rows)
+        return all(same_rows) and (not self.table.nnz or self._layout() == other._layout())
 
     def __repr__(self) -> str:
         m, n_outcomes = self.table.shape

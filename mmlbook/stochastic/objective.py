@@ -1,7 +1,8 @@
-"""Stochastic NCA's penalised loss, and its minimisation from several starts."""
+"""Stochastic NCA's penalised loss, and its minimisation."""
 
 from dataclasses import dataclass, replace
 from functools import partial
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,6 @@ from ..forecast import tuned
 from ..forecast.sample import Sample
 from ..forecast.search import climb
 from ..kernels.blocks import map_items
-from ..kernels.search import group_rows
 from ..kernels.types import Array, Objective
 from .directions import principal
 
@@ -22,8 +22,12 @@ FLOOR = 1e-6
 _RUNS = 16
 #: The most ranks that are tried.
 _N_RANKS = 10
+#: The steps after which starts are compared.
+_TRIAL_STEPS = 10
+#: Starts that reach the same minimum differ by rounding, beyond this many decimals of the loss.
+_DECIMALS = 5
 #: A diagonal map drops a feature with less than this share of the largest weight.
-_NEGLIGIBLE = 0.01
+_NEGLIGIBLE = 0.1
 
 
 class Map(NamedTuple):
@@ -33,7 +37,7 @@ class Map(NamedTuple):
     weights: Array
     #: The loss at each step towards it.
     history: Array = np.empty(0)
-    #: Its last loss, with the price of its rows, where ranks are compared.
+    #: Its last loss, by which maps are compared.
     loss: float = np.inf
 
     @property
@@ -41,39 +45,34 @@ class Map(NamedTuple):
         """The map of the scaled features."""
         return self.weights @ self.basis
 
+    def leading(self, points: Sample, rank: int | None) -> "Map":
+        """Return the `rank` directions along which the map spreads the `points` most."""
+        features = replace(points, Z=points.Z @ self.basis.T)
+        return Map(self.basis, principal(features, self.weights)[:rank])
+
 
 def ranks(most: int) -> list[int]:
     """Return a ladder of ranks from `most` down to 1, with longer steps at the top."""
     return sorted({round(rank) for rank in np.geomspace(1, most, _N_RANKS)}, reverse=True)
 
 
-def _likelihood(points: Sample) -> Likelihood:
-    """Return the loss of some points, among which neither a state nor a group meets itself."""
-    apart = [points.states, points.exclusions] if points.grouped else []
-    counts = points.counts
-    return Likelihood(points.Z, counts[:, counts.any(axis=0)], FLOOR, apart)
-
-
 def penalised_loss(points: Sample, basis: Array, penalty: float, batch_size: int) -> Objective:
     """Return the loss of a map's weights. Points pick neighbours within fixed batches.
 
     Short runs of points are dealt to the batches in turn, so that a small class stays together
-    if the points are sorted by class.
+    if the points are sorted by class. Neither a state nor a group picks itself.
     """
-    points = replace(points, Z=points.Z @ basis.T)
     n = len(points)
-    n_batches = -(-n // batch_size)
+    n_batches = ceil(n / batch_size)
     runs = np.linspace(0, n_batches * _RUNS, n, endpoint=False, dtype=int)
-    batches = [points.take(rows) for _, rows in group_rows(runs % n_batches)]
-    likelihoods = list(map(_likelihood, batches))
-    shares = np.array([batch.mass.sum() for batch in batches]) / points.mass.sum()
+    points = points.take(np.argsort(runs % n_batches, kind="stable"))
+    apart = [points.states, points.exclusions] if points.grouped else []
+    likelihood = Likelihood(points.Z @ basis.T, points.counts, FLOOR, apart, n_batches)
     n_states = len(np.unique(points.states))
     evidence = min(max(points.visits.sum(), n), tuned.MOST_VISITS * n_states)
 
     def objective(weights: Array) -> tuple[float, Array]:
-        losses, gradients = zip(*map_items(lambda likelihood: likelihood(weights), likelihoods))
-        gradient = np.tensordot(shares, gradients, axes=1)
-        return add_penalty(shares @ losses, gradient, penalty / evidence, weights)
+        return add_penalty(*likelihood(weights), penalty / evidence, weights)
 
     return objective
 
@@ -88,42 +87,49 @@ class MapFitter:
     #: The title of a progress bar.
     title: str | None = None
 
-    def full(self, points: Sample, penalty: float, starts: list[Map]) -> Map:
-        """Give the `starts`, which share a basis, a few steps each, and finish the best."""
-        basis, weights, *_ = starts[0]
-        objective = penalised_loss(points, basis, penalty, self.batch_size)
-        minimise = partial(lbfgs, objective, max_iter=self.max_iter, tol=self.tol)
-        if len(starts) > 1:
-            steps = min(tuned.FOLD_STEPS // 2, self.max_iter)
-            tried = [start.weights for start in starts]
-            trials = map_items(partial(minimise, max_iter=steps), tried)
-            # Starts that reach the same minimum differ by rounding, which must not decide.
-            losses = np.round([history[-1] for _, history in trials], 5)
-            weights = tried[losses.argmin()]
-        return Map(basis, *minimise(weights, progress=self.title))
+    def full(self, points: Sample, penalty: float, start: Map) -> Map:
+        """Fit all the weights of a map."""
+        objective = penalised_loss(points, start.basis, penalty, self.batch_size)
+        weights, history = lbfgs(
+            objective, start.weights, max_iter=self.max_iter, tol=self.tol, progress=self.title
+        )
+        return Map(start.basis, weights, history, history[-1])
 
-    def thinnest(self, points: Sample, penalty: float, square: Map) -> Map:
-        """Drop rows of a map until the next is worth its price, with nothing held out."""
-        n = max(points.visits.sum(), len(points))
-        price = (square.weights.shape[1] + np.log(n)) / (2 * n)
-        leading = principal(replace(points, Z=points.Z @ square.basis.T), square.weights)
+    def diagonal(self, points: Sample, penalty: float, start: Map) -> Map:
+        """Fit a weight for each feature, and keep the heavy features, the heaviest first.
 
-        def with_rank(rank: int) -> Map:
-            thin = self.full(points, penalty, [Map(square.basis, leading[:rank])])
-            return thin._replace(loss=thin.history[-1] + price * rank)
-
-        return climb(with_rank, ranks(len(leading)))[1]
-
-    def diagonal(self, points: Sample, penalty: float, starts: list[Map]) -> Map:
-        """Fit a weight for each feature. The penalty is then a lasso on M, and drops most."""
-        basis, weights, *_ = starts[0]
-        objective = penalised_loss(points, basis, penalty, self.batch_size)
+        The penalty is then a lasso on M, and drops most of them.
+        """
+        objective = penalised_loss(points, start.basis, penalty, self.batch_size)
 
         def on_diagonal(weights: Array) -> tuple[float, Array]:
             loss, gradient = objective(np.diag(weights))
             return loss, gradient.diagonal()
 
-        weights, _ = lbfgs(on_diagonal, weights.diagonal(), max_iter=self.max_iter, tol=self.tol)
-        sizes = abs(weights)
-        kept = np.flatnonzero(sizes >= _NEGLIGIBLE * sizes.max())
-        return Map(basis[kept], np.diag(sizes[kept]))
+        found, _ = lbfgs(
+            on_diagonal, start.weights.diagonal(), max_iter=self.max_iter, tol=self.tol
+        )
+        sizes = abs(found)
+        n_kept = np.count_nonzero(sizes >= _NEGLIGIBLE * sizes.max())
+        kept = np.argsort(-sizes, kind="stable")[:n_kept]
+        return Map(start.basis[kept], np.diag(sizes[kept]))
+
+    def best_start(self, points: Sample, penalty: float, starts: list[Map]) -> Map:
+        """Return the start whose loss is lowest after a few steps."""
+        if len(starts) == 1:
+            return starts[0]
+        brief = MapFitter(self.batch_size, min(_TRIAL_STEPS, self.max_iter), self.tol)
+        trials = map_items(partial(brief.full, points, penalty), starts)
+        losses = np.round([trial.loss for trial in trials], _DECIMALS)
+        return starts[losses.argmin()]
+
+    def thinnest(self, points: Sample, penalty: float, square: Map) -> Map:
+        """Drop rows of a map until the next is worth its price, with nothing held out."""
+        n = max(points.visits.sum(), len(points))
+        price = (len(square.basis) + np.log(n)) / (2 * n)
+
+        def with_rank(rank: int) -> Map:
+            thin = self.full(points, penalty, square.leading(points, rank))
+            return thin._replace(loss=thin.loss + price * rank)
+
+        return climb(with_rank, ranks(len(square.weights)))[1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +12,15 @@ from ..forecast import tuned
 from ..forecast.sample import Sample
 from ..forecast.search import climb
 from ..forecast.validation import Trial, Validation
-from ..kernels.blocks import map_items
+from ..kernels.blocks import map_items, together
 from ..kernels.types import Array
-from .directions import linear_directions, principal, strongest_columns
+from .directions import linear_directions, strongest_columns
 from .objective import Map, MapFitter, ranks
 
-#: The numbers of strongest columns that are tried.
-_COLUMN_COUNTS = 1, 2, 4, 8, 16
+#: The most columns that a diagonal map selects among.
+_MOST_COLUMNS = 128
+#: The share of the plain start that a random start keeps, so that every direction can grow.
+_PLAIN_SHARE = 0.05
 
 
 class Candidate(NamedTuple):
@@ -25,37 +28,17 @@ class Candidate(NamedTuple):
 
     penalty: float
     maps: list[Map]
+    #: The leading rows of each map that were tried, or None for all, and the metrics they make.
+    rank: int | None
     metrics: list[LinearMetric]
     trial: Trial
     loss: float
 
-    def starts(self) -> list[Map]:
-        """Return each fold's metric as a start, on one basis for the features of all the folds.
-
-        A feature that few folds chose is short in that basis, and so is penalised more.
-        """
-        stacked = np.vstack([each.basis for each in self.maps]) / np.sqrt(len(self.maps))
-        basis = np.asarray(np.linalg.qr(stacked, mode="r"))
-        inverse = np.linalg.pinv(basis, rtol=1e-8)
-        return [Map(basis, metric.map @ inverse) for metric in self.metrics]
-
-
-def draw_by_class(points: Sample, size: int, rng: np.random.Generator) -> Sample:
-    """Draw about `size` points; sort them by their likeliest class, and within it at random."""
-    points = points.draw(size, rng)
-    return points.take(np.lexsort((rng.random(len(points)), points.counts.argmax(axis=1))))
-
 
 def plain_start(basis: Array) -> Map:
     """Return the multiple of the identity from which a square map starts."""
-    return Map(basis, np.eye(len(basis)) * 2 / np.sqrt(len(basis)))
-
-
-def _selected(diagonal: Map) -> Array:
-    """Return the features to which a `diagonal` map gives a large weight."""
-    weights = diagonal.weights.diagonal()
-    heaviest = np.argsort(-weights, kind="stable")[: tuned.MOST_FEATURES]
-    return diagonal.basis[heaviest[weights[heaviest] >= tuned.LEAST_WEIGHT * weights.max()]]
+    d = len(basis)
+    return Map(basis, np.eye(d) * 2 / np.sqrt(d))
 
 
 def first_good(validation: Validation, trials: list[Trial]) -> int:
@@ -72,8 +55,8 @@ class MapSearch:
     train: list[Sample]
     fitter: MapFitter
     penalties: Sequence[float]
-    n_init: int
-    rng: np.random.Generator
+    #: For each fold, a random direction for each start but the first.
+    random_directions: list[Array]
 
     @property
     def is_tuned(self) -> bool:
@@ -84,87 +67,69 @@ class MapSearch:
         self, penalty: float, maps: list[Map], rank: int | None = None, rate: float = 0.0
     ) -> Candidate:
         """Try the leading `rank` rows of each fold's map, at this `rate` or else at the best."""
-        metrics = [
-            LinearMetric(principal(points, each.L)[:rank]) for points, each in zip(self.train, maps)
-        ]
-        distances = self.validation.measure(metrics)
-        trial = self.validation.tune(distances, rate or 1.0, 2 if self.is_tuned and not rate else 1)
-        return Candidate(penalty, maps, metrics, trial, trial.loss)
+        thin = [each.leading(points, rank) for each, points in zip(maps, self.train)]
+        metrics = [LinearMetric(each.L) for each in thin]
+        step = 2 if self.is_tuned and not rate else 1
+        trial = self.validation.tune(self.validation.measure(metrics), rate or 1.0, step)
+        return Candidate(penalty, maps, rank, metrics, trial, trial.loss)
 
-    def choose_penalty(
-        self, fit: Callable[..., Map], starts: list[list[Map]], slack: float
-    ) -> Candidate:
+    def choose_penalty(self, fit: Callable[..., Map], maps: list[Map], slack: float) -> Candidate:
         """Raise the penalty, each fit starting from the last, until that stops helping."""
 
         def with_penalty(penalty: float) -> Candidate:
-            maps = map_items(lambda points, own: fit(points, penalty, own), self.train, starts)
-            starts[:] = [[each] for each in maps]
+            nonlocal maps
+            maps = map_items(lambda points, start: fit(points, penalty, start), self.train, maps)
             return self.score(penalty, maps)
 
         return climb(with_penalty, self.penalties, slack=slack)[1]
 
-    def square_maps(self, bases: list[Array], n_init: int) -> Candidate:
-        """Fit a square map on each fold's basis.
+    def square_maps(self, starts: list[Map]) -> Candidate:
+        """Fit a square map to each fold. A stronger penalty must gain something."""
+        return self.choose_penalty(self.fitter.full, starts, -tuned.TOLERANCE)
+
+    def on_all_features(self) -> Candidate:
+        """Return the best maps of the features as they are.
 
         A fine pattern is found only from near its own direction. So each start but the first is
         long in one random direction, and short in the others.
         """
-        starts = []
-        for basis in bases:
-            plain = plain_start(basis)
-            directions = self.rng.normal(size=(n_init - 1, len(basis)))
-            directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-            thin = [tuned.START_LENGTH * np.outer(v, v) + plain.weights / 20 for v in directions]
-            starts.append([plain, *(Map(basis, weights) for weights in thin)])
-        return self.choose_penalty(self.fitter.full, starts, -tuned.TOLERANCE)
 
-    def on_all_features(self) -> Candidate:
-        """Return the best maps of the features as they are."""
-        basis = np.eye(self.train[0].Z.shape[1])
-        return self.square_maps([basis] * len(self.train), self.n_init)
+        def best_start(points: Sample, directions: Array) -> Map:
+            plain = plain_start(np.eye(points.Z.shape[1]))
+            starts = [plain]
+            for v in directions:
+                long = tuned.START_LENGTH * np.outer(v, v) / (v @ v)
+                starts.append(Map(plain.basis, long + _PLAIN_SHARE * plain.weights))
+            return self.fitter.best_start(points, self.penalties[0], starts)
 
-    def on_strongest_columns(self) -> Candidate:
-        """Return the best maps of the one, two, four or more columns that tell most alone."""
-        penalty = self.penalties[0]
-
-        def with_columns(count: int) -> Candidate:
-            def fit(points: Sample) -> Map:
-                start = plain_start(strongest_columns(points, count))
-                return self.fitter.full(points, penalty, [start])
-
-            return self.score(penalty, map_items(fit, self.train))
-
-        return climb(with_columns, _COLUMN_COUNTS, slack=-tuned.TOLERANCE)[1]
+        return self.square_maps(map_items(best_start, self.train, self.random_directions))
 
     def on_selected_features(self, directions: list[Array]) -> Candidate:
         """Return the best maps of those features and `directions` that a diagonal map keeps."""
-        starts = []
-        for points, linear in zip(self.train, directions):
-            columns = strongest_columns(points, 4 * tuned.MOST_FEATURES)
-            starts.append([plain_start(np.vstack([linear, columns]))])
+
+        def start(points: Sample, linear: Array) -> Map:
+            return plain_start(np.vstack([linear, strongest_columns(points, _MOST_COLUMNS)]))
+
+        starts = map_items(start, self.train, directions)
         diagonal = self.choose_penalty(self.fitter.diagonal, starts, tuned.TOLERANCE)
-        return self.square_maps(list(map(_selected, diagonal.maps)), 1)
+        selected = [plain_start(each.basis[: tuned.MOST_FEATURES]) for each in diagonal.maps]
+        return self.square_maps(selected)
 
     def choose_features(self) -> Candidate:
-        """Try several sets of features, and keep the first that is about the best.
+        """Try a selection of the features, all of them if they are few, and a linear model's.
 
-        Of a few features, all come first. Of many, the strongest do.
+        The first that is about the best is kept. The selection comes first, since a feature that
+        adds nothing on held-out rows can still mislead on later ones.
         """
         *directions, _ = linear_directions(self.train, self.validation.held)
-        n_directions, d = directions[0].shape
-        linear = [self.square_maps(directions, 1)] if n_directions else []
-        selected = self.on_selected_features(directions)
-        if d > tuned.MOST_FEATURES:
-            widest = selected
-            candidates = [self.on_strongest_columns(), *linear, selected]
-        else:
-            widest = self.on_all_features()
-            candidates = [widest, selected, *linear]
-        chosen = candidates[first_good(self.validation, [each.trial for each in candidates])]
-        # The best of several would flatter noise, so without clear skill no choice is made.
-        constant = self.validation.constant
-        has_skill = self.validation.beats(chosen.trial, constant, tuned.STANDARD_ERRORS)
-        return chosen if has_skill else widest
+        n_directions, n_features = directions[0].shape
+        searches: list[Callable[[], Candidate]] = [partial(self.on_selected_features, directions)]
+        if n_features <= tuned.MOST_FEATURES:
+            searches.append(self.on_all_features)
+        if n_directions:
+            searches.append(partial(self.square_maps, [plain_start(each) for each in directions]))
+        candidates = together(*searches)
+        return candidates[first_good(self.validation, [each.trial for each in candidates])]
 
     def choose_rank(self, square: Candidate) -> Candidate:
         """Keep the fewest leading rows that do about as well as all, with the same kernel.

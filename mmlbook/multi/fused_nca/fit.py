@@ -24,15 +24,25 @@ from .path import fused_objective, fusion_costs, maps_of, penalty_table
 _SCALES = np.sqrt(2.0 ** np.arange(-1, 13))
 #: A round, or a sharper start, must gain this many times the `tol` of one step.
 _ROUND_GAIN = 10
+#: A penalty of this size makes an entry about as stiff as the loss itself does.
+_STIFFNESS = 10
 #: The lengths that are tried for a linear direction, beside 1 for a feature.
 _LENGTHS = 1.0, 4.0, 16.0, 64.0, 256.0
 
 
 class Position(NamedTuple):
-    """The global map's departure and the biases, and the group that each first group is now in."""
+    """Where a fit stands."""
 
+    #: The global map's departure from the identity, and then the biases.
     parameters: Array
+    #: The group that each first group is now in. Before the split, a single 0.
     merged: Array
+    #: The loss at the start, and after each round on the way here.
+    history: tuple[float, ...] = ()
+
+    def owners(self, first_groups: Array) -> Array:
+        """Return the present group of points, given their first."""
+        return self.merged.take(first_groups, mode="clip")
 
 
 def balance(points: Sample) -> float:
@@ -67,8 +77,8 @@ def feature_bases(validation: Validation, fitted: list[Sample]) -> list[Array]:
         metrics = list(map(LinearMetric, bases(length)[:-1]))
         return validation.tune(validation.measure(metrics))
 
-    is_wide = fitted[0].Z.shape[1] > 2 * tuned.MOST_FEATURES
-    return bases(climb(score, _LENGTHS)[0] if is_wide else 1 / balance(fitted[-1]))
+    n_rows, n_features = plain[0].shape
+    return bases(climb(score, _LENGTHS)[0] if n_rows < n_features else 1 / balance(fitted[-1]))
 
 
 class PathFit:
@@ -79,12 +89,12 @@ class PathFit:
         self.k, self.max_iter = k, max_iter
         unit = balance(points)  # A rare class has a small loss.
         self.tol = tol * unit
+        self.least_gain = _ROUND_GAIN * self.tol
         apart = [points.exclusions] if points.grouped else []
         floor = tuned.LIKELIHOOD_FLOOR * unit
         self.likelihood = Likelihood(points.Z @ basis.T, points.counts, floor, apart)
-        self.first_groups = np.zeros(len(points), int)
+        self.first_groups = np.zeros_like(points.ids)
         self.scale = 1.0
-        self.history: list[float] = []
 
     @property
     def maps(self) -> Array:
@@ -93,14 +103,14 @@ class PathFit:
 
     @property
     def owner(self) -> Array:
-        """The group of each point. Before the split, `merged` is a single 0."""
-        return self.position.merged.take(self.first_groups, mode="clip")
+        """The group of each point."""
+        return self.position.owners(self.first_groups)
 
     def metric(self) -> Metric:
         """Return the present metric, for the scaled features."""
         maps = self.maps @ self.basis
         if len(maps) == 1:
-            return LinearMetric(maps[0])
+            return LinearMetric(*maps)
         return ReferenceMetric(maps, self.points.Z, self.owner)
 
     def move(self, position: Position) -> None:
@@ -114,7 +124,7 @@ class PathFit:
         self.move(Position(np.zeros((1, d, d)), np.zeros(1, int)))
         losses = [self.likelihood.slopes(scale * self.maps)[0] for scale in _SCALES]
         # A sharper kernel must earn its place: on separable data the loss falls for ever.
-        self.scale = _SCALES[np.argmax(losses <= np.min(losses) + _ROUND_GAIN * self.tol)]
+        self.scale = _SCALES[np.argmax(losses <= np.min(losses) + self.least_gain)]
 
     def descend(self, penalty: float, local_penalty: float, rounds: int) -> None:
         """Lower the loss by rounds of L-BFGS, each on fixed candidates.
@@ -123,50 +133,53 @@ class PathFit:
         them. So a round counts only if the loss is still lower on fresh candidates, and is
         otherwise cut back.
         """
-        parameters, merged = self.position
+        parameters, merged, history = self.position
         penalties = penalty_table(parameters.shape, penalty, local_penalty)
         # Stiffly penalised entries take shorter steps, and the biases of small groups longer ones.
         shares = np.append(1.0, np.bincount(self.owner) / len(self.points))
-        stride = 1 / np.sqrt(shares[: len(penalties), None, None] + penalties / 10)
+        stride = 1 / np.sqrt(shares[: len(penalties), None, None] + penalties / _STIFFNESS)
 
         def objective(x: Array) -> tuple[float, Array]:
             loss, gradient = fused_objective(x * stride, self.likelihood, self.scale, penalties)
             return loss, gradient * stride
 
+        x = parameters / stride
         for _ in range(rounds):
-            start = self.position.parameters / stride
+            start = x
             end, (before, *_) = lbfgs(objective, start, max_iter=self.max_iter, tol=self.tol)
-            for share in 1, 0.5, 0:
-                x = start + share * (end - start)
+            for x in end, (start + end) / 2, start:
                 self.move(Position(x * stride, merged))
                 loss, _ = objective(x)
                 if loss <= before:
                     break
-            self.history += [loss] if self.history else [before, loss]
-            if before - loss < _ROUND_GAIN * self.tol:
+            history = (*history, loss) if history else (before, loss)
+            if before - loss < self.least_gain:
                 break
+        self.position = self.position._replace(history=history)
 
     def groups_of(self, points: Sample) -> Array:
         """Return the first group of any points."""
-        return self.tree(points.Z @ self.basis.T, points.targets.argmax(axis=1))
+        return self.tree(points.Z @ self.basis.T, points.targets)
 
-    def split(self, most: int) -> None:
-        """Find at most so many groups. Each has a bias of zero, so the candidates stay."""
-        classes = self.points.targets.argmax(axis=1)
-        self.tree = GroupTree(self.likelihood, self.maps[0], classes, most)
+    def split(self, most: int) -> int:
+        """Find at most so many groups, and return how many.
+
+        Each has a bias of zero, so the candidates stay.
+        """
+        self.tree = GroupTree(self.likelihood, self.maps[0], self.points.targets, most)
         self.first_groups = self.groups_of(self.points)
         n_groups = self.first_groups.max() + 1
         parameters = np.pad(self.position.parameters, ((0, n_groups), (0, 0), (0, 0)))
-        self.position = Position(parameters, np.arange(n_groups))
+        self.position = Position(parameters, np.arange(n_groups), self.position.history)
         self.likelihood.share_maps(self.first_groups, n_groups)
+        return n_groups
 
     def fuse(self, target: int) -> None:
-        """Fuse the cheapest two groups into their mean, (9) of Guo et al., down to `target`."""
-        parameters, merged = self.position
+        """Fuse the cheapest groups into their means, (9) of Guo et al., down to `target`."""
+        parameters, merged, history = self.position
         sizes = np.bincount(self.owner)
-        for n_groups in range(len(sizes) - 1, target - 1, -1):
-            costs = fusion_costs(maps_of(parameters, 1.0), sizes)
-            joined = nearest_groups(costs, n_groups, n_groups)
-            biases, sizes = fuse(parameters[1:], sizes, joined)
-            parameters, merged = np.vstack([parameters[:1], biases]), joined[merged]
-        self.move(Position(parameters, merged))
+        if len(sizes) > target:
+            joined = nearest_groups(fusion_costs(self.maps, sizes), target, target)
+            shared, *_ = parameters
+            biases, _ = fuse(parameters[1:], sizes, joined)
+            self.move(Position(np.array([shared, *biases]), joined[merged], history))

@@ -32,6 +32,9 @@ MOST_STATES = 4 * tuned.SAMPLE_SIZE
 #: The penalties that "auto" tries on the global map and on the biases, strongest first.
 _PENALTIES = 300.0, 40.0, 6.0, 1.0
 _LOCAL_PENALTIES = 20.0, 2.0
+#: The numbers that a fit holds for each entry of a map, mostly in L-BFGS, and for each candidate.
+_FLOATS_PER_ENTRY = 60.0
+_FLOATS_PER_PAIR = 8.0
 
 
 def _ladder(value: float | str, default: tuple[float, ...]) -> tuple[float, ...]:
@@ -156,8 +159,8 @@ class FusedNCA(KeepsPath, ForecastClassifier):
     verbose: bool = False
 
     def _floats_needed(self, n: int, d: int) -> float:
-        maps = 60.0 * max(self.max_metrics, self._wanted) * tuned.MOST_FEATURES * d
-        return maps + 8.0 * n * (min(self.n_candidates, n) + d)
+        maps = _FLOATS_PER_ENTRY * max(self.max_metrics, self._wanted) * tuned.MOST_FEATURES * d
+        return maps + _FLOATS_PER_PAIR * n * (min(self.n_candidates, n) + d)
 
     def _observe(self, X: Any, cells: Array, y: Any, **about: Any) -> Observations:
         if not isinstance(self.class_weight, dict):
@@ -203,6 +206,7 @@ class FusedNCA(KeepsPath, ForecastClassifier):
         size = int(MOST_STATES * np.sqrt(balance(sample)))
         points = [each.draw(size, rng) for each in (*validation.known, sample)]
         fits = map_items(self._path_fit, points, feature_bases(validation, points))
+        map_items(PathFit.start, fits)
         rate_step = 2**0.5 if self.temperature == "auto" else 1
         return PathSearch(validation, fits, kernel.rate, rate_step)
 
@@ -212,25 +216,25 @@ class FusedNCA(KeepsPath, ForecastClassifier):
         self.local_penalty_ = np.nan
         yield one
         most = 1 if self._wanted == 1 else max(self.max_metrics, self._wanted)
-        can_split = most > 1 and len(search.fits[-1].points) >= 2 * tuned.SMALLEST_GROUP
-        if can_split and search.split(most) > 1:
+        n_groups = search.split(most) if most > 1 else 1
+        if n_groups > 1:
             local_penalties = _ladder(self.local_penalty, _LOCAL_PENALTIES)
             self.local_penalty_, first = search.all_groups(self.penalty_, local_penalties)
             yield first
-            yield from search.fusions(self.penalty_, self.local_penalty_, self._wanted)
+            yield from search.fusions(self.penalty_, self.local_penalty_, n_groups, self._wanted)
 
     def _choose_step(self, steps: list[Step], validation: Validation) -> int:
         """Return the step that was asked for, or the last that is not clearly behind the best."""
         if self._wanted:
-            sizes = [step.positions[-1].merged.max() + 1 for step in steps]
-            return int(np.argmax(np.less_equal(sizes, self._wanted)))
+            fits = [step.positions[-1].merged.max() < self._wanted for step in steps]
+            return fits.index(True)
         trials = [step.trial for step in reversed(steps)]
         return len(steps) - 1 - first_good(validation, trials)
 
     def _keep_path(self, sample: Sample, final: PathFit, steps: list[Step], best: int) -> None:
         """Set `path_`. If the `final` fit saw a sample, refine the `best` step on all states."""
         positions = [step.positions[-1] for step in steps]
-        groups = final.groups_of(sample) if len(steps) > 1 else np.zeros(len(sample), int)
+        groups = final.groups_of(sample) if len(steps) > 1 else np.zeros_like(sample.ids)
         if len(sample) > MOST_STATES:
             whole = self._path_fit(sample, final.basis)
             whole.scale, whole.first_groups = final.scale, groups
@@ -239,17 +243,18 @@ class FusedNCA(KeepsPath, ForecastClassifier):
             positions[best] = whole.position
         _, first = np.unique(sample.states, return_index=True)
         self.path_ = FusionPath()
-        for parameters, merged in positions:
+        for position in positions:
             # The triangular factor gives the same distances, with at most one row for a feature.
-            maps = np.linalg.qr(maps_of(parameters, final.scale) @ final.basis, mode="r")
-            self.path_._add(np.asarray(maps), merged.take(groups[first], mode="clip"))
-        self.loss_history_, self.n_iter_ = np.array(final.history), len(final.history) - 1
+            maps = np.linalg.qr(maps_of(position.parameters, final.scale) @ final.basis, mode="r")
+            self.path_._add(np.asarray(maps), position.owners(groups[first]))
+        self.loss_history_ = np.array(final.position.history)
+        self.n_iter_ = len(self.loss_history_) - 1
 
     def _keep_scores(self, validation: Validation, steps: list[Step]) -> None:
         """Set each step's kernel, and its held-out scores."""
-        trials = [validation.shrink(step.trial) for step in steps]
-        votes = np.array([trial.forecasts.argmax(axis=1) for trial in trials])
-        right = np.take_along_axis(validation.targets, votes.T, axis=1)
+        trials = map_items(validation.shrink, [step.trial for step in steps])
+        picks = np.transpose([trial.forecasts.argmax(axis=1) for trial in trials])
+        right = np.take_along_axis(validation.targets, picks, axis=1)
         self.path_.validation_scores = validation.shares @ right
         self.brier_scores_ = np.array([validation.squared_error(trial) for trial in trials])
         self._kernels = np.array([(t.kernel.rate, t.kernel.prior, t.kernel.floor) for t in trials])

@@ -2,10 +2,13 @@
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
 
 from ...core.likelihood import Likelihood
-from ...kernels.dense import squared_distances
 from ...kernels.types import Array
+
+#: The weight of a metric's size, beside its shape, in the cost of a fusion.
+_SIZE_WEIGHT = 0.1
 
 
 def fused_objective(
@@ -56,7 +59,7 @@ def fusion_costs(maps: Array, sizes: Array) -> Array:
 
     Metrics are compared by shape, ``M / trace(M)``, and only a little by the log of their size.
     """
-    M = (maps.swapaxes(1, 2) @ maps).reshape(len(maps), -1)
-    trace = (maps**2).sum(axis=(1, 2))[:, None]
-    looks = np.hstack([M / trace, np.log(trace) / 10])
-    return squared_distances(looks, looks) / np.add.outer(1 / sizes, 1 / sizes)
+    M = (maps.mT @ maps).reshape(len(maps), -1)
+    trace = np.square(maps).sum(axis=(1, 2))
+    looks = np.column_stack([M / trace[:, None], _SIZE_WEIGHT * np.log(trace)])
+    return cdist(looks, looks, "sqeuclidean") / np.add.outer(1 / sizes, 1 / sizes)

@@ -2,13 +2,19 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from ...core.metrics import Metric
 from ...forecast.search import climb
 from ...forecast.validation import Trial, Validation
-from ...kernels.blocks import map_items
+from ...kernels.blocks import map_items, together
 from .fit import PathFit, Position
+
+#: The share of the groups that is left after each step of the path.
+_KEPT = 0.75
+#: The rounds of descent for a given penalty, which no stronger one has led up to.
+_ROUNDS_IF_GIVEN = 4
 
 
 class Step(NamedTuple):
@@ -18,8 +24,6 @@ class Step(NamedTuple):
     metrics: list[Metric]
     trial: Trial
     loss: float
-    #: The last fit's loss after each round so far.
-    history: list[float]
 
 
 @dataclass
@@ -36,45 +40,52 @@ class PathSearch:
     rate_step: float
 
     def _step(self, penalty: float, local_penalty: float, rounds: int) -> Step:
-        """Descend, and score the result."""
-        map_items(lambda fit: fit.descend(penalty, local_penalty, rounds), self.fits)
+        """Descend, and score the folds while the last fit, which is the largest, still descends."""
         *folds, final = self.fits
-        metrics = [fit.metric() for fit in folds]
-        trial = self.validation.tune(self.validation.measure(metrics), self.rate, self.rate_step)
+
+        def descend(fit: PathFit) -> Metric:
+            fit.descend(penalty, local_penalty, rounds)
+            return fit.metric()
+
+        def score_folds() -> tuple[list[Metric], Trial]:
+            metrics = map_items(descend, folds)
+            distances = self.validation.measure(metrics)
+            return metrics, self.validation.tune(distances, self.rate, self.rate_step)
+
+        (metrics, trial), _ = together(score_folds, partial(descend, final))
         self.rate = trial.kernel.rate
-        positions = [fit.position for fit in self.fits]
-        return Step(positions, metrics, trial, trial.loss, final.history.copy())
+        return Step([fit.position for fit in self.fits], metrics, trial, trial.loss)
 
     def _choose(self, step: Callable[[float], Step], ladder: Sequence[float]) -> tuple[float, Step]:
         """Try ever weaker penalties, and leave the fits at the best."""
         penalty, best = climb(step, ladder)
-        map_items(PathFit.move, self.fits, best.positions)
-        self.fits[-1].history = best.history.copy()
+        if penalty != ladder[-1]:
+            map_items(PathFit.move, self.fits, best.positions)
         return penalty, best
 
     def one_metric(self, penalties: Sequence[float]) -> tuple[float, Step]:
         """Choose the global map's penalty, and fit that map."""
-        map_items(PathFit.start, self.fits)
+        strongest, *weaker = penalties
+        first_rounds = 2 if weaker else _ROUNDS_IF_GIVEN
 
         def step(penalty: float) -> Step:
-            rounds = 2 if penalty == penalties[0] else 1
-            return self._step(penalty, 0.0, rounds if len(penalties) > 1 else 4)
+            return self._step(penalty, 0.0, first_rounds if penalty == strongest else 1)
 
         return self._choose(step, penalties)
 
     def split(self, most: int) -> int:
         """Give each fit at most so many groups; return how many the last has."""
-        map_items(lambda fit: fit.split(most), self.fits)
-        return len(self.fits[-1].maps)
+        return map_items(partial(PathFit.split, most=most), self.fits)[-1]
 
     def all_groups(self, penalty: float, local_penalties: Sequence[float]) -> tuple[float, Step]:
         """Choose the biases' penalty, and fit a bias for each first group."""
-        return self._choose(lambda local: self._step(penalty, local, 2), local_penalties)
+        return self._choose(partial(self._step, penalty, rounds=2), local_penalties)
 
-    def fusions(self, penalty: float, local_penalty: float, wanted: int) -> Iterator[Step]:
-        """Yield the steps down to two groups. One of them has the number that is `wanted`."""
-        n_groups = len(self.fits[-1].maps)
+    def fusions(
+        self, penalty: float, local_penalty: float, n_groups: int, wanted: int
+    ) -> Iterator[Step]:
+        """Yield the steps from `n_groups` down to two. One has the number that is `wanted`."""
         while n_groups > 2:
-            n_groups = max(n_groups * 3 // 4, wanted if wanted < n_groups else 2, 2)
-            map_items(PathFit.fuse, self.fits, [n_groups] * len(self.fits))
+            n_groups = max(int(_KEPT * n_groups), wanted if wanted < n_groups else 0)
+            map_items(partial(PathFit.fuse, target=n_groups), self.fits)
             yield self._step(penalty, local_penalty, 1)
