@@ -71,7 +71,7 @@ class Comparables:
     ) -> None:
         self.model, self.forecast, self.cells, self.n_cases = model, forecast, cells, n_cases
         self.seen, self.columns = model.seen, model.encoder.columns
-        self.names = [f"{column.name}" for column in self.columns]
+        self.names = [str(column.name) for column in self.columns]
         self.is_adjusted = forecast is not None and forecast.trend.share > 0
         self._block, self._row = block, slice(i, i + 1)
 

@@ -65,13 +65,13 @@ def _fold_counts(seen: Observations, states: Array, rng: np.random.Generator) ->
 class Familiarity:
     """Conformal p-values. Each fold of the training rows is scored against the other folds.
 
-    A row has three scores: that of its strangest value, that of its rarest value given the others,
-    and its distance to the nearest state. Its strangeness is that of the most extreme of the three.
+    A row has four scores: those of its strangest number, its strangest category and its rarest
+    value given the others, and its distance to the nearest state. Its strangeness is the rarest.
     """
 
     def __init__(self, cases: Cases, importances: Array) -> None:
         encoder, all_states, rng = cases.encoder, cases.seen.cells(), np.random.default_rng(0)
-        self.encoder, self.names = encoder, [f"{column.name}" for column in encoder.columns]
+        self.encoder, self.names = encoder, [str(column.name) for column in encoder.columns]
         # The components of free text follow the user's columns, and are not scored singly.
         self.own = np.s_[:, : importances.size]
         kinds = np.array([column.kind for column in encoder.columns])
@@ -106,12 +106,12 @@ class Familiarity:
     def _points(self, cells: Array) -> Array:
         return np.arcsinh(self.encoder(cells)) * self.is_measured
 
-    def _column_scores(self, cells: Array, reference: _Reference) -> tuple[Array, Array]:
-        """Score each cell by itself, and in combination."""
-        return reference.values(cells[self.own]), reference.combinations(cells, reference.fold)
+    def _column_scores(self, cells: Array, reference: _Reference) -> tuple[Array, ...]:
+        """Score each cell as a number, as a category, and in combination."""
+        return *reference.values(cells[self.own]), reference.combinations(cells, reference.fold)
 
     def _scores(self, cells: Array, reference: _Reference) -> Array:
-        """Return the three scores, with a column for each row."""
+        """Return the four scores, with a column for each row."""
         worst = [scores.max(axis=1) for scores in self._column_scores(cells, reference)]
         distances, _ = reference.index.nearest(self._points(cells), 1)
         return np.vstack([*worst, np.maximum(distances.T, ROUNDING)])
@@ -136,8 +136,8 @@ class Familiarity:
         if self._familiarity(cells) > LEVEL:
             return []
         scores = self._column_scores(cells, self.reference)
-        alone, in_combination = map(self._flagged, self.by_score, scores)
-        found = {c: Unusual(names[c], "value") for c in alone}
+        numbers, categories, in_combination = map(self._flagged, self.by_score, scores)
+        found = {c: Unusual(names[c], "value") for c in (*numbers, *categories)}
         for c in in_combination:
             partner = self.reference.combinations.partner(cells, c)
             if not found.keys() & {c, partner}:

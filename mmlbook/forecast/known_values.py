@@ -45,12 +45,13 @@ class KnownValues:
         distances = abs(cells - neighbours).min(axis=0)
         return np.where(distances > ROUNDING * abs(cells), distances, 0)
 
-    def __call__(self, cells: Array) -> Array:
-        cells = np.fmin(cells, _GAP)
+    def __call__(self, cells: Array) -> tuple[Array, Array]:
+        """Return the scores of numbers and times, and those of categories. Each is 0 elsewhere."""
+        cells = np.fmin(cells, _GAP, order="F")
         distances = self._distances(cells)
         tails = np.where(cells < self.middle, *self.tails)
         is_first_negative = (cells < 0) & (self.first >= 0)
         numbers = distances / (distances + tails) + is_first_negative
+        numbers = np.where(self.is_time, distances > self.time_limits, numbers)
         categories = np.sign(distances) / (1 + self.n_seen_once)
-        times = distances > self.time_limits
-        return np.select([self.is_category, self.is_time], [categories, times], numbers)
+        return numbers * ~self.is_category, categories * self.is_category

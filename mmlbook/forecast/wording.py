@@ -29,7 +29,7 @@ def as_text(value: object) -> str:
     value = json_value(value)
     if isinstance(value, float):
         return f"{value:.0f}" if _LARGE <= abs(value) < _HUGE else f"{value:.7g}"
-    return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", f"{value}")
+    return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", str(value))
 
 
 def column_name(column: str) -> str:

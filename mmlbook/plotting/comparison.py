@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
+from scipy.stats import rankdata
 
 from mmlbook.evaluation.comparison import Comparison
 from mmlbook.evaluation.ranks import rank_methods
-from mmlbook.plotting._style import colour, get_axes, label_axes, label_ticks
+from mmlbook.plotting._style import BLUE, ORANGE, SKY_BLUE, get_axes, label_ticks
 
 
 def plot_comparison(comparison: Comparison, ax: Axes | None = None) -> Axes:
@@ -20,15 +21,14 @@ def plot_comparison(comparison: Comparison, ax: Axes | None = None) -> Axes:
         What ``compare`` returned.
     ax : Axes, optional
     """
-    ax = get_axes(ax)
-    order = np.argsort(-comparison.scores.mean(axis=0).round(12), kind="stable")[::-1]
-    scores = comparison.scores[:, order]
-    rows = np.arange(len(order))
+    ax = get_axes(ax, f"Test {comparison.scoring.replace('_', ' ')}")
+    scores, means = comparison.scores, comparison.scores.mean(axis=0)
+    order = np.argsort(-means.round(12), kind="stable")[::-1]
+    rows = np.argsort(order)
     spread = np.linspace(-0.25, 0.25, len(scores) + 2)[1:-1, None]
-    ax.scatter(scores, rows + spread, s=10, color=colour(5), linewidths=0)
-    ax.errorbar(scores.mean(axis=0), rows, xerr=scores.std(axis=0), fmt="D", color="k", ms=4, lw=1)
-    label_ticks(ax.yaxis, [comparison.methods[j] for j in order])
-    label_axes(ax, f"Test {comparison.scoring.replace('_', ' ')}")
+    ax.scatter(scores, rows + spread, s=10, color=SKY_BLUE, linewidths=0)
+    ax.errorbar(means, rows, xerr=scores.std(axis=0), fmt="D", color="k", ms=4, lw=1)
+    label_ticks(ax.yaxis, np.take(comparison.methods, order))
     ax.grid(axis="x")
     return ax
 
@@ -51,31 +51,28 @@ def plot_critical_difference(
     ax : Axes, optional
     """
     ranking = rank_methods(scores, alpha)
-    k = len(ranking.ranks)
-    difference = ranking.critical_difference
-    names = list(methods)
-    if len(names) != k:
-        raise ValueError(f"There are {len(names)} names for {k} columns of scores.")
+    k, difference, names = len(ranking.ranks), ranking.critical_difference, np.array([*methods])
+    if names.size != k:
+        raise ValueError(f"There are {names.size} names for {k} columns of scores.")
     order = np.argsort(ranking.ranks, kind="stable")
-    ranks = ranking.ranks[order]
-    rows = np.arange(k)
+    ranks, rows = ranking.ranks[order], np.arange(k)
+    reach = ranks + difference
 
-    ax = get_axes(ax)
-    ax.axvspan(ranks[0], min(ranks[0] + difference, k), color=colour(5), alpha=0.2, lw=0)
+    ax = get_axes(ax, f"Average rank (critical difference {difference:.2f})")
+    ax.axvspan(ranks[0], min(*reach, k), color=SKY_BLUE, alpha=0.2, lw=0)
     ax.hlines(rows, 1, ranks, color="0.75", lw=0.8)
-    ax.plot(ranks, rows, "o", color=colour(0), clip_on=False)
+    ax.plot(ranks, rows, "o", color=BLUE, clip_on=False)
     for row, rank in enumerate(ranks):
         ax.annotate(f"{rank:.1f}", (rank, row), (6, 0), textcoords="offset points", va="center")
 
-    last = np.searchsorted(ranks, ranks + difference, side="right") - 1
+    last = np.searchsorted(ranks, reach, side="right") - 1
     first = np.flatnonzero((last > rows) & (np.diff(last, prepend=-1) > 0))
     step = (k - 1) / 25
-    places = k + step * (3 + np.arange(len(first) + 1))  # The last is the right edge.
-    ax.vlines(places[:-1], first - 0.2, last[first] + 0.2, color="k", lw=2.5)
-    ax.set(xlim=(1, places[-1]), ylim=(k - 0.4, -0.6))
+    *places, right = k + step * np.arange(3, first.size + 4)
+    ax.vlines(places, first - 0.2, last[first] + 0.2, color="k", lw=2.5)
+    ax.set(xlim=(1, right), ylim=(k - 0.4, -0.6))
     ax.set_xticks(np.arange(1, k + 1, 1 + k // 11))
-    label_ticks(ax.yaxis, [names[j] for j in order])
-    label_axes(ax, f"Average rank (critical difference {difference:.2f})")
+    label_ticks(ax.yaxis, names[order])
     return ax
 
 
@@ -94,21 +91,22 @@ def plot_score_against_time(
     ax : Axes, optional
     """
     score, cost = (np.atleast_2d(np.asarray(a, float)).mean(axis=0) for a in (scores, seconds))
-    names = list(methods)
-    if not len(names) == len(score) == len(cost):
+    names = [*methods]
+    if not len(names) == score.size == cost.size:
         raise ValueError("scores and seconds must each have one column for each method.")
     cost = np.maximum(cost, 1e-3)
     by_cost = np.lexsort((-score, cost))
-    front = by_cost[score[by_cost] >= np.maximum.accumulate(score[by_cost])]
+    is_front = score[by_cost] >= np.maximum.accumulate(score[by_cost])
+    front = by_cost[is_front]
 
-    ax = get_axes(ax)
-    ax.step(cost[front], score[front], where="post", color=colour(1), lw=1.2)
-    ax.plot(cost, score, "o", color=colour(0))
-    heights = (np.arange(len(names)) + 0.5) / len(names)
-    for height, j in zip(heights, np.argsort(score, kind="stable")):
+    ax = get_axes(ax, "CPU seconds", "Test score")
+    ax.step(cost[front], score[front], where="post", color=ORANGE, lw=1.2)
+    ax.plot(cost, score, "o", color=BLUE)
+    heights = (rankdata(score, "ordinal") - 0.5) / score.size
+    for name, x, y, height in zip(names, cost, score, heights):
         ax.annotate(
-            str(names[j]),
-            (cost[j], score[j]),
+            name,
+            (x, y),
             (1.03, height),
             textcoords="axes fraction",
             va="center",
@@ -118,5 +116,4 @@ def plot_score_against_time(
             zorder=1,
         )
     ax.set_xscale("log")
-    label_axes(ax, "CPU seconds", "Test score")
     return ax

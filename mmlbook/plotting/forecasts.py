@@ -15,7 +15,9 @@ from ..forecast.censoring import read_censored
 from ..forecast.distributions import read_thresholds
 from ..inputs.parameters import COUNT
 from ..inputs.reading import read_numbers
-from ._style import colour, get_axes, label_axes, legend, line_style, point_style
+from ..kernels.search import group_rows
+from ..kernels.types import Array
+from ._style import BLUE, draw_curves, get_axes, legend
 
 #: In characters, a line of an explanation's plot; then its font's largest size, in points.
 _LINE, _FONT = 110, 8
@@ -38,16 +40,17 @@ def plot_explanation(explanation: Any, *, ax: Axes | None = None) -> Axes:
     description = explanation.description
     table = display.table(description)
     widths = np.strings.str_len(table).max(axis=0).clip(max=_LINE // 5)
-    edges = np.append(0, np.cumsum(widths + 2))
-    line = max(edges[-1], _LINE)
-    edges = edges * line / edges[-1]
+    edges = np.cumsum([0, *widths + 2])
+    line = max(*edges, _LINE)
+    edges = edges * line / edges.max()
     # Each block is a row of cells, or a paragraph across the whole width.
     above = [[wrap(text, line)] for text in display.opening(description)]
     below = [[wrap(text, line)] for text in display.notes(description)]
-    rows = [list(map(wrap, row, widths)) for row in table]
+    rows = [[*map(wrap, row, widths)] for row in table]
     blocks = [*above, [[""]], *rows, [["", ""]], *below]
     tops = np.cumsum([0, *(max(map(len, block)) for block in blocks)])
-    inches = _ASPECT * [line, tops[-1]] / 72
+    *_, bottom = tops
+    inches = _ASPECT * [line, bottom] / 72
     if ax is None:
         ax = plt.figure(figsize=_FONT * inches, layout="none").add_axes((0.01, 0.01, 0.98, 0.98))
     font = min(_FONT, *(ax.bbox.size / (ax.figure.dpi * inches)))
@@ -55,7 +58,7 @@ def plot_explanation(explanation: Any, *, ax: Axes | None = None) -> Axes:
     for top, block in zip(tops, blocks):
         for left, lines in zip(edges, block):
             ax.text(left + 0.5, top + 0.15, "\n".join(lines), **style)
-    ax.texts[0].set_color(colour(0))
+    ax.texts[0].set_color(BLUE)
 
     n_shaded, end = len(description.query.values), len(above) + 1 + len(rows)
     moves = np.array([[*case.differences.values()] for case in description.cases])
@@ -72,7 +75,7 @@ def plot_explanation(explanation: Any, *, ax: Axes | None = None) -> Axes:
         "bbox_transform": ax.transData,
     }
     legend(ax, key, _SHADES, ncols=len(key), fontsize=font, frameon=False, borderaxespad=0, **place)
-    ax.set(xlim=(0, line), ylim=(tops[-1], 0))
+    ax.set(xlim=(0, line), ylim=(bottom, 0))
     ax.set_axis_off()
     return ax
 
@@ -110,17 +113,20 @@ def plot_calibration(
     limits = np.atleast_1d(read_thresholds(thresholds))
     chances = 1 - model.predict_cdf(X, limits)
     values = read_numbers(y, len(chances))
-    flags = read_censored(censored, len(values))
-    ax, lines = get_axes(ax), []
-    for i, (limit, chance) in enumerate(zip(limits, chances.T)):
-        bins = np.searchsorted(np.quantile(chance, np.arange(1, n_bins) / n_bins), chance)
-        said, happened = [], []
-        for rows in (bins == b for b in np.unique(bins)):
+    flags = read_censored(censored, values.size)
+    levels = np.arange(1, n_bins) / n_bins
+
+    def curve(limit: float, chance: Array) -> tuple[list[float], list[float]]:
+        forecast, observed = [], []
+        for _, rows in group_rows(np.quantile(chance, levels).searchsorted(chance)):
             if event := exceeded(values[rows], flags[rows], limit):
-                said.append(chance[rows].mean())
-                happened.append(np.average(event[0], weights=event[1]))
-        lines += ax.plot(said, happened, markersize=4, **(line_style(i) | point_style(i)))
+                has_exceeded, weights = event
+                forecast.append(chance[rows].mean())
+                observed.append(np.average(has_exceeded, weights=weights))
+        return forecast, observed
+
+    ax = get_axes(ax, "forecast chance", "observed frequency")
+    lines = draw_curves(ax, map(curve, limits, chances.T), markers=True)
     ax.plot([0, 1], [0, 1], ":", color="0.6", linewidth=1)
     legend(ax, lines, [f"over {limit:g}" for limit in limits], loc="upper left")
-    label_axes(ax, "forecast chance", "observed frequency")
     return ax

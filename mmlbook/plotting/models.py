@@ -1,7 +1,7 @@
 """Pictures of a fitted learner."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,8 +12,16 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_consistent_length, check_scalar, column_or_1d
 
 from mmlbook.inputs.reading import read_table
-from mmlbook.plotting import _style
-from mmlbook.plotting._style import colour, get_axes, label_axes, legend, line_style, point_style
+from mmlbook.kernels.types import Array
+from mmlbook.plotting._style import (
+    PALETTE,
+    draw_curves,
+    fitted,
+    get_axes,
+    legend,
+    line_style,
+    point_style,
+)
 
 _MAX_ELONGATION = 8.0
 _MAX_LEGEND = 12
@@ -35,7 +43,7 @@ def plot_fusion_path(
         Test data, scored at every step.
     ax : Axes, optional
     """
-    path = _style.fitted(model, "path_", "a fusion path")
+    path = fitted(model, "path_", "a fusion path")
     if (X is None) != (y is None):
         raise ValueError("Give both X and y, or neither.")
     curves = {"held out of training": path.validation_scores}
@@ -45,16 +53,13 @@ def plot_fusion_path(
     if not curves:
         raise ValueError("This model did not score its path while fitting. Give X and y.")
 
-    ax = get_axes(ax)
-    handles = []
-    for i, curve in enumerate(curves.values()):
-        handles += ax.plot(path.n_metrics, curve, **(point_style(i) | line_style(i)), markersize=4)
-    handles.append(ax.axvline(model.n_metrics_, color="0.4", linestyle=":"))
+    ax = get_axes(ax, "number of metrics", "accuracy")
+    lines = draw_curves(ax, [(path.n_metrics, curve) for curve in curves.values()], markers=True)
+    chosen = ax.axvline(model.n_metrics_, color="0.4", linestyle=":")
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.xaxis.set_minor_formatter(LogFormatter())
-    label_axes(ax, "number of metrics", "accuracy")
-    legend(ax, handles, [*curves, f"chosen: {model.n_metrics_}"])
+    legend(ax, [*lines, chosen], [*curves, f"chosen: {model.n_metrics_}"])
     return ax
 
 
@@ -89,11 +94,9 @@ def plot_local_metrics(
         median.
     ax : Axes, optional
     """
-    local_metrics = _style.fitted(model, "local_metrics", "local metrics")
+    local_metrics = fitted(model, "local_metrics", "local metrics")
     check_scalar(n_ellipses, "n_ellipses", int, min_val=1)
-    data, columns, names = _plane(X, y, features)
-    points = data[:, columns]
-    span = _span(points)
+    data, columns, names, points, span = _plane(X, y, features)
     rows = _spread(points / span, n_ellipses)
     metrics = local_metrics(_like(X, data[rows]))[:, columns][:, :, columns]
 
@@ -104,18 +107,17 @@ def plot_local_metrics(
     radii = np.maximum(values, values[:, 1:] / _MAX_ELONGATION**2) ** -0.5
     size = np.sqrt(radii.prod(axis=1, keepdims=True))
     radii /= size
-    if not same_area and len(rows):
+    if not same_area and rows.size:
         radii *= np.clip(size / np.median(size), 1 / _MAX_ELONGATION, _MAX_ELONGATION)
     radii *= min(0.2 / np.sqrt(n_ellipses), 0.08)
 
-    ax = get_axes(ax)
-    _scatter(ax, points, y, names, alpha=0.55)
-    for centre, radius, frame in zip(points[rows], radii, vectors):
-        axes, (long, short), _ = np.linalg.svd(span[:, None] * frame * radius)
-        angle = np.degrees(np.arctan2(axes[1, 0], axes[0, 0]))
-        ax.add_patch(
-            Ellipse(tuple(centre), 2 * long, 2 * short, angle=angle, fill=False, lw=1.3, zorder=3)
-        )
+    ax = get_axes(ax, *names)
+    _scatter(ax, points, y, alpha=0.55)
+    for (across, up), radius, frame in zip(points[rows], radii, vectors):
+        axes, diameters, _ = np.linalg.svd(2 * span[:, None] * frame * radius)
+        (cosine, _), (sine, _) = axes
+        angle = np.degrees(np.arctan2(sine, cosine))
+        ax.add_patch(Ellipse((across, up), *diameters, angle=angle, fill=False, lw=1.3, zorder=3))
     ax.autoscale_view()
     return ax
 
@@ -144,31 +146,30 @@ def plot_decision_regions(
         Predictions along each side.
     ax : Axes, optional
     """
-    classes = np.asarray(_style.fitted(model, "classes_", "classes"))
+    classes = fitted(model, "classes_", "classes")
     check_scalar(resolution, "resolution", int, min_val=2)
-    data, columns, names = _plane(X, y, features)
-    points = data[:, columns]
-    margin = 0.05 * _span(points)
+    data, columns, names, points, span = _plane(X, y, features)
+    margin = 0.05 * span
     low = points.min(axis=0) - margin
     high = points.max(axis=0) + margin
-    fractions = (np.arange(resolution)[:, None] + 0.5) / resolution
-    centres = low + fractions * (high - low)
+    corners, pixel = np.linspace(low, high, resolution, endpoint=False, retstep=True)
+    centres = corners + pixel / 2
     grid = np.tile(np.median(data, axis=0), (resolution**2, 1))
     grid[:, columns] = np.stack(np.meshgrid(*centres.T), axis=-1).reshape(-1, 2)
     predicted = np.searchsorted(classes, model.predict(_like(X, grid)))
 
-    ax = get_axes(ax)
-    shades = to_rgba_array([colour(i) for i in range(len(classes))], alpha=0.25)
+    ax = get_axes(ax, *names)
+    shades = to_rgba_array(PALETTE, alpha=0.25).take(predicted, axis=0, mode="wrap")
     left, bottom = low
     right, top = high
     ax.imshow(
-        shades[predicted.reshape(resolution, resolution)],
+        shades.reshape(resolution, resolution, -1),
         extent=(left, right, bottom, top),
         origin="lower",
         aspect=ax.get_aspect(),
         interpolation="nearest",
     )
-    _scatter(ax, points, y, names, known=classes)
+    _scatter(ax, points, y, known=classes)
     return ax
 
 
@@ -180,42 +181,47 @@ def plot_loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     model : a fitted learner that iterates
     ax : Axes, optional
     """
-    history = _style.fitted(model, "loss_history_", "a loss history")
-    ax = get_axes(ax)
+    history = fitted(model, "loss_history_", "a loss history")
+    ax = get_axes(ax, "iteration", "loss")
     ax.plot(history, **line_style(len(ax.lines)), marker="." if len(history) < 30 else None)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-    label_axes(ax, "iteration", "loss")
     return ax
 
 
-def _plane(
-    X: Any, y: ArrayLike | None, features: Sequence[int | str]
-) -> tuple[np.ndarray, list[int], list[object]]:
-    """Return `X` as an array, and the numbers and names of the two columns to draw."""
+class _Plane(NamedTuple):
+    """A table as an array, and the two of its columns that are drawn."""
+
+    data: Array
+    columns: list[int]
+    names: list[object]
+    #: The rows in those two columns, and the range of each; 1 if it is constant.
+    points: Array
+    span: Array
+
+
+def _plane(X: Any, y: ArrayLike | None, features: Sequence[int | str]) -> _Plane:
     data = check_array(read_table(X), dtype=np.float64, ensure_min_features=2)
     check_consistent_length(data, y)
-    names = list(getattr(X, "columns", [f"feature {j}" for j in range(data.shape[1])]))
-    numbers = {name: j for j, name in enumerate(names)} | {j: j for j in range(len(names))}
+    places = range(data.shape[1])
+    names = list(getattr(X, "columns", [f"feature {j}" for j in places]))
+    numbers = dict(zip([*names, *places], [*places, *places]))
     columns = [numbers.get(feature, -1) for feature in features]
-    if len(columns) != 2 or len(set(columns) - {-1}) != 2:
+    if len(columns) != 2 or len({*columns} - {-1}) != 2:
         raise ValueError(
             f"features must name two different columns of X, or number them from 0 to "
-            f"{len(names) - 1}, not {features!r}."
+            f"{places[-1]}, not {features!r}."
         )
-    return data, columns, [names[j] for j in columns]
+    points = data[:, columns]
+    span = np.ptp(points, axis=0)
+    return _Plane(data, columns, [names[j] for j in columns], points, np.where(span, span, 1))
 
 
-def _like(X: Any, rows: np.ndarray) -> Any:
+def _like(X: Any, rows: Array) -> Any:
     """Give `rows` the column names of `X`, so that the model can check them."""
     return type(X)(rows, columns=X.columns) if hasattr(X, "iloc") else rows
 
 
-def _span(points: np.ndarray) -> np.ndarray:
-    span = np.ptp(points, axis=0)
-    return np.where(span > 0, span, 1.0)
-
-
-def _spread(points: np.ndarray, count: int) -> np.ndarray:
+def _spread(points: Array, count: int) -> Array:
     """Return up to `count` rows, each the farthest from those before it."""
     row = np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()
     rows: list[np.intp] = []
@@ -229,25 +235,22 @@ def _spread(points: np.ndarray, count: int) -> np.ndarray:
 
 def _scatter(
     ax: Axes,
-    points: np.ndarray,
+    points: Array,
     y: ArrayLike | None,
-    names: list[object],
-    known: Sequence[Any] | np.ndarray = (),
+    known: Sequence[Any] | Array = (),
     alpha: float = 1.0,
 ) -> None:
     """Draw the points by class; the `known` classes take the first styles, in their order."""
-    label_axes(ax, *names)
-    across, up = points.T
     look: dict[str, Any] = {"s": 14, "linewidths": 0, "alpha": alpha}
     if y is None:
-        ax.scatter(across, up, color="0.5", **look)
+        ax.scatter(*points.T, color="0.5", **look)
         return
     labels = column_or_1d(y)
-    classes = list(dict.fromkeys([*known, *np.unique(labels)]))
-    handles = []
-    for i, label in enumerate(classes):
-        rows = labels == label
-        handles.append(ax.scatter(across[rows], up[rows], **point_style(i), **look))
+    classes = dict.fromkeys([*known, *np.unique(labels)])
+    handles = [
+        ax.scatter(*points[labels == label].T, **point_style(i), **look)
+        for i, label in enumerate(classes)
+    ]
     if len(classes) <= _MAX_LEGEND:
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
         legend(ax, handles, classes, title="class", handletextpad=0, markerscale=1.5, **place)

@@ -30,22 +30,21 @@ _TEMPLATE = """<div class="mmlbook-slider" data-frames='{frames}'>
 
 @dataclass(repr=False)
 class _Slider:
-    labels: list[str]
-    pictures: list[str]
+    #: The label and the picture of each position.
+    frames: list[tuple[str, str]]
     start: int
 
     def __repr__(self) -> str:
-        return f"<slider from {self.labels[0]} to {self.labels[-1]}>"
+        (first, _), (last, _) = self.frames[0], self.frames[-1]
+        return f"<slider from {first} to {last}>"
 
     def _repr_html_(self) -> str:
-        frames = json.dumps(list(zip(self.labels, self.pictures)))
+        frames = json.dumps(self.frames)
         frames = html.escape(frames, quote=False).replace("'", "&#39;")
+        label, picture = self.frames[self.start]
+        last = len(self.frames) - 1
         return _TEMPLATE.format(
-            frames=frames,
-            picture=self.pictures[self.start],
-            label=html.escape(self.labels[self.start]),
-            last=len(self.labels) - 1,
-            start=self.start,
+            frames=frames, picture=picture, label=html.escape(label), last=last, start=self.start
         )
 
 
@@ -93,8 +92,7 @@ def slider(
     if not -n <= start < n:
         raise ValueError(f"start={start} is not an index into the {n} values.")
     describe = label.format if isinstance(label, str) else label
-    pictures = [_picture(draw, value) for value in values]
-    return _Slider([describe(value) for value in values], pictures, start % n)
+    return _Slider([(describe(value), _picture(draw, value)) for value in values], start % n)
 
 
 def _picture(draw: Callable[[Any], object], value: Any) -> str:
@@ -117,4 +115,4 @@ def _picture(draw: Callable[[Any], object], value: Any) -> str:
     image = Image.open(drawn).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE)
     packed = io.BytesIO()
     image.save(packed, format="webp", lossless=True, method=2)
-    return "data:image/webp;base64," + base64.b64encode(packed.getvalue()).decode()
+    return f"data:image/webp;base64,{base64.b64encode(packed.getvalue()).decode()}"

@@ -13,7 +13,7 @@ from ..inputs.reading import read_table, read_target
 from ..inputs.rows import distinct_rows
 from ..kernels.search import group_rows
 from ..kernels.types import Array
-from ._style import fitted, get_axes, label_axes, label_ticks, legend, line_style
+from ._style import draw_curves, fitted, get_axes, label_ticks, legend
 
 
 def plot_components(
@@ -31,18 +31,17 @@ def plot_components(
         names = getattr(model, "feature_names_in_", range(width))
     if len(names) != width:
         raise ValueError(f"Got {len(names)} feature names for {width} features.")
-    ax = get_axes(ax)
+    ax = get_axes(ax, y_label="dimension")
     top = abs(L).max() or 1.0
     image = ax.imshow(L, cmap="RdBu_r", vmin=-top, vmax=top, aspect="auto")
     ax.figure.colorbar(image, ax=ax, label="entry of the map")
     if width <= 40:
-        label_ticks(ax.xaxis, list(names), rotation=40, ha="right", rotation_mode="anchor")
+        label_ticks(ax.xaxis, names, rotation=40, ha="right", rotation_mode="anchor")
         label_ticks(ax.yaxis, range(1, height + 1))
     if max(L.shape) <= 6:
         for (row, column), value in np.ndenumerate(L):
             shade = "white" if abs(value) > 0.6 * top else "black"
             ax.text(column, row, f"{value:.2g}", ha="center", va="center", color=shade)
-    label_axes(ax, y="dimension")
     return ax
 
 
@@ -84,18 +83,15 @@ def plot_nearest_state_roc(
     truth = read_target(y, len(queries)) == outcome
     if truth.all() or not truth.any():
         raise ValueError(f"A ROC curve needs observations with and without outcome {outcome!r}.")
-    ax = get_axes(ax)
-    lines = []
-    labels = []
-    maps = {"learned": model.components_, "Euclidean": np.eye(queries.shape[1])}
-    for i, (name, L) in enumerate(maps.items()):
+    curves = {}
+    for name, L in ("learned", model.components_), ("Euclidean", np.eye(queries.shape[1])):
         score = _nearest_frequencies(model.states_, visits, shares, queries, L, n_neighbors, ties)
         false, true, _ = roc_curve(truth, score)
-        lines += ax.plot(false, true, **line_style(i))
-        labels.append(f"{name}, AUC {auc(false, true):.3f}")
+        curves[f"{name}, AUC {auc(false, true):.3f}"] = false, true
+    ax = get_axes(ax, "false-positive rate", "true-positive rate")
+    lines = draw_curves(ax, curves.values())
     ax.plot([0, 1], [0, 1], ":", color="0.6", linewidth=1)
-    legend(ax, lines, labels, loc="lower right")
-    label_axes(ax, "false-positive rate", "true-positive rate")
+    legend(ax, lines, curves, loc="lower right")
     return ax
 
 
@@ -103,21 +99,22 @@ def _nearest_frequencies(
     states: Array, visits: Array, shares: Array, queries: Array, L: Array, k: int, ties: str
 ) -> Array:
     """Return, for each query, the pooled `shares` of its `k` nearest other states under `L`."""
-    points = (states - states[0]) @ L.T
-    k = min(k, len(states) - 1)
+    origin = states[0]
+    points = (states - origin) @ L.T
+    k = min(k, visits.size - 1)
     rng = np.random.default_rng(0)
     scores = np.empty(len(queries))
-    for _, rows in group_rows(distinct_rows(queries)[1]):
-        query = queries[rows[0]]
-        distances = cdist([(query - states[0]) @ L.T], points)[0]
+    first, number = distinct_rows(queries)
+    for query, (_, rows) in zip(queries[first], group_rows(number)):
+        (distances,) = cdist([(query - origin) @ L.T], points)
         distances[(states.astype(query.dtype) == query).all(axis=1)] = np.inf
         reach = np.partition(distances, k - 1)[k - 1]
-        nearest = np.flatnonzero(distances <= reach * (1 + 1e-9))[None]
+        nearest = np.flatnonzero(distances <= reach * (1 + 1e-9))
         if ties == "random":
             tied = distances[nearest] >= reach * (1 - 1e-9)
-            draws = tied * rng.random((len(rows), nearest.size))
-            nearest = nearest[0, np.argsort(draws, axis=1)[:, :k]]
-        scores[rows] = np.average(shares[nearest], axis=1, weights=visits[nearest])
+            draws = tied * rng.random((rows.size, nearest.size))
+            nearest = nearest[np.argsort(draws)[:, :k]]
+        scores[rows] = np.average(shares[nearest], axis=-1, weights=visits[nearest])
     return scores
 
 
@@ -130,21 +127,17 @@ def plot_projected_states(model: Any, *, outcome: Any = None, ax: Axes | None = 
     """
     outcome, visits, shares = _frequencies(model, outcome)
     order = np.argsort(visits, kind="stable")  # The well-measured states go on top.
-    Z, shares = (model.states_ @ model.components_.T)[order], shares[order]
-    ax = get_axes(ax)
-    what = f"frequency of {outcome}"
-    flat = Z.shape[1] == 1
-    if outcome is True:
-        what = 'frequency of "yes"'
-    area = np.maximum(250 * visits[order] / visits.max(), 4)
-    dots = ax.scatter(
-        Z[:, 0], shares if flat else Z[:, 1], area, shares,
-        cmap="cividis", vmin=0, vmax=1, edgecolors="white", linewidths=0.3,
-    )  # fmt: skip
+    visits, shares = visits[order], shares[order]
+    across, *others = model.components_ @ model.states_[order].T
+    what = 'frequency of "yes"' if outcome is True else f"frequency of {outcome}"
+    up, y_label = (others[0], "dimension 2") if others else (shares, what)
+    ax = get_axes(ax, "dimension 1", y_label)
+    area = np.maximum(250 * visits / visits.max(), 4)
+    look: Any = {"cmap": "cividis", "vmin": 0, "vmax": 1, "edgecolors": "white", "linewidths": 0.3}
+    dots = ax.scatter(across, up, area, shares, **look)
     ax.figure.colorbar(dots, ax=ax).set_label(what, parse_math=False)
-    if not flat:
+    if others:
         ax.set_aspect("equal", adjustable="datalim")
-    label_axes(ax, "dimension 1", what if flat else "dimension 2")
     return ax
 
 
