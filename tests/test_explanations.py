@@ -331,6 +331,29 @@ def test_a_later_time_is_not_unusual_unless_it_is_very_far(days, as_number):
     assert model.explain(at(frame[:1], -12 * days))[0].unusual[0] == "when"
 
 
+@pytest.mark.parametrize("is_grouped", [False, True])
+def test_familiarity_flags_its_share_in_a_table_too_long_to_search(is_grouped):
+    rng = np.random.default_rng(0)
+    X, groups = rng.lognormal(size=(36_000, 3)), np.arange(36_000) // 3
+    if is_grouped:
+        X[:, 0] = X[groups, 0]
+    model = StochasticNCARegressor(trend=0).fit(X[:100], X[:100, 1])
+    known = X[:30_000]
+    model = model.with_gallery(known, known[:, 1], groups=groups[:30_000] if is_grouped else None)
+    scores = model.familiarity(X[30_000:])
+    assert 0.014 < np.mean(scores <= 0.02) < 0.026 and 0.44 < np.mean(scores <= 0.5) < 0.56
+
+
+@pytest.mark.filterwarnings("ignore:Most of column")
+def test_a_new_category_is_not_unusual_where_many_were_seen_only_once():
+    frame, values = causes(600, 0)
+    frame["maker"] = [f"m{i}" if i % 10 == 1 else f"m{i % 3}" for i in range(600)]
+    model, rows = with_rows(frame, values), frame[:50]
+    assert np.mean(model.familiarity(rows.assign(maker="new")) <= 0.02) < 0.1
+    assert (model.familiarity(rows.assign(kind="new")) <= 0.02).all()
+    assert model.explain(rows[:1].assign(maker="new", weak=6.0))[0].unusual == ["weak"]
+
+
 def test_a_row_far_from_all_others_is_flagged_though_each_value_is_common():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 3))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..kernels.blocks import block_rows, map_items, map_rows
+from ..kernels.blocks import map_items, map_rows
 from ..kernels.search import Index
 from ..kernels.types import Array
 from .cases import Cases
@@ -21,8 +21,11 @@ LEVEL = 0.02
 #: A held-out row lacks some neighbours, so it seems too unusual. With ten folds, 45% of
 #: new rows score .5 or less.
 _FOLDS = 20
-#: Bounds on the time: the states that are searched and held out, and the columns in combinations.
-_MOST_STATES, _MOST_COLUMNS = 8192, 100
+#: Bounds on the time: the states that are searched and held out, the columns in combinations, and
+#: the cells with whose values a fold is compared.
+_MOST_STATES, _MOST_COLUMNS, _MOST_CELLS = 8192, 100, 2**22
+#: The queries that are scored at once, which bounds the memory.
+_BLOCK = 4096
 #: A time is far at one range from the training times if it alone matters, and at most at ten.
 _LEAST_IMPORTANCE = 0.1
 
@@ -57,7 +60,7 @@ def _fold_counts(seen: Observations, states: Array, rng: np.random.Generator) ->
     else:
         n_rows = np.ceil(seen.state_counts[states]).astype(int)
         counts = rng.multinomial(n_rows, np.full(_FOLDS, 1 / _FOLDS))
-    counts = counts[:, counts.any(axis=0)]
+    counts = counts[:, counts[:_MOST_STATES].any(axis=0)]
     # A single fold is compared with a copy of itself.
     return counts if counts.shape[1] > 1 else np.tile(counts, 2)
 
@@ -79,24 +82,29 @@ class Familiarity:
         spans = 1 / importances.clip(_LEAST_IMPORTANCE)
         known_values = partial(KnownValues, kinds == "category", is_time, spans)
 
-        sample = rng.permutation(len(all_states))[:_MOST_STATES]
-        states, held = all_states[sample], _fold_counts(cases.seen, sample, rng)
-        total = held.sum(axis=1, keepdims=True)
-        counted = np.hstack([total - held, total])
+        n_drawn = max(_MOST_STATES, _MOST_CELLS // kinds.size)
+        drawn = rng.permutation(len(all_states))[:n_drawn]
+        drawn_held = _fold_counts(cases.seen, drawn, rng)
+        total = drawn_held.sum(axis=1, keepdims=True)
+        # Each state's number of rows without each fold in turn, and last with all.
+        drawn_kept = np.hstack([total - drawn_held, total])
+        searched, held, kept = (each[:_MOST_STATES] for each in (drawn, drawn_held, drawn_kept))
+        states = all_states[searched]
         self.is_measured = ~is_time[encoder.sources]
         self.points = self._points(states)
         ranked = np.argsort(-importances, kind="stable")
         columns = ranked[~is_time[ranked]][:_MOST_COLUMNS]
         # The even folds are scored by trees that were grown on the odd ones, and the reverse.
         halves = held[:, 1::2], held[:, ::2]
-        trees = [Combinations(states, columns, half.sum(axis=1), counted) for half in halves]
-        values = known_values(all_states[self.own])
-        self.reference = _Reference(values, trees[0], Index(self.points), -1)
+        trees = [Combinations(states, columns, half.sum(axis=1), kept) for half in halves]
+        cells = all_states[self.own]
+        self.reference = _Reference(known_values(cells), trees[0], Index(self.points), -1)
 
         def score_fold(fold: int) -> Array:
-            is_held, is_kept = held[:, fold] > 0, counted[:, fold] > 0
-            values, index = known_values(states[is_kept][self.own]), Index(self.points[is_kept])
-            return self._scores(states[is_held], _Reference(values, trees[fold % 2], index, fold))
+            values = known_values(cells[drawn[drawn_kept[:, fold] > 0]])
+            index = Index(self.points[kept[:, fold] > 0])
+            reference = _Reference(values, trees[fold % 2], index, fold)
+            return self._scores(states[held[:, fold] > 0], reference)
 
         scores = np.hstack(map_items(score_fold, range(held.shape[1])))
         counts = held.T[held.T > 0]
@@ -123,7 +131,7 @@ class Familiarity:
         return self.by_row(self._strangeness(self._scores(cells, self.reference)))
 
     def __call__(self, cells: Array) -> Array:
-        return map_rows(self._familiarity, cells, block_rows(self.is_measured.size))
+        return map_rows(self._familiarity, cells, _BLOCK)
 
     def _flagged(self, p_values: _PValues, scores: Array) -> Array:
         """Return the columns whose score alone would flag their one row, worst first."""
