@@ -1,4 +1,4 @@
-"""Which rows are held out together, and what keeps a few extreme rows in check. No map is learned."""
+"""Which rows are held out together, and what keeps a few extreme rows in check."""
 
 import warnings
 from dataclasses import replace

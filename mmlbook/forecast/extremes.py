@@ -16,6 +16,12 @@ _OUTLIER_SHARE = 1 / 300
 _OUTLIER_COUNTS = 4, 10
 
 
+def weighted_median(values: Array, weights: Array) -> float:
+    """Return the lower median of sorted `values`."""
+    totals = np.cumsum(weights)
+    return values[totals.searchsorted(totals[-1] / 2)]
+
+
 def capped_weights(weights: Array, strata: Array) -> Array:
     """Cap the few heaviest of each stratum's `weights`, which are at most 1.
 
@@ -35,13 +41,13 @@ def damping_factors(counts: Array) -> Array:
 
 
 def are_outlying(values: Array, counts: Array) -> Array:
-    """Say which distinct `values` are so far out, and so rare, that each would sway every mean.
+    """Say which sorted `values` are so far out, and so rare, that each would sway every mean.
 
     Such a value is ten times as far from the median as the farthest but a few. Five different
     values as far out, such as those of a holiday, are no outliers, and they hide none.
     """
     total = counts.sum()
-    median = np.quantile(values, 0.5, weights=counts, method="inverted_cdf")
+    median = weighted_median(values, counts)
     distances = abs(values / 2 - median / 2)  # Halves, so that no difference overflows.
     farthest = np.argsort(-distances)[:FEWEST_ROWS]
     few = np.clip(_OUTLIER_SHARE * total, *_OUTLIER_COUNTS)

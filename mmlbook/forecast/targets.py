@@ -5,6 +5,7 @@ import numpy as np
 from ..kernels.types import Array
 from . import tuned
 from .censoring import from_each_on, survival
+from .extremes import weighted_median
 from .observations import TINY, Observations
 
 #: The targets of more distinct outcomes than this are kept in float32.
@@ -43,8 +44,7 @@ def _thresholds(values: Array, mass: Array, n_bins: int) -> Array:
     They have about equal `mass`, but a common value, such as zero, uses up only one, and large
     outcomes get their own however rare they are.
     """
-    median = np.quantile(values, 0.5, weights=mass, method="inverted_cdf")
-    deviations = abs(values - median)
+    deviations = abs(values - weighted_median(values, mass))
     sizes = deviations / (np.average(deviations, weights=mass) + TINY)
     widths = capped_shares(mass * (1 + tuned.BINS_BY_SIZE * (sizes - 1)), n_bins)
     middles = np.cumsum(widths) - widths / 2
