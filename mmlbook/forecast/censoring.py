@@ -10,6 +10,9 @@ from ..kernels.types import Array
 
 #: The levels of the quantiles by which a whole distribution is scored.
 LEVELS = np.linspace(0.05, 0.95, 19)
+#: A score ends where only this share of the rows is still followed. Beyond, a few rows would stand
+#: for all the others.
+_LEAST_FOLLOWED = 0.2
 
 
 def from_each_on(values: Array) -> Array:
@@ -19,12 +22,12 @@ def from_each_on(values: Array) -> Array:
 
 def survival(at: Any, values: Array, censored: Array, weights: Array | None = None) -> Array:
     """Return the Kaplan-Meier chance of an outcome above each value of `at`."""
-    weights = np.ones(len(values)) if weights is None else weights
     levels, level = np.unique(values, return_inverse=True)
     at_risk = from_each_on(np.bincount(level, weights))[:-1]
-    hazards = np.bincount(level, weights * ~censored) / np.where(at_risk > 0, at_risk, 1)
+    events = np.bincount(level, ~censored if weights is None else weights * ~censored)
+    hazards = events / np.where(at_risk, at_risk, 1)
     curve = np.cumprod(np.append(1, 1 - hazards))
-    return np.maximum(curve, 0)[levels.searchsorted(at, "right")]
+    return curve[levels.searchsorted(at, "right")]
 
 
 def read_censored(censored: Any, n: int) -> Array:
@@ -65,20 +68,27 @@ def read_outcomes(y: Any, censored: Any, n: int | None = None) -> tuple[Array, A
     return values, read_censored(censored, len(values))
 
 
-def pinball_losses(y: Array, quantiles: Array) -> Array:
-    """Return each row's pinball loss, averaged over its `quantiles` at the `LEVELS`."""
+def pinball_losses(y: Array, quantiles: Array, levels: Array = LEVELS) -> Array:
+    """Return each row's pinball loss, averaged over its `quantiles` at some `levels`."""
     errors = y[:, None] - quantiles
-    return np.maximum(LEVELS * errors, (LEVELS - 1) * errors).mean(axis=1)
+    return np.mean(errors * (levels - (errors < 0)), axis=1)
 
 
-def follow_up(y: Array, censored: Array) -> float:
-    """Return the horizon of a score: the longest time for which a fifth of rows are followed.
+def score_horizon(y: Array, censored: Array, mass: Array | None = None) -> float:
+    """Return where a score cuts the outcomes off. Without censoring, that is nowhere."""
+    if not censored.any():
+        return np.inf
+    is_ended = survival(y, y, ~censored, mass) < _LEAST_FOLLOWED
+    return y[is_ended].min(initial=y.max())
 
-    Beyond it, a few rows would stand for all the others. Without censoring it is infinite.
-    """
-    times = np.unique(y)
-    ended = times[survival(times, y, ~censored) < 0.2]
-    return ended.min(initial=times[-1]) if censored.any() else np.inf
+
+def inverse_chances(y: Array, censored: Array, horizon: float, mass: Array | None = None) -> Array:
+    """Return the `censoring_weights` of rows that are checked, and may have unequal `mass`."""
+    levels, level = np.unique(y, return_inverse=True)
+    known_until = np.minimum(level, levels[:-1].searchsorted(horizon))
+    is_known = ~censored | (y >= min(horizon, levels[-1]))
+    # A row is censored only after the outcomes that tie with it.
+    return is_known / survival(known_until, level + censored / 2, ~censored, mass)
 
 
 def censoring_weights(y: ArrayLike, censored: Any = None, horizon: float = np.inf) -> Array:
@@ -104,18 +114,13 @@ def censoring_weights(y: ArrayLike, censored: Any = None, horizon: float = np.in
     array([1. , 0. , 1.5, 1.5])
     """
     values, flags = read_outcomes(y, censored)
-    horizon = min(horizon, values.max())
-    times, lost = np.unique(values[flags], return_counts=True)
-    later = len(values) - np.searchsorted(np.sort(values), times, side="right")
-    staying = np.concatenate([[1.0], np.cumprod(later / (later + lost))])
-    chance = staying[np.searchsorted(times, np.minimum(values, horizon))]
-    return (~flags | (values >= horizon)) / chance
+    return inverse_chances(values, flags, horizon)
 
 
 def pinball_skill(y: Array, censored: Array, quantiles: Array, sample_weight: Any = None) -> float:
     """Return the share of the best constant's pinball loss that `quantiles` at `LEVELS` remove."""
-    horizon = follow_up(y, censored)
-    weights = read_weights(sample_weight, len(y)) * censoring_weights(y, censored, horizon)
+    horizon = score_horizon(y, censored)
+    weights = read_weights(sample_weight, len(y)) * inverse_chances(y, censored, horizon)
     y = np.minimum(y, horizon)
     constant = np.quantile(y, LEVELS, weights=weights, method="inverted_cdf")
     loss = weights @ pinball_losses(y, np.minimum(quantiles, horizon))

@@ -170,12 +170,8 @@ class Comparables:
         """Share each shown case's adjustment among the columns, as the trend's terms differ."""
         if self.forecast is None or not self.is_adjusted:
             return np.zeros_like(self.differences.cases)
-        trend, encoder = self.forecast.trend, self.model.encoder
         cells = np.vstack([self.cells, self._cells(self.shown)])
-        by_feature, _ = trend.terms(encoder, self.seen, cells)
-        terms = self._by_column(by_feature, encoder.features.sources)
-        places, codes = trend.levels.T
-        terms += self._by_column((cells[:, places] == codes) * trend.effects, places)
+        terms = self._by_column(*self.forecast.terms(cells))
         changes = terms[0] - terms[1:]
         totals = changes.sum(axis=1)
         factors = self.adjustments(self.shown) / np.where(totals, totals, 1)

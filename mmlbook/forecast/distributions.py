@@ -6,9 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
-from ..kernels.outcomes import summarise_lists
+from ..kernels.outcomes import Ranked, summarise_lists
 from ..kernels.types import Array
 from .censoring import from_each_on
+
+#: The bits of an integer.
+_WORD = 64
 
 
 class Adjustment(NamedTuple):
@@ -45,15 +48,15 @@ class Outcomes:
     def __init__(self, owner: Array, values: Array, censored: Array, mass: Array, overall: Array):
         levels, level = np.unique(values, return_inverse=True)
         keys, rank = np.unique(2 * level + censored, return_inverse=True)
-        self.values, censored = levels[keys // 2].astype(float), keys % 2 == 1
+        values, censored = levels[keys // 2].astype(float), keys % 2 == 1
         shares = csr_array((mass / np.bincount(owner, mass)[owner], (owner, rank)))
-        self._entries = shares.indptr.astype(int), shares.indices.astype(int), shares.data
-        overall = np.bincount(rank, overall) / overall.sum()
-        bits = np.packbits(np.pad(censored, (0, -len(censored) % 64)), bitorder="little")
-        sums = from_each_on(overall), from_each_on(overall * self.values)
-        self._ranked = self.values, censored, bits.view("<i8"), *sums
-        self._means = None if censored.any() else shares @ self.values
-        self._mean = overall @ self.values
+        overall = np.bincount(rank, overall / overall.sum())
+        sums = np.column_stack([from_each_on(overall), from_each_on(overall * values * ~censored)])
+        bits = np.packbits(np.pad(censored, (0, -len(censored) % _WORD)), bitorder="little")
+        self._entries = _lists(shares)
+        self._ranked = Ranked(values, censored, bits.view("<i8"), sums)
+        self._means = None if censored.any() else shares @ values
+        self._mean = sums[0, 1]
 
     def summarise(
         self,
@@ -70,35 +73,28 @@ class Outcomes:
         `elapsed`, which may have a number for each row.
         """
         shifts, factors, spreads, logarithmic, lower, upper = adjustment
-        rests, shifts, factors, spreads, elapsed = np.broadcast_arrays(
-            rests, shifts, factors, spreads, elapsed
+        cuts, levels = np.array(at, float, ndmin=1), np.array(levels, float, ndmin=1)
+        is_unbounded = np.max(elapsed, initial=lower) == -np.inf
+        if is_unbounded and self._means is not None and not (cuts.size or levels.size):
+            means = W @ self._means + rests * self._mean
+            return (shifts + factors * means)[:, None]
+        queries = np.column_stack(np.broadcast_arrays(rests, shifts, factors, spreads, elapsed))
+        limits = logarithmic, lower, upper
+        return summarise_lists(
+            _lists(W), self._entries, self._ranked, queries, limits, cuts, levels
         )
-        shifts, factors = shifts[:, None], factors[:, None]
-        only_mean = not np.size(at) + np.size(levels) and max(lower, elapsed.max()) == -np.inf
-        if only_mean and self._means is not None:
-            return shifts + factors * (W @ self._means + rests * self._mean)[:, None]
 
-        def stored(outcomes: Any) -> Array:
-            """Undo the adjustment. Rounding must not put a value below its own outcome."""
-            values = (outcomes - shifts) / factors
-            is_adjusted = (shifts != 0) | (factors != 1)
-            values += 1e-14 * is_adjusted * np.nan_to_num(abs(values) + abs(shifts), posinf=0)
-            return np.where(outcomes < lower, -np.inf, values)
 
-        bounds = stored(lower), stored(elapsed[:, None]), stored(upper)
-        queries = np.column_stack([rests, spreads, *bounds])
-        cuts = stored(np.minimum(np.ravel(at), upper))
-        lists = W.indptr.astype(np.int32), W.indices.astype(np.int32, copy=False), W.data
-        levels = np.ravel(levels).astype(float)
-        out = summarise_lists(
-            lists, self._entries, self._ranked, queries, logarithmic, cuts, levels
-        )
-        means, chances, quantiles = np.hsplit(out, [1, 1 + cuts.shape[1]])
-        least = np.maximum(lower, elapsed)[:, None]
-        is_past_all = means == bounds[1]
-        means = np.where(is_past_all, least, np.maximum(shifts + factors * means, least))
-        quantiles = np.maximum(shifts + factors * quantiles, least)
-        return np.hstack([means, chances, np.where(quantiles > upper, np.inf, quantiles)])
+def _lists(matrix: csr_array) -> tuple[Array, Array, Array]:
+    """Return compressed rows in the one set of types that the kernel is compiled for."""
+    return matrix.indptr.astype(np.int32), np.asarray(matrix.indices, np.int32), matrix.data
+
+
+def resample(weights: Array, size: int) -> Array:
+    """Return `size` rows, in order, one from each equal part of the `weights`. It is repeatable."""
+    ends = np.cumsum(weights, dtype=float)
+    places = np.arange(size) + np.random.default_rng(0).random(size)
+    return ends.searchsorted(places * (ends[-1] / size))
 
 
 def read_levels(quantiles: ArrayLike) -> Array:

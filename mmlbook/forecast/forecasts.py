@@ -8,14 +8,20 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..inputs.parts import cached
+from ..kernels.blocks import block_rows, map_rows
 from ..kernels.types import Array
+from ..kernels.within import weighted_sums
 from . import tuned
-from .cases import Cases
+from .cases import Cases, to_edge
 from .distributions import Adjustment, Outcomes
-from .rows import in_blocks
-from .spread import INTERVAL, Spread, spread_for_gaps
-from .trend import Trend
+from .spread import INTERVAL, Spread, spread_for_noise
+from .trend import Trend, indicators
 from .weights import Weights
+
+#: The trend follows a time for this many training ranges: ten years, after one year of rows.
+_TIME_MARGIN = 10
+#: Up to this many classes, the states' shares are a dense table, which multiplies more quickly.
+_FEW_CLASSES = 32
 
 
 def probabilities(cases: Cases, weights: Weights) -> Array:
@@ -26,10 +32,11 @@ def probabilities(cases: Cases, weights: Weights) -> Array:
         table = seen.table(seen.state)
         shares = csr_array(table / table.sum(axis=1)[:, None])
         overall = np.bincount(seen.level, seen.overall, len(seen.levels))
-        return shares.toarray() if len(seen.levels) <= 32 else shares, overall
+        return shares.toarray() if len(seen.levels) <= _FEW_CLASSES else shares, overall
 
     shares, overall = cached(seen, "classes", describe)
-    return np.minimum(weights.on_states @ shares + np.outer(weights.rests, overall), 1)
+    chances = weighted_sums(weights.on_states, shares) + np.outer(weights.rests, overall)
+    return np.minimum(chances, 1)
 
 
 class Baseline(NamedTuple):
@@ -48,30 +55,60 @@ class NumberForecast:
     cases: Cases
     trend: Trend
     spread: Spread
-    #: The place of the column of time, if there is one.
-    time: int | None
+
+    def _features(self, cells: Array) -> tuple[Array, Array]:
+        """Return the features as the trend reads them, and how far each is beyond its range.
+
+        One that is wildly out of range, or negative as it never was, is moved to the edge.
+        """
+        encoder, seen = self.cases.encoder, self.cases.seen
+        low, high = encoder.bounds(seen)
+
+        def find_margins() -> Array:
+            is_date = encoder.features.kinds(encoder.columns) == "date"
+            is_time = is_date | (encoder.features.sources == encoder.time)
+            return np.where(is_time, _TIME_MARGIN, tuned.TREND_MARGIN)
+
+        margins = cached(seen, "margins", find_margins)
+        F = to_edge(encoder.features.apply(cells), low, high, margins)
+        F = np.where((F < 0) & (low >= 0), low, F)
+        return F, F - F.clip(low, high)
 
     def baseline(self, cells: Array) -> Baseline:
         """Return the trend's model for some cells. With a gap, it is the mean over the fillings."""
-        cases = self.cases
-        filled, mixture = cases.fill_gaps(cells) if self.trend.share else (cells, None)
-        values, beyond = self.trend.baseline(cases.encoder, cases.seen, filled)
+        zeros = np.zeros(len(cells))
+        if not self.trend.penalties:
+            return Baseline(zeros, zeros, zeros)
+        filled, mixture = self.cases.fill_gaps(cells) if self.trend.share else (cells, None)
+        F, beyond = self._features(filled)
+        values, extrapolation = self.trend.baseline(F, filled), beyond @ self.trend.slopes
         if mixture is None:
-            return Baseline(values, beyond, np.zeros(len(cells)))
+            return Baseline(values, extrapolation, zeros)
         means = mixture @ values
         variances = mixture @ (values - mixture.sign().T @ means) ** 2
-        return Baseline(means, mixture @ beyond, np.sqrt(variances))
+        return Baseline(means, mixture @ extrapolation, np.sqrt(variances))
+
+    def terms(self, cells: Array) -> tuple[Array, Array]:
+        """Return the terms of the model for some cells, and the user's column of each term."""
+        trend = self.trend
+        numbers = (self._features(cells)[0] - trend.centre) * trend.slopes
+        categories = indicators(cells, trend.levels) * trend.effects
+        columns = np.append(self.cases.encoder.features.sources, trend.levels[:, 0])
+        return np.hstack([numbers, categories]), columns
 
     @property
     def residuals(self) -> Array:
         """Each observation's outcome less the trend."""
-        seen = self.cases.seen
+        seen, trend = self.cases.seen, self.trend
+
+        def baseline(cells: Array) -> Array:
+            return trend.baseline(self.cases.encoder.features.apply(cells), cells)
 
         def find() -> Array:
-            baselines = in_blocks(lambda cells: self.baseline(cells).values, seen.states)
-            return self.trend.removed(seen.outcomes, baselines[seen.state])
+            baselines = map_rows(baseline, seen.states, block_rows(seen.states.shape[1]))
+            return trend.removed(seen.outcomes, baselines[seen.state])
 
-        return cached(seen, ("residuals", self.trend), find) if self.trend.share else seen.outcomes
+        return cached(seen, ("residuals", trend), find) if trend.share else seen.outcomes
 
     @property
     def follow_up(self) -> float:
@@ -79,19 +116,19 @@ class NumberForecast:
         seen = self.cases.seen
 
         def find() -> float:
-            is_last = seen.level == seen.level.max()
-            return seen.outcomes.max() if seen.censored[is_last].any() else np.inf
+            longest = seen.outcomes[seen.censored].max(initial=-np.inf)
+            return longest if longest == seen.outcomes.max() else np.inf
 
         return cached(seen, "follow-up", find)
 
     def horizons(self, cells: Array) -> Array:
         """Return how long after the last training row each query comes; 0 if that is unknown."""
-        if self.time is None:
+        seen, time = self.cases.seen, self.cases.encoder.time
+        if time is None:
             return np.zeros(len(cells))
-        seen = self.cases.seen
-        times = seen.states[:, self.time]
+        times = seen.states[:, time]
         first, last = cached(seen, "times", lambda: (np.fmin.reduce(times), np.fmax.reduce(times)))
-        return np.nan_to_num(cells[:, self.time] - last).clip(0, tuned.EXTREME * (last - first))
+        return np.nan_to_num(cells[:, time] - last).clip(0, _TIME_MARGIN * (last - first))
 
     def adjusted_outcomes(self, query: Array, observations: Array) -> Array:
         """Return the outcomes of some `observations`, adjusted to a query with these cells."""
@@ -103,22 +140,25 @@ class NumberForecast:
         self, cells: Array, weights: Weights, elapsed: Any = -np.inf, at: Any = (), levels: Any = ()
     ) -> Array:
         """Return a row for each query: the mean, the CDF `at` some values, and quantiles."""
-        seen = self.cases.seen
+        seen, trend = self.cases.seen, self.trend
 
         def collect() -> Outcomes:
             return Outcomes(seen.state, self.residuals, seen.censored, seen.mass, seen.overall)
 
-        outcomes = cached(seen, ("outcomes", self.trend if self.trend.share else None), collect)
+        outcomes = cached(seen, ("outcomes", trend if trend.share else None), collect)
         summarise = partial(outcomes.summarise, weights.on_states, weights.rests)
-        if not (self.trend.share or np.size(at) or np.size(levels)):
+        only_mean = not (np.size(at) or np.size(levels))
+        if only_mean and not trend.share:
             return summarise(Adjustment(), elapsed)
         baseline = self.baseline(cells)
-        adjustment = self.trend.adjustment(baseline.values, self.follow_up)
+        adjustment = trend.adjustment(baseline.values, self.follow_up)
+        if only_mean:
+            return summarise(adjustment, elapsed)
         # What the applied share of the trend gets wrong shows in the scores of later rows.
-        unscored = 1 - self.trend.share if len(self.spread.horizons) else 1
+        unscored = 1 - trend.share if self.spread.horizons.size else 1
         spreads = self.spread(weights.own, self.horizons(cells), unscored * baseline.extrapolation)
         if baseline.deviations.any():  # The cases were all adjusted to one filling of the gap.
-            intervals = summarise(adjustment, levels=INTERVAL)[:, 1:]
-            deviations = self.trend.share * baseline.deviations
-            spreads += spread_for_gaps(intervals, deviations, self.trend.logarithmic)
+            _, low, high = summarise(adjustment, levels=INTERVAL).T
+            deviations = trend.share * baseline.deviations
+            spreads += spread_for_noise(deviations, low, high, trend.logarithmic)
         return summarise(adjustment._replace(spreads=spreads), elapsed, at, levels)

@@ -21,6 +21,8 @@ _PENALTIES = 4.0 ** np.arange(-14, 3)
 _PASSES = range(5)
 #: Of more features than this, a pass keeps those that are most correlated with the targets.
 _MOST_FEATURES = 400
+#: A feature whose coefficient is less than this share of the largest is left out of later passes.
+_LEAST_SCALE = 1e-4
 
 
 class Rows(NamedTuple):
@@ -61,7 +63,7 @@ class _Regression:
 
     def path(self, penalties: Array) -> Array:
         """Return the coefficients for each penalty, with shape (penalties, features, outputs)."""
-        active = np.flatnonzero(self.scales > 1e-4)
+        active = np.flatnonzero(self.scales > _LEAST_SCALE)
         scales = self.scales[active, None]
         variances, axes = np.linalg.eigh(scales * self.gram[np.ix_(active, active)] * scales.T)
         axes *= scales

@@ -22,7 +22,6 @@ from .forecasts import NumberForecast
 from .observations import Observations
 from .sample import Sample
 from .spread import INTERVAL, Spread, needed_spreads
-from .time import times_of
 from .trend import Trend
 from .trend_search import TrendSearch
 from .weights import Kernel, Weights
@@ -121,16 +120,14 @@ class ForecastRegressor(RegressorMixin, Forecaster):
         super()._learn_from(seen)
 
     def _fit_trend(self, sample: Sample, maps: Maps, kernel: Kernel) -> None:
-        distances = maps.validation.measure(maps.fold_metrics)
-        search = TrendSearch(self._encoder, self._seen, sample, maps.validation, distances, kernel)
-        best = search.choose(self.trend, timed=self.time_ is not None)
-        self._trend = replace(best.trend, time=self._time)
-        self._spread = search.spread(best, times_of(self._seen.states, self._time))
-        self._scale_rate(best.rate_factor)
+        search = TrendSearch(self._encoder, self._seen, sample, maps.validation)
+        self._trend, self._spread, floor = search.run(self.trend, maps.fold_metrics, kernel)
+        self._kernel = replace(self._kernel, floor=floor)
 
     def _keep_rows(self, seen: Observations, gallery: Gallery | None = None) -> None:
         super()._keep_rows(seen, gallery)
-        self._trend = self._trend.fitted(self._encoder, seen)
+        if self._trend.share or not self._trend.centre.size:  # Else it only widens intervals.
+            self._trend = self._trend.fitted(self._encoder, seen)
 
     def _check_forecasts(self, cases: Cases, new: Observations, rows: Array) -> Array:
         """Also add the rows' scores to the spread."""
@@ -139,8 +136,8 @@ class ForecastRegressor(RegressorMixin, Forecaster):
         weights = cases.weigh(cells)
         means, low, high = forecast.summarise(cells, weights, levels=INTERVAL).T
         censored = new.censored[rows]
-        intervals = np.column_stack([np.where(censored, np.minimum(low, y), low), high])
-        scores = needed_spreads(y, intervals, forecast.trend.logarithmic)
+        low = np.where(censored, -np.inf, low)  # A lower bound cannot fall short of an interval.
+        scores = needed_spreads(y, low, high, forecast.trend.logarithmic)
         self._spread = self._spread.updated(scores, forecast.horizons(cells), new.mass[rows])
         errors = np.where(censored, np.maximum(y - means, 0), y - means)
         return errors**2 / (np.cov(cases.seen.outcomes, aweights=cases.seen.overall, ddof=0) or 1.0)
@@ -153,8 +150,8 @@ class ForecastRegressor(RegressorMixin, Forecaster):
 
     def _number_forecast(self, cases: Cases) -> NumberForecast:
         if cases.kernel.is_plain:
-            return NumberForecast(cases, _NO_TREND, _NO_SPREAD, None)
-        return NumberForecast(cases, self._trend, self._spread, self._time)
+            return NumberForecast(cases, _NO_TREND, _NO_SPREAD)
+        return NumberForecast(cases, self._trend, self._spread)
 
     def _distribution(self, X: Any, elapsed: Any, **asked: Array) -> Array:
         cases = self._cases()

@@ -4,7 +4,7 @@ This is conformalised quantile regression (Romano et al. 2019). A held-out row's
 spread that its 90% interval would have needed to cover it. See :doc:`/book/later_rows`.
 """
 
-from dataclasses import field, replace
+from dataclasses import field
 from typing import Self
 
 import numpy as np
@@ -13,42 +13,42 @@ from scipy.special import logit, ndtri
 from ..inputs.parts import cached, part
 from ..kernels.types import Array
 from . import tuned
+from .distributions import resample
 
 #: The levels of the interval whose coverage is made right.
 INTERVAL = np.array([0.05, 0.95])
+#: How far a spread of 1 moves an end of the interval, and how far a normal deviation of 1 does.
+_PUSH, _NORMAL_PUSH = logit(0.95), ndtri(0.95)
+#: The latest scores that are kept of each kind. So many fix a coverage to about .01.
+_MOST_SCORES = 1000
 
 
-def needed_spreads(y: Array, intervals: Array, logarithmic: bool) -> Array:
+def _distances(first: Array, second: Array, logarithmic: bool) -> Array:
+    """Return how far apart outcomes are, or 0 where no finite spread would join them."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        distances = abs(np.log(first / second) if logarithmic else first - second)
+    return np.nan_to_num(distances, posinf=0)
+
+
+def needed_spreads(y: Array, low: Array, high: Array, logarithmic: bool) -> Array:
     """Return the spread that would put each outcome on the edge of its interval; 0 if inside."""
-    nearest = y.clip(*intervals.T)
-    if logarithmic:  # No factor turns a zero into anything else.
-        misses = np.log(np.divide(y, nearest, out=np.ones(len(y)), where=y * nearest > 0))
-    else:
-        misses = y - nearest
-    return abs(misses) / logit(INTERVAL[1])
+    return _distances(y, y.clip(low, high), logarithmic) / _PUSH
 
 
-def spread_for_gaps(intervals: Array, deviations: Array, logarithmic: bool) -> Array:
-    """Return the spread that adds independent noise of these `deviations` to some `intervals`."""
-    low, high = intervals.T
-    with np.errstate(divide="ignore", invalid="ignore"):  # An end may be zero or infinite.
-        widths = np.log(high / low) if logarithmic else high - low
-    halves = np.nan_to_num(widths, posinf=0) / 2
-    return (np.hypot(halves, ndtri(INTERVAL[1]) * deviations) - halves) / logit(INTERVAL[1])
+def spread_for_noise(deviations: Array, low: Array, high: Array, logarithmic: bool) -> Array:
+    """Return the spread that adds independent noise of these `deviations` to some intervals."""
+    halves = _distances(low, high, logarithmic) / 2
+    return (np.hypot(halves, _NORMAL_PUSH * deviations) - halves) / _PUSH
 
 
 def _conformal(scores: Array) -> float:
     """Return the score that a new one exceeds no more often than the interval may miss."""
-    if not len(scores):
-        return 0.0
-    rank = int(np.ceil((len(scores) + 1) * np.ptp(INTERVAL) - 1e-9))
-    return np.sort(scores)[min(rank, len(scores)) - 1]
+    with_new = np.append(scores, scores.max(initial=0))
+    return np.quantile(with_new, np.ptp(INTERVAL), method="inverted_cdf")
 
 
-def _resampled(weights: Array) -> Array:
-    """Return as many rows as there are `weights`, each about as often as its weight says."""
-    places = (np.arange(len(weights)) + 0.5) / len(weights)
-    return np.cumsum(weights).searchsorted(places * weights.sum())
+def _latest(old: Array, new: Array) -> Array:
+    return np.append(old, new)[-_MOST_SCORES:]
 
 
 @part("spread")
@@ -62,31 +62,29 @@ class Spread:
 
     def updated(self, scores: Array, horizons: Array, weights: Array) -> Self:
         """Return the spread with new `scores`, which take the place of the oldest."""
-        if not weights.any():
-            return self
-        rows = _resampled(weights)
-        scores, horizons = scores[rows], horizons[rows]
-        later, most = horizons > 0, tuned.SAMPLE_SIZE // tuned.FOLDS
-        return replace(
-            self,
-            scores=np.append(self.scores, scores[~later])[-tuned.SAMPLE_SIZE :],
-            later_scores=np.append(self.later_scores, scores[later])[-most:],
-            horizons=np.append(self.horizons, horizons[later])[-most:],
+        rows = resample(weights, min(len(weights), _MOST_SCORES))
+        is_later = horizons[rows] > 0
+        within, later = rows[~is_later], rows[is_later]
+        return type(self)(
+            _latest(self.scores, scores[within]),
+            _latest(self.later_scores, scores[later]),
+            _latest(self.horizons, horizons[later]),
         )
 
-    def _growth(self, horizons: Array) -> Array:
-        """Return 1 up to the scores' mean horizon; beyond, a trend's error grows with time."""
-        return (horizons > 0) * np.maximum(horizons / self.horizons.mean(), 1)
+    def _summary(self) -> tuple[float, float, float]:
+        """Return the spread within the training time, a usual horizon, and the spread up to it.
 
-    def _values(self) -> tuple[float, float]:
-        later = self.later_scores / self._growth(self.horizons) if len(self.horizons) else ()
-        return _conformal(self.scores), _conformal(np.asarray(later))
+        Beyond that horizon, a trend's error grows in proportion to the time.
+        """
+        horizon = self.horizons.mean() if self.horizons.size else np.inf
+        growth = np.maximum(self.horizons / horizon, 1)
+        return _conformal(self.scores), horizon, _conformal(self.later_scores / growth)
 
     def without_rows(self) -> Self:
         """Return the same spread, without the score of any one row."""
-        within, later = self._values()
-        horizons = self.horizons.mean(keepdims=True) if len(self.horizons) else self.horizons
-        return type(self)(np.array([within]), np.full(len(horizons), later), horizons)
+        within, horizon, later = self._summary()
+        count = min(self.horizons.size, 1)
+        return type(self)(np.full(1, within), np.full(count, later), np.full(count, horizon))
 
     def __call__(self, own: Array, horizons: Array, extrapolation: Array) -> Array:
         """Return the spread of some queries.
@@ -95,6 +93,7 @@ class Spread:
         the training range it needs a share of the trend's `extrapolation`, even if no column is
         known to be a time.
         """
-        within, later = cached(self, "values", self._values)
+        within, horizon, later = cached(self, "summary", self._summary)
         spreads = within * np.maximum(1 - own, 0) + tuned.EXTRAPOLATION_SPREAD * abs(extrapolation)
-        return np.maximum(spreads, later * self._growth(horizons)) if later else spreads
+        growth = (horizons > 0) * np.maximum(horizons / horizon, 1)
+        return np.maximum(spreads, later * growth)

@@ -8,84 +8,96 @@ from dataclasses import field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ..inputs.outliers import shorten_tails
-from ..inputs.parts import cached, part
+from ..inputs.parts import part
+from ..kernels.dense import spaced_rows
 from ..kernels.types import Array
-from . import tuned
-from .cases import Encoder, to_edge
-from .censoring import from_each_on, survival
-from .distributions import Adjustment
+from .cases import Encoder
+from .censoring import inverse_chances, score_horizon
+from .distributions import Adjustment, resample
 from .linear import Rows, refit
 from .observations import TINY, Observations
-from .rows import thin
-from .targets import expected_values
 
 #: The most categories, over all columns, that get an effect of their own.
 _MOST_LEVELS = 400
-#: Rounds of imputing censored outcomes. Each cuts the slopes' bias to about the censored share.
-_IMPUTATIONS = 6
+#: The most outcomes that a model is fitted to: twenty for each of its most coefficients.
+MOST_ENTRIES = 8192
+#: What stands for an outcome of zero: so low that the bound at zero always brings it back.
+_FAR_BELOW = -1e300
 
 
 class Entries(NamedTuple):
-    """The distinct outcomes of each state or point, in an order that the rows' does not decide."""
+    """Some outcomes that stand for all those of their *owners*, which are states or points."""
 
     owner: Array
+    state: Array
     #: An outlier is moved to the edge of the other outcomes.
     values: Array
     censored: Array
     mass: Array
-    #: The value, or for a censored one its expected outcome.
-    expected: Array
 
     @classmethod
-    def of(cls, seen: Observations, owner: Array) -> Self:
-        """Add up the observations by their `owner` and outcome."""
-        table = seen.table(owner).tocoo()
-        level, censored = np.divmod(table.col, 2)
-        values = seen.levels.clip(*seen.levels[~seen.outlying][[0, -1]])
-        expected = np.where(censored, expected_values(seen, values)[level], values[level])
-        return cls(table.row, values[level], censored == 1, table.data, expected)
+    def draw(
+        cls, seen: Observations, table: csr_array, states: Array, mass: Array, most: int
+    ) -> Self:
+        """Return at `most` so many entries, but one or more for each owner.
 
-    def take(self, rows: Array) -> Self:
-        """Return these entries."""
-        return type(self)(*(each[rows] for each in self))
+        An owner has a row of `table`, which is from `Observations.table`, a state and a mass.
+        """
+        found = table.tocoo()
+        shares = found.data / table.sum(axis=1)[found.row]
+        each = max(most // len(mass), 1)
+        drawn, counts = np.unique(resample(shares, each * len(mass)), return_counts=True)
+        owner = found.row[drawn]
+        level, censored = np.divmod(found.col[drawn], 2)
+        usual = seen.levels[~seen.outlying]
+        values = seen.levels[level].clip(usual[0], usual[-1])
+        return cls(owner, states[owner], values, censored == 1, mass[owner] * counts / each)
 
-    def thinned(self, damping: Array) -> Self:
-        """Return enough entries for a linear model, with each owner's mass times its `damping`."""
-        some = self.take(thin(np.arange(len(self.mass)), 4 * tuned.SAMPLE_SIZE))
-        return some._replace(mass=some.mass * damping[some.owner])
+    def without_censoring(self) -> tuple[Array, Array, float]:
+        """Return outcomes that are cut off, weights that allow for censoring, and the horizon."""
+        horizon = score_horizon(self.values, self.censored, self.mass)
+        weights = self.mass * inverse_chances(self.values, self.censored, horizon, self.mass)
+        return np.minimum(self.values, horizon), weights, horizon
 
 
 class Design:
     """The regressors of the trend: standardised features, and an indicator for each category."""
 
-    def __init__(self, encoder: Encoder, cells: Array) -> None:
-        self.encoder = encoder
+    def __init__(self, encoder: Encoder, seen: Observations) -> None:
+        self.features, self.states = encoder.features, seen.states
+        cells = spaced_rows(seen.states, MOST_ENTRIES)
         is_category = np.array([column.kind == "category" for column in encoder.columns])
-        is_mean = encoder.features.kinds(encoder.columns) == "mean"  # It holds the row's outcome.
-        F = encoder.features.apply(cells).astype(float)
+        self.levels = _commonest_levels(cells, np.flatnonzero(is_category))
+
+        F = self.features.apply(cells).astype(float)
+        is_mean = self.features.kinds(encoder.columns) == "mean"  # It holds the row's outcome.
+        ranges = np.ptp(F, axis=0) * ~is_mean * ~is_category[self.features.sources]
+        self.numbers = np.intersect1d(np.flatnonzero(ranges), encoder.scaling.columns)
         self.centre = F.mean(axis=0)
-        unit = abs(F - self.centre).max(axis=0)  # So that no square overflows.
-        varies = unit > 1e-12 * abs(self.centre)
-        self.numbers = np.flatnonzero(varies & ~is_mean & ~is_category[encoder.features.sources])
-        unit = unit[self.numbers]
-        self.scale = unit * np.std((F - self.centre)[:, self.numbers] / unit, axis=0)
-        found = [np.empty((0, 3))]
-        for column in np.flatnonzero(is_category):
-            codes, counts = np.unique(cells[:, column], return_counts=True)
-            found.append(np.column_stack([np.full(len(codes), column), codes, counts]))
-        levels = np.vstack(found)
-        levels = levels[(levels[:, 1] >= 0) & (levels[:, 2] > 1)].astype(np.int64)
-        commonest = np.argsort(-levels[:, 2], kind="stable")[:_MOST_LEVELS]
-        self.levels = levels[commonest, :2]
+        ranges = ranges[self.numbers]  # They keep the squares from overflowing.
+        self.scale = ranges * np.std(F[:, self.numbers] / ranges, axis=0)
 
-    def __call__(self, cells: Array) -> Array:
-        F = self.encoder.features.apply(cells) - self.centre
-        return np.hstack([F[:, self.numbers] / self.scale, _indicators(cells, self.levels)])
+    def __call__(self, entries: Entries) -> Array:
+        cells = self.states[entries.state]
+        F = self.features.apply(cells) - self.centre
+        return np.hstack([F[:, self.numbers] / self.scale, indicators(cells, self.levels)])
 
 
-def _indicators(cells: Array, levels: Array) -> Array:
+def _commonest_levels(cells: Array, columns: Array) -> Array:
+    """Return (column, code) for the commonest categories of some `columns` that occur twice."""
+    width = cells.shape[1]
+    keys = cells[:, columns] * width + columns
+    keys, counts = np.unique(keys[keys >= 0].astype(np.int64), return_counts=True)
+    order = np.argsort(-counts, kind="stable")[: min(np.sum(counts > 1), _MOST_LEVELS)]
+    codes, columns = np.divmod(keys[order], width)
+    return np.column_stack([columns, codes])
+
+
+def indicators(cells: Array, levels: Array) -> Array:
+    """Say whether each row of cells has each of the (column, code) `levels`."""
     columns, codes = levels.T
     return cells[:, columns] == codes
 
@@ -94,7 +106,8 @@ def _indicators(cells: Array, levels: Array) -> Array:
 class Trend:
     """A linear model of the outcome or its logarithm, and the share of it that adjusts a case.
 
-    If no outcome was negative, no adjusted one is, and an outcome of zero stays zero.
+    If no outcome was negative, no adjusted one is, and an outcome of zero stays zero. With a share
+    of 0, a model only widens the intervals of a query that is beyond the training range.
     """
 
     share: float = 0.0
@@ -109,86 +122,49 @@ class Trend:
     effects: Array = field(default_factory=lambda: np.empty(0))
     #: The least and the largest value of the model on the training rows.
     span: tuple[float, float] = (-np.inf, np.inf)
-    #: The place of the column of time, if there is one.
-    time: int | None = None
 
     def without_model(self) -> Self:
         """Return the trend's settings alone, which tell nothing of any row."""
-        settings = self.share, self.logarithmic, self.never_negative, self.penalties
-        return type(self)(*settings, time=self.time)
+        return type(self)(self.share, self.logarithmic, self.never_negative, self.penalties)
 
     def regression(self, X: Array, entries: Entries) -> Rows:
         """Return what the model is fitted to, given the `entries` and their regressors."""
-        is_zero = self.never_negative & (entries.expected == 0)
-        targets = np.log(entries.expected + is_zero) if self.logarithmic else entries.expected
-        return Rows(X, targets[:, None], entries.mass * np.where(is_zero, 1e-12, 1))
-
-    def _coefficients(self, X: Array, entries: Entries) -> Array:
-        """Fit the model. Censored outcomes are imputed from its residuals, again and again."""
-        rows = self.regression(X, entries)
-        coefficients = refit(rows, self.penalties)[:, 0]
-        if not entries.censored.any():
-            return coefficients
-        bounds = np.where(entries.values == 0, entries.expected * 1e-6, entries.values)
-        bounds = self.regression(X, entries._replace(expected=bounds)).Y[:, 0]
-        for _ in range(_IMPUTATIONS):
-            baseline = X @ coefficients
-            residuals, place = np.unique(bounds - baseline, return_inverse=True)
-            beyond = survival(residuals, residuals[place], entries.censored, rows.weights)
-            excess = from_each_on(np.diff(residuals) * beyond[:-1]) / np.maximum(beyond, TINY)
-            imputed = bounds + entries.censored * excess[place]
-            coefficients = refit(Rows(X, imputed[:, None], rows.weights), self.penalties)[:, 0]
-        return coefficients
+        values, weights, _ = entries.without_censoring()
+        is_zero = self.never_negative & (values == 0)
+        targets = np.log(values + is_zero) if self.logarithmic else values
+        return Rows(X, targets[:, None], weights * np.where(is_zero, TINY, 1))
 
     def fitted(self, encoder: Encoder, seen: Observations) -> Self:
         """Return the trend with its model fitted to these observations."""
         if not self.penalties:
             return self
         never_negative = bool(seen.levels[0] >= 0)
-        logarithmic = self.logarithmic and never_negative
-        trend = replace(self, logarithmic=logarithmic, never_negative=never_negative)
-        entries = Entries.of(seen, seen.state).thinned(seen.damping())
-        cells = seen.states[entries.owner]
-        design = Design(encoder, cells)
-        X = design(cells)
+        trend = type(self)(self.share, self.logarithmic and never_negative, never_negative)
+        states = spaced_rows(np.arange(len(seen.states)), MOST_ENTRIES)
+        table = seen.table(seen.state)[states]
+        mass = table.sum(axis=1) * seen.damping()[states]
+        entries = Entries.draw(seen, table, states, mass, MOST_ENTRIES)
+        design = Design(encoder, seen)
+        X = design(entries)
         if not X.size:
             return type(self)()
-        coefficients = trend._coefficients(X, entries)
-        slopes, effects = np.split(coefficients, [len(design.numbers)])
+        coefficients = refit(trend.regression(X, entries), self.penalties)[:, 0]
+        slopes, effects = np.split(coefficients, [design.numbers.size])
         used, values = effects != 0, X @ coefficients
         return replace(
             trend,
+            penalties=self.penalties,
             centre=design.centre,
-            slopes=np.bincount(design.numbers, slopes / design.scale, len(design.centre)),
+            slopes=np.bincount(design.numbers, slopes / design.scale, design.centre.size),
             levels=design.levels[used],
             effects=effects[used],
             span=(values.min(), values.max()),
         )
 
-    def terms(self, encoder: Encoder, seen: Observations, cells: Array) -> tuple[Array, Array]:
-        """Return each feature's term of the model, and the sum of what is beyond their range.
-
-        A feature that is wildly out of range, or negative as it never was, is moved to the edge.
-        A time may run on much further than other features.
-        """
-        low, high = encoder.bounds(seen)
-
-        def find_margins() -> Array:
-            is_date = encoder.features.kinds(encoder.columns) == "date"
-            is_time = is_date | (encoder.features.sources == self.time)
-            return np.where(is_time, tuned.EXTREME, tuned.TREND_MARGIN)
-
-        F = to_edge(encoder.features.apply(cells), low, high, cached(self, "margins", find_margins))
-        F = np.where((F < 0) & (low >= 0), low, F)
-        return (F - self.centre) * self.slopes, (F - F.clip(low, high)) @ self.slopes
-
-    def baseline(self, encoder: Encoder, seen: Observations, cells: Array) -> tuple[Array, Array]:
-        """Return the model's value for some cells, and how much of that is extrapolation."""
-        if not self.penalties:
-            return np.zeros(len(cells)), np.zeros(len(cells))
-        terms, beyond = self.terms(encoder, seen, cells)
-        values = terms.sum(axis=1) + _indicators(cells, self.levels) @ self.effects
-        return self.damped(values, *self.span), beyond
+    def baseline(self, F: Array, cells: Array) -> Array:
+        """Return the model's value for some cells, whose features are `F`."""
+        values = (F - self.centre) @ self.slopes + indicators(cells, self.levels) @ self.effects
+        return self.damped(values, *self.span)
 
     def damped(self, baseline: Array, low: Any, high: Any) -> Array:
         """Let a factor grow linearly, and not exponentially, outside the range `low` to `high`."""
@@ -196,13 +172,10 @@ class Trend:
 
     def removed(self, outcomes: Array, baseline: Array) -> Array:
         """Return the outcomes less the trend. `adjustment` adds that of the query."""
-        if self.logarithmic or not self.share:
+        if self.logarithmic:
             return outcomes * np.exp(-self.share * baseline)
-        residuals = outcomes - self.share * baseline
-        if not self.never_negative:
-            return residuals
-        # A zero is put so low that the bound at zero always brings it back.
-        return np.where(outcomes == 0, -1e3 * (outcomes.max() + abs(baseline).max()), residuals)
+        is_zero = self.never_negative & (outcomes == 0)
+        return np.where(is_zero, _FAR_BELOW, outcomes - self.share * baseline)
 
     def adjustment(self, baseline: Array, upper: float = np.inf) -> Adjustment:
         """Return what turns `removed` outcomes into those of queries with this `baseline`."""

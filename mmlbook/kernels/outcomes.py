@@ -5,7 +5,7 @@ censored outcome passes its weight on, which multiplies the *gain* of all later 
 work is at its *stops* alone: the censored ranks, and those of the states that it lists.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,152 +13,197 @@ from .jit import jit
 from .lanes import first_lane
 from .types import Array
 
-#: One query's estimate: its stops; from each stop on, its own weight, its gain and the first
-#: moment; the overall weight and moment from each rank on, and their share; and the chance that
-#: lies beyond the last follow-up, and where that ends.
-Curve = tuple[Array, Array, Array, Array, Array, Array, float, float, float]
+#: A level is kept this far from 0 and 1, and a chance that misses it by less reaches it.
+_ROUNDING = 1e-12
+#: A smaller weight is taken to be none, so that no gain underflows.
+_LEAST_WEIGHT = 1e-300
+
+
+class Ranked(NamedTuple):
+    """The distinct outcomes, in order. Of two equal ones, the censored one is later."""
+
+    values: Array
+    censored: Array
+    #: The same flags, as the bits of integers.
+    censored_bits: Array
+    #: From each rank on, the overall distribution's weight, and its moment but for censored ranks.
+    overall: Array
+
+
+class Curve(NamedTuple):
+    """One query's estimate. A ranked value v stands for the outcome ``shift + factor v``."""
+
+    values: Array
+    overall: Array
+    stops: Array
+    #: From each stop on, the weight and the moment that the query adds to its share of `overall`.
+    local: Array
+    gains: Array
+    rest: float
+    #: The chance that lies beyond the last outcome, if that is censored.
+    unknown: float
+    shift: float
+    factor: float
+    #: Whether a spread multiplies the quantiles, and is not added to them.
+    logarithmic: bool
+    lower: float
 
 
 @jit
-def _chance(rank: Any, curve: Curve) -> float:
-    """Return the chance of this rank or a later one."""
-    stops, local, gains, _, overall, _, rest, unknown, _ = curve
-    stop = np.searchsorted(stops, rank)
-    return max(gains[stop] * (local[stop] + rest * overall[rank]), unknown)
+def _tail(rank: Any, power: int, curve: Curve) -> float:
+    """Return the moment of this `power`, 0 or 1, of the values from a `rank` on."""
+    stop = np.searchsorted(curve.stops, rank)
+    return curve.gains[stop] * (curve.local[stop, power] + curve.rest * curve.overall[rank, power])
 
 
 @jit
-def _moment(bound: float, rank: Any, curve: Curve) -> float:
-    """Return the first moment of the outcomes above `bound`, the least of which has this `rank`."""
-    stops, _, gains, tails, _, moments, rest, unknown, last = curve
-    stop = np.searchsorted(stops, rank)
-    following = stops[stop] if stop < len(stops) else len(moments) - 1
-    between = gains[stop] * rest * (moments[rank] - moments[following])
-    return tails[stop] + between + unknown * max(last, bound)
+def _excess(bound: float, curve: Curve) -> float:
+    """Return the mean of ``max(outcome - bound, 0)``."""
+    value = (bound - curve.shift) / curve.factor
+    rank = np.searchsorted(curve.values, value, "right")
+    return curve.factor * (_tail(rank, 1, curve) - value * _tail(rank, 0, curve))
 
 
 @jit
-def _mean(lower: float, elapsed: float, upper: float, values: Array, curve: Curve) -> float:
-    """Return the mean of the outcome, held from `lower` to `upper`, if it exceeds `elapsed`."""
-    bound = max(lower, elapsed)
-    rank = np.searchsorted(values, bound, "right")
-    chance, moment = _chance(rank, curve), _moment(bound, rank, curve)
-    if upper < values[-1]:
-        bound = max(bound, upper)
-        rank = np.searchsorted(values, bound, "right")
-        moment -= _moment(bound, rank, curve) - bound * _chance(rank, curve)
-    if lower > elapsed:
-        return moment + lower * (1 - chance)
-    return moment / chance if chance > 0 else elapsed
+def _mean(elapsed: float, upper: float, curve: Curve) -> float:
+    """Return the mean of the outcome, cut off at `upper`, given that it exceeds `elapsed`."""
+    least = max(curve.lower, elapsed)
+    cut_off = _excess(max(upper, least), curve) if upper < np.inf else 0.0
+    if least == -np.inf:
+        return curve.shift + curve.factor * _tail(0, 1, curve) - cut_off
+    chance = _survival(elapsed, 0.0, curve)
+    excess = _excess(least, curve) - cut_off
+    return least + excess / chance if excess > 0 and chance > 0 else least
 
 
 @jit
-def _survival(cut: float, spread: float, scaled: bool, values: Array, curve: Curve) -> float:
+def _pushed_past(rank: Any, cut: float, spread: float, curve: Curve) -> float:
+    """Return the share of the levels at which the `spread` moves an outcome above `cut`."""
+    outcome = curve.shift + curve.factor * curve.values[rank]
+    if spread == 0 or (curve.logarithmic and cut <= 0):
+        return 1.0 if outcome > cut else 0.0
+    gap = np.log(cut / outcome) if curve.logarithmic else cut - outcome
+    return 1 / (1 + np.exp(gap / spread))
+
+
+@jit
+def _survival(cut: float, spread: float, curve: Curve) -> float:
     """Return the chance of an outcome above `cut`. This inverts `_quantile`."""
-    if spread == 0 or np.isinf(cut) or (scaled and cut <= 0):
-        return _chance(np.searchsorted(values, cut, "right"), curve)
-    low, high, pushed_past = 0, len(values), 1.0
-    while low < high:
+    if cut < curve.lower or cut == -np.inf:
+        return 1.0
+    low, high, found = 0, len(curve.values), curve.unknown
+    while low < high:  # The chance of a rank or more falls, and the share pushed past rises.
         middle = (low + high) // 2
-        gap = np.log(cut / values[middle]) if scaled else cut - values[middle]
-        share = 1 / (1 + np.exp(gap / spread))
-        if _chance(middle + 1, curve) <= share:
-            high, pushed_past = middle, share
-        else:
-            low = middle + 1
-    return min(_chance(low, curve), pushed_past)
+        chance, share = _tail(middle, 0, curve), _pushed_past(middle, cut, spread, curve)
+        found = max(found, min(chance, share))
+        low, high = (middle + 1, high) if share < chance else (low, middle)
+    return found
 
 
 @jit
-def _quantile(above: float, spread: float, scaled: bool, values: Array, curve: Curve) -> float:
+def _quantile(above: float, spread: float, curve: Curve) -> float:
     """Return the least outcome that leaves the chance `above`, moved outward by the `spread`."""
-    low, high = 0, len(values)
+    if above < curve.unknown:
+        return np.inf
+    low, high = 0, len(curve.values) - 1
     while low < high:
         middle = (low + high) // 2
-        if _chance(middle + 1, curve) <= above:
-            high = middle
-        else:
-            low = middle + 1
-    if low == len(values):
-        return np.inf
-    push = spread * np.log((1 - above) / above) if above > 0 else 0.0
-    return values[low] * np.exp(push) if scaled else values[low] + push
+        low, high = (middle + 1, high) if _tail(middle + 1, 0, curve) > above else (low, middle)
+    outcome = curve.shift + curve.factor * curve.values[low]
+    push = spread * np.log((1 - above) / max(above, _ROUNDING))
+    return outcome * np.exp(push) if curve.logarithmic else outcome + push
+
+
+@jit
+def _accumulate(
+    stops: Array, mass: Array, rest: float, ranked: Ranked, local: Array, gains: Array
+) -> float:
+    """Fill the `local` sums and `gains` of a `Curve`, and return its `unknown` chance.
+
+    A censored outcome counts at the mean of the later ones. The `mass` is left at zero.
+    """
+    values, censored, _, overall = ranked
+    weight, moment, gain, unknown = 0.0, 0.0, 1.0, 0.0
+    local[-1], gains[-1] = 0.0, gain
+    for s in range(len(stops) - 1, -1, -1):
+        rank = stops[s]
+        own, value = mass[rank], values[rank]
+        if censored[rank]:
+            own += rest * (overall[rank, 0] - overall[rank + 1, 0])
+            later = weight + rest * overall[rank + 1, 0]
+            if later > _LEAST_WEIGHT:
+                value = (moment + rest * overall[rank + 1, 1]) / later
+                gain *= later / (later + own)
+            else:
+                unknown += own
+        weight += mass[rank]
+        moment += own * value
+        local[s, 0], local[s, 1], gains[s], mass[rank] = weight, moment, gain, 0.0
+    total = gain * (weight + rest)
+    gains /= total
+    return unknown / total
+
+
+@jit
+def _set_bits(bits: Array, room: Array) -> Array:
+    """Return the places of the bits that are set, in order, as the start of `room`."""
+    count = 0
+    for word, remaining in enumerate(bits):
+        while remaining:
+            room[count] = 64 * word + first_lane(remaining)
+            count += 1
+            remaining &= remaining - 1
+    return room[:count]
 
 
 @jit
 def summarise_lists(
     lists: tuple[Array, Array, Array],
     entries: tuple[Array, Array, Array],
-    ranked: tuple[Array, ...],
+    ranked: Ranked,
     queries: Array,
-    scaled: bool,
+    limits: tuple[bool, float, float],
     cuts: Array,
     levels: Array,
 ) -> Array:
-    """Return a row for each query: the mean, the CDF at its `cuts`, and a quantile at each level.
+    """Return a row for each query: the mean, the CDF at the `cuts`, and a quantile at each level.
 
     `lists` are the queries' weights on the states, and `entries` the states' shares of the ranked
-    outcomes, both as compressed rows. `ranked` is the outcomes' values, whether each is censored,
-    the same as bits, and the overall weight and moment from each rank on. A row of `queries` is the
-    overall distribution's share, the spread, and the arguments of `_mean`. A spread multiplies the
-    quantiles if `scaled`, and is otherwise added to them.
+    outcomes, both as compressed rows. A row of `queries` is the overall distribution's share, the
+    shift, the factor, the spread, and what the outcome is known to exceed. `limits` says whether
+    the spread is logarithmic, and gives the least and the largest outcome.
     """
     starts, states, weights = lists
     first, ranks, shares = entries
-    values, censored, censored_bits, overall, moments = ranked
-    size, n_cuts = len(values), cuts.shape[1]
+    values, _, censored_bits, overall = ranked
+    logarithmic, lower, upper = limits
+    size, n_cuts = len(values), len(cuts)
     out = np.empty((len(queries), 1 + n_cuts + len(levels)))
     mass, room = np.zeros(size), np.empty(size, np.int64)
-    local, gains, tails = np.empty(size + 1), np.empty(size + 1), np.empty(size + 1)
-    for q in range(len(queries)):
-        rest, spread, lower, elapsed, upper = queries[q]
+    all_local, all_gains = np.empty((size + 1, 2)), np.empty(size + 1)
+    for q, (rest, shift, factor, spread, elapsed) in enumerate(queries):
         bits = censored_bits.copy()
         for s in range(starts[q], starts[q + 1]):
-            for e in range(first[states[s]], first[states[s] + 1]):
+            state = states[s]
+            for e in range(first[state], first[state + 1]):
                 rank = ranks[e]
                 mass[rank] += weights[s] * shares[e]
                 bits[rank >> 6] |= 1 << (rank & 63)
-        count = 0
-        for word in range(len(bits)):
-            while bits[word]:
-                room[count] = 64 * word + first_lane(bits[word])
-                count += 1
-                bits[word] &= bits[word] - 1
-        stops = room[:count]
+        stops = _set_bits(bits, room)
+        end = len(stops) + 1
+        local, gains = all_local[:end], all_gains[:end]
+        unknown = _accumulate(stops, mass, rest, ranked, local, gains)
+        curve = Curve(
+            values, overall, stops, local, gains, rest, unknown, shift, factor, logarithmic, lower
+        )
 
-        local[count] = 0.0
-        for s in range(count - 1, -1, -1):
-            local[s] = local[s + 1] + mass[stops[s]]
-        gains[0] = 1 / (local[0] + rest * overall[0])
-        unknown, last = 0.0, 0.0
-        for s, rank in enumerate(stops):
-            gains[s + 1] = gains[s]
-            if censored[rank]:
-                here = local[s] + rest * overall[rank]
-                later = local[s + 1] + rest * overall[rank + 1]
-                if later > 1e-300:
-                    gains[s + 1] *= here / later
-                elif here > 1e-300:
-                    unknown, last = gains[s] * here, values[rank]
-                    gains[s + 1] = 0.0
-        tails[count], following = 0.0, size
-        for s in range(count - 1, -1, -1):
-            rank = stops[s]
-            between = rest * (moments[rank + 1] - moments[following])
-            tails[s] = tails[s + 1] + gains[s + 1] * between
-            if not censored[rank]:
-                own = rest * (moments[rank] - moments[rank + 1]) + mass[rank] * values[rank]
-                tails[s] += gains[s] * own
-            mass[rank], following = 0.0, rank
-        curve = stops, local, gains, tails, overall, moments, rest, unknown, last
-
-        out[q, 0] = _mean(lower, elapsed, upper, values, curve)
-        waiting = _survival(elapsed, spread, scaled, values, curve)
-        for c in range(n_cuts):
-            later = _survival(cuts[q, c], spread, scaled, values, curve)
+        out[q, 0] = _mean(elapsed, upper, curve)
+        waiting = _survival(elapsed, spread, curve)
+        for c, cut in enumerate(cuts):
+            later = _survival(min(cut, upper), spread, curve)
             out[q, 1 + c] = 1 - later / waiting if later < waiting else 0.0
         for c, level in enumerate(levels):
-            above = waiting * min(1 - level + 1e-12 * (level < 1), 1 - 1e-12)
-            found = _quantile(above, spread, scaled, values, curve) if waiting > 0 else np.inf
-            out[q, 1 + n_cuts + c] = found
+            share = min(1 - level + _ROUNDING * (level < 1), 1 - _ROUNDING)
+            found = max(_quantile(waiting * share, spread, curve), lower, elapsed)
+            out[q, 1 + n_cuts + c] = found if waiting > 0 and found <= upper else np.inf
     return out
