@@ -18,7 +18,7 @@ from mmlbook.deep.objectives import (
 )
 from mmlbook.deep.training import random_start
 from mmlbook.deep.trees import Trees
-from mmlbook.kernels.boosting import RIDGE, find_leaves, grow_tree, newton_step
+from mmlbook.kernels.boosting import RIDGE, add_leaves, grow_tree
 
 
 def batch(n, seed):
@@ -42,7 +42,7 @@ def test_the_neighbour_loss_is_plain_numpys(n, dtype, scale):
 
 @pytest.mark.parametrize("score", [log_score, squared_score])
 def test_the_gradient_reaches_every_weight_of_the_network(score):
-    Z, targets, weights, groups = batch(140, 0)  # More queries than one block holds.
+    Z, targets, weights, groups = batch(140, 0)
     encoding = Encoding.fit(Z, ramps=True)
     F, shape = encoding(Z), random_start(encoding, 2, 4, np.random.default_rng(0))
 
@@ -55,18 +55,12 @@ def test_the_gradient_reaches_every_weight_of_the_network(score):
     assert_gradient(objective, shape.flatten())
 
 
-def test_class_numbers_give_the_same_loss_and_the_queries_gradient_stands_for_all():
+def test_class_numbers_give_the_same_loss_and_gradient():
     E, targets, weights, groups = batch(12, 0)
-    weights, rng = 0 * weights + 1, np.random.default_rng(0)
     loss, gradient = neighbour_loss(E, targets, weights, groups, log_score, 12)
     found = neighbour_loss(E, targets.argmax(axis=1), weights, groups, log_score, 12)
     assert found[0] == pytest.approx(loss)
     assert_allclose(found[1], gradient, atol=1e-12)
-    mean = np.zeros_like(E)
-    for order in (rng.permutation(12) for _ in range(4000)):
-        rows = E[order], targets[order], weights, groups[order]
-        mean[order[:6]] += neighbour_loss(*rows, log_score, 6, only_queries=True)[1] / 4000
-    assert np.linalg.norm(mean - gradient) < 0.15 * np.linalg.norm(gradient)
 
 
 def test_a_batch_of_one_group_has_no_gradient():
@@ -107,9 +101,9 @@ def test_each_level_of_a_tree_takes_the_best_cut_and_its_leaves_newtons_step(see
     rng, n_bins, ridge = np.random.default_rng(seed), np.array([2, 5, 9, 4]), RIDGE
     binned = rng.integers(n_bins[:, None], size=(4, 90)).astype(np.uint8)
     G, H = np.float32([rng.normal(size=90), rng.uniform(0.1, 1, 90)])
-    rows, splits = np.flatnonzero(rng.random(90) < 0.7).astype(np.uint32), np.empty((2, 3), int)
+    rows = np.arange(70)  # The others are held out.
     features = rng.random((3, 4)).argsort()[:, :3].copy()
-    grow_tree(binned, n_bins, rows, np.column_stack([G, H])[rows], features, splits)
+    splits, found = grow_tree(binned, n_bins, G[rows], H[rows], features)
 
     def score(leaf):
         g, h = (np.bincount(leaf[rows], values[rows]) for values in (G, H))
@@ -124,12 +118,12 @@ def test_each_level_of_a_tree_takes_the_best_cut_and_its_leaves_newtons_step(see
         }
         assert gains[feature, cut] == pytest.approx(max(gains.values()), abs=1e-3)
         leaf += 2**level * (binned[feature] > cut)
-    found = find_leaves(binned, splits[0], splits[1].astype(np.uint8))
     assert_array_equal(found, leaf)
-    values = np.empty((8, 1), np.float32)
-    newton_step(found, G[:, None].copy(), H[:, None].copy(), 0.1, values)
-    expected = -0.1 * np.bincount(leaf, G, 8) / (np.bincount(leaf, H, 8) + ridge)
-    assert_allclose(values[:, 0], expected, atol=1e-6)
+    scores = np.ones((1, 90), np.float32)
+    values = add_leaves(found, 8, G[None, rows], H[None, rows], 0.1, scores)
+    g, h = (np.bincount(leaf[rows], each[rows], 8) for each in (G, H))
+    assert_allclose(values[:, 0], -0.1 * g / (h + ridge), atol=1e-6)
+    assert_allclose(scores[0], 1 + values[leaf, 0], atol=1e-6)
 
 
 def test_a_sum_of_trees_is_that_of_a_plain_walk_and_a_tie_goes_left():

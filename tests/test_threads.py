@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -157,8 +158,14 @@ def test_nested_blocks_use_the_threads_of_the_outer_call_and_no_others(n_jobs):
 
 def test_a_free_thread_helps_with_the_blocks_nested_in_another():
     meeting = threading.Barrier(2, timeout=30)  # Passed only by two blocks at once.
+
+    def meet():
+        while not blocks._has_free_thread():
+            time.sleep(0.001)
+        return together(meeting.wait, meeting.wait)
+
     with threads(2):
-        _, arrivals = together(int, lambda: together(meeting.wait, meeting.wait))
+        _, arrivals = together(int, meet)
     assert sorted(arrivals) == [0, 1]
 
 

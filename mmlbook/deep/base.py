@@ -1,7 +1,6 @@
 """What is particular to `DeepNCA` and `DeepNCARegressor`: how their map is found."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 from numbers import Integral
 
 import numpy as np
@@ -13,12 +12,16 @@ from ..forecast.sample import Fold, Sample
 from ..forecast.validation import Validation
 from ..forecast.weights import Kernel
 from ..inputs.parameters import AUTO, COUNT, FRACTION, number
-from ..kernels.types import Array, Seed
+from ..kernels.blocks import map_items
+from ..kernels.types import Seed
 from .blend import Blend, likeness_maps, linear_maps, principal_axes, tree_maps
-from .training import train_networks
+from .network import Encoding, NetworkMetric
+from .training import random_start, train_networks
 
 #: Trees and a linear model are fitted for a number, and for up to this many classes.
 _MOST_CLASSES = 10
+#: The points that forecast the held-out ones while the parts are chosen. More gained nothing.
+_SEARCHED = tuned.SAMPLE_SIZE // 2
 
 
 @dataclass(eq=False, repr=False)
@@ -60,41 +63,57 @@ class DeepLearner(Forecaster):
         self._metric = self._metric.scaled(factor)
 
     def _learn_maps(self, sample: Sample, folds: list[Fold], rng: np.random.Generator) -> Maps:
-        # The joined networks set rows farther apart than one does. With a narrow kernel and a large
-        # prior, nearly all of a forecast would then go to the overall distribution.
-        validate = partial(Validation, folds, Kernel(squared=False), rng, prefers_wide=True)
-        validation = validate()
-        width = None if isinstance(self.n_components, str) else self.n_components
-        title = type(self).__name__ if self.verbose else None
-        blend, self.loss_history_, self.n_iter_ = train_networks(
-            validation, width or tuned.WIDTH, self.n_hidden, self.max_iter, rng, title
+        kernel = Kernel(squared=False)
+        validation = Validation(folds, kernel, rng, n_known=_SEARCHED)
+        Z = sample.Z[rng.integers(len(sample), size=2 * tuned.SAMPLE_SIZE)]
+        encoding = Encoding.fit(Z, ramps=self.n_hidden > 0)
+        parts = self._fit_networks, self._fit_trees, self._fit_linear
+        generators = rng.spawn(len(parts))
+        blend, trees, linear = map_items(
+            lambda fit, rng: fit(validation, encoding, rng), parts, generators
         )
-        Z = sample.Z[rng.integers(len(sample), size=tuned.SAMPLE_SIZE)]
-        blend, importances = self._blend(blend, Z, rng)
+        self.tree_share_, blend = blend.mixed(trees, 2 * tuned.TOLERANCE)
+        self.linear_share_, blend = blend.mixed(linear, tuned.CLEAR_GAIN)
+        importances = blend.importances(rng)
+        plain = likeness_maps(blend, Z, importances)
+        self.likeness_, blend = blend.with_likeness(plain, self.likeness)
 
-        if len(folds[0].train) > tuned.SAMPLE_SIZE:  # More cases call for a narrower kernel.
-            validation = validate(n_known=4 * tuned.SAMPLE_SIZE)
-        *fold_metrics, whole = blend.maps
-        distances = validation.measure(fold_metrics)
-        trial = validation.tune(distances, blend.trial.kernel.rate, step=2**0.25)
-        metric = principal_axes(whole.scaled(trial.kernel.rate), Z, width, rng)
-        return Maps(metric, 1.0, validation, list(fold_metrics), trial, importances)
+        # The folds' maps lose the same axes as the one to keep, so that they still stand for it.
+        *fold_metrics, whole = principal_axes(blend.maps, Z[: tuned.SAMPLE_SIZE], self._width, rng)
+        if len(folds[0].train) > _SEARCHED:  # More cases call for a narrower kernel.
+            validation = Validation(folds, kernel, rng, n_known=4 * tuned.SAMPLE_SIZE)
+        trial = validation.tune(validation.measure(fold_metrics), blend.rate, step=2**0.25)
+        metric = whole.scaled(trial.kernel.rate)
+        return Maps(metric, 1.0, validation, fold_metrics, trial, importances)
 
-    def _blend(self, blend: Blend, Z: Array, rng: np.random.Generator) -> tuple[Blend, Array]:
-        """Add the other parts to the networks' map; also return the columns' importances."""
-        validation, encoding = blend.validation, blend.maps[0].encoding
-        self.linear_share_ = self.tree_share_ = self.likeness_ = 0.0
-        if self._numeric or len(self._seen.levels) <= _MOST_CLASSES:
-            if self.n_hidden:
-                trees = tree_maps(validation, encoding, self.max_iter, rng)
-                self.tree_share_, blend = blend.mixed(trees, 2 * tuned.TOLERANCE)
-            linear = linear_maps(validation, encoding, rng)
-            self.linear_share_, blend = blend.mixed(linear, tuned.CLEAR_GAIN)
+    @property
+    def _width(self) -> int | None:
+        """The number of coordinates, if the user gave one."""
+        return None if isinstance(self.n_components, str) else self.n_components
 
-        n_held = np.clip(16 * tuned.SAMPLE_SIZE // Z.shape[1], 200, tuned.SAMPLE_SIZE // 2)
-        few = Validation(validation.folds, validation.kernel, rng, n_held, tuned.SAMPLE_SIZE // 2)
-        importances = few.importances(blend.maps[:-1], blend.trial.kernel, rng)
-        if self.likeness and importances.any():
-            plain = likeness_maps(blend, Z, importances)
-            self.likeness_, blend = blend.with_likeness(plain, self.likeness)
-        return blend, importances
+    @property
+    def _has_few_outputs(self) -> bool:
+        return self._numeric or len(self._seen.levels) <= _MOST_CLASSES
+
+    def _fit_networks(
+        self, validation: Validation, encoding: Encoding, rng: np.random.Generator
+    ) -> Blend:
+        shape = self._width or tuned.WIDTH, self.n_hidden
+        starts = [
+            NetworkMetric(encoding, random_start(encoding, *shape, rng)) for _ in validation.folds
+        ]
+        title = type(self).__name__ if self.verbose else None
+        training = train_networks(validation, starts, self.max_iter, title, rng)
+        blend, self.loss_history_, self.n_iter_ = training
+        return blend
+
+    def _fit_trees(
+        self, validation: Validation, encoding: Encoding, rng: np.random.Generator
+    ) -> list[NetworkMetric]:
+        is_wanted = self.n_hidden and self._has_few_outputs
+        return tree_maps(validation, encoding, self.max_iter, rng) if is_wanted else []
+
+    def _fit_linear(
+        self, validation: Validation, encoding: Encoding, rng: np.random.Generator
+    ) -> list[NetworkMetric]:
+        return linear_maps(validation, encoding, rng) if self._has_few_outputs else []

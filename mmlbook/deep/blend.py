@@ -5,6 +5,7 @@ Their squares add. Each part is a list with a map for every fold, and last the m
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -24,6 +25,12 @@ from .trees import Trees, boost
 #: As the arguments promise: likeness may raise the held-out loss by this share of it; and
 #: n_components="auto" keeps the axes that hold this share of the variance, but no more than these.
 _PRICE, _VARIANCE, _MOST_AXES = 0.01, 0.997, 48
+#: The shares of the squared distance that are tried for likeness, and for the other parts.
+_SMALL_SHARES = 0.0, 0.03, 0.1, 0.25, 0.5
+_SHARES = *_SMALL_SHARES, 0.75, 0.9, 0.97, 1.0
+#: Bounds on time: the held-out cells that are shuffled, and the features that likeness compares.
+_SHUFFLED_CELLS = 2**15
+_MOST_COMPARED = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +46,7 @@ class Blend:
     def of(cls, validation: Validation, maps: list[NetworkMetric], rate: float) -> Self:
         """Score the folds' `maps`. The map to keep has the mean of their squared distances."""
         distances = validation.measure(maps)
-        trial = validation.tune([D.copy() for D in distances], rate)
+        trial = validation.tune(map_items(np.copy, distances), rate)
         return cls(validation, [*maps, side_by_side(maps, 1 / len(maps))], distances, trial)
 
     @property
@@ -47,52 +54,66 @@ class Blend:
         """The held-out loss."""
         return self.trial.loss
 
-    def _variance(self, maps: list[NetworkMetric]) -> float:
-        points = [m.place(k.Z[:512]) for m, k in zip(maps, self.validation.known)]
-        return sum(E.var(axis=0).sum() for E in points)
+    @property
+    def rate(self) -> float:
+        """The best rate of the kernel."""
+        return self.trial.kernel.rate
 
     def mixed(self, others: list[NetworkMetric], margin: float) -> tuple[float, Self]:
-        """Give the `others` the best share of the squared distance; return it, and the blend.
+        """Give the `others`, if any, the best share of the squared distance; return it and all.
 
         They must lower the loss by the share `margin`, since the networks will gain more than they
         when the folds' maps are joined.
         """
-        share, blend = self._best_mixture(others, tuned.SHARES, tuned.SHARES.index(0.25), -margin)
+        share, blend = self._best_mixture(others, _SHARES, _SHARES.index(0.25), -margin)
         return (share, blend) if blend.loss < self.loss * (1 - margin) else (0.0, self)
+
+    def with_likeness(self, plain: list[NetworkMetric], share: float | str) -> tuple[float, Self]:
+        """Mix in a `share` of likeness; for "auto" the most, up to half, that costs little."""
+        gain = self.validation.constant.loss / (self.loss + TINY) - 1
+        shares = _SMALL_SHARES if isinstance(share, str) else (share,)
+        return self._best_mixture(plain, shares, 0, _PRICE * np.clip(2 * gain, 0, 1))
 
     def _best_mixture(
         self, others: list[NetworkMetric], shares: Sequence[float], start: int, slack: float
     ) -> tuple[float, Self]:
-        """Climb to the best of the `shares` for the `others`, at equal variance."""
-        validation, rate = self.validation, self.trial.kernel.rate
-        theirs = validation.measure(others[:-1])
-        unit = self._variance(self.maps) / max(self._variance(others), 1e-12)
+        """Climb to the best of the `shares` for the `others`, at an equal mean squared distance."""
+        if not others:
+            return 0.0, self
+        theirs = self.validation.measure(others[:-1])
+        unit = _total(self.distances) / (_total(theirs) or 1.0)
+        rate = self.rate
 
-        def distances(share: float) -> list[Array]:
-            def one(first: Array, second: Array) -> Array:
-                mixture = second * np.float32(share * unit + TINY)
-                return mixture + first * np.float32(1 - share + TINY)
-
-            return map_items(one, self.distances, theirs)
-
-        def score(share: float) -> Trial:
+        def mixture(share: float) -> Self:
             nonlocal rate
-            trial = validation.tune(distances(share), rate, np.sqrt(2)) if share else self.trial
+            if share == 0:
+                return self
+            factors = 1 - share, share * unit
+            distances = map_items(partial(_weighted_sum, factors), self.distances, theirs)
+            trial = self.validation.tune(map_items(np.copy, distances), rate, np.sqrt(2))
             rate = trial.kernel.rate
-            return trial
+            maps = [side_by_side(two, factors) for two in zip(self.maps, others)]
+            return replace(self, maps=maps, distances=distances, trial=trial)
 
-        share, trial = climb(score, shares, start, slack)
-        factors = [1 - share, share * unit]
-        maps = [side_by_side(list(two), factors) for two in zip(self.maps, others)]
-        return share, replace(self, maps=maps, distances=distances(share), trial=trial)
+        return climb(mixture, shares, start, slack)
 
-    def with_likeness(self, plain: list[NetworkMetric], share: float | str) -> tuple[float, Self]:
-        """Mix in a `share` of likeness; for "auto" the most, up to half, that costs little."""
-        if not isinstance(share, str):
-            return self._best_mixture(plain, [share], 0, 0.0)
-        gain = self.validation.constant.loss / (self.loss + TINY) - 1
-        shares = tuple(share for share in tuned.SHARES if share <= 0.5)
-        return self._best_mixture(plain, shares, 0, _PRICE * np.clip(2 * gain, 0, 1))
+    def importances(self, rng: np.random.Generator) -> Array:
+        """Return `Validation.importances`, from fewer points if the columns are many."""
+        folds = self.validation.folds
+        n_known = tuned.SAMPLE_SIZE // 2
+        n_held = np.clip(_SHUFFLED_CELLS // folds[0].held.Z.shape[1], 200, n_known)
+        few = Validation(folds, self.validation.kernel, rng, n_held, n_known)
+        return few.importances(self.maps[:-1], self.trial.kernel, rng)
+
+
+def _total(distances: list[Array]) -> float:
+    """Return the sum of the first fold's squared distances, but for those within a group."""
+    return float(np.sum(distances[0], where=distances[0] < np.inf))
+
+
+def _weighted_sum(factors: tuple[float, float], first: Array, second: Array) -> Array:
+    a, b = np.float32(factors) + TINY  # An infinite distance stays so.
+    return a * first + b * second
 
 
 def _linear_map(encoding: Encoding, matrix: Array) -> NetworkMetric:
@@ -136,23 +157,25 @@ def likeness_maps(blend: Blend, Z: Array, importances: Array) -> list[NetworkMet
     variances = np.bincount(sources, encoding(Z)[:, : len(sources)].var(axis=0))
     weights = np.sqrt(importances) / np.maximum(variances, 0.25)
     factors = np.sqrt(weights)[sources] * np.where(is_graded(Z), 1, tuned.MISMATCH)
-    used = np.argsort(-factors, kind="stable")[: min(np.count_nonzero(factors), 256)]
+    used = np.argsort(-factors, kind="stable")[: min(np.count_nonzero(factors), _MOST_COMPARED)]
     matrix = (np.arange(len(factors))[:, None] == used) * factors[used]
-    return [_linear_map(encoding, matrix)] * len(blend.maps)
+    return [_linear_map(encoding, matrix)] * len(blend.maps) if len(used) else []
 
 
 def principal_axes(
-    metric: NetworkMetric, Z: Array, k: int | None, rng: np.random.Generator
-) -> NetworkMetric:
-    """Keep the map's `k` principal axes over the rows `Z`, or those that hold nearly all."""
+    maps: list[NetworkMetric], Z: Array, k: int | None, rng: np.random.Generator
+) -> list[NetworkMetric]:
+    """Keep each map's `k` principal axes over the rows `Z`, or those that hold nearly all."""
     if len(np.unique(Z @ rng.normal(size=Z.shape[1]))) < 2 * _MOST_AXES:
         Z = Z + rng.normal(0, 0.1, Z.shape)  # So that a few rows fix every axis.
-    E = metric.place(Z)
-    E -= E.mean(axis=0)
-    variances, axes = np.linalg.eigh(E.T @ E)
-    shares = np.cumsum(variances[::-1])
-    k = k or min(_MOST_AXES, int(shares.searchsorted(_VARIANCE * shares[-1])) + 1)
-    axes = axes[:, ::-1][:, :k]
-    signs = np.sqrt(np.arange(len(axes)) + 2) @ axes
-    axes = axes * np.where(signs < 0, -1, 1)
-    return metric.then(np.pad(axes, ((0, 0), (0, k - axes.shape[1]))))
+
+    def rotate(metric: NetworkMetric) -> NetworkMetric:
+        E = metric.place(Z)
+        E -= E.mean(axis=0)
+        negated, axes = np.linalg.eigh(-E.T @ E)  # The largest variance comes first.
+        totals = np.cumsum(-negated)
+        width = k or min(_MOST_AXES, int(totals.searchsorted(_VARIANCE * totals[-1])) + 1)
+        signs = np.sqrt(np.arange(len(axes)) + 2) @ axes  # Rounding must not flip an axis.
+        return metric.then(axes * np.copysign(1, signs) @ np.eye(len(axes), width))
+
+    return map_items(rotate, maps)

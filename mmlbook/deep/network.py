@@ -1,5 +1,6 @@
 """A map with a linear part and one hidden layer: its value, its gradient and its Jacobian."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from ..forecast import tuned
 from ..inputs.features import is_graded
 from ..inputs.parts import part
 from ..kernels.batch import RAMP, TAIL, encode_rows
-from ..kernels.blocks import map_blocks
+from ..kernels.blocks import stack_blocks
 from ..kernels.types import Array
 from .trees import OFF_GRID, Trees
 
@@ -191,7 +192,7 @@ class NetworkMetric(EmbeddedMetric):
                 return E.astype(float)
             return E + self.trees(Z[a:b]) @ self.tree_axes
 
-        return np.concatenate(list(map_blocks(block, len(Z), 512)))
+        return stack_blocks(block, len(Z), 512)
 
     def matrices(self, Z: Array) -> Array:
         gather = np.arange(Z.shape[1])[:, None] == self.encoding.sources
@@ -201,10 +202,10 @@ class NetworkMetric(EmbeddedMetric):
             transposed = gather @ (self.encoding.derivatives(Z[a:b])[:, :, None] * slopes)
             return transposed @ transposed.mT
 
-        return np.concatenate(list(map_blocks(block, len(Z), 64)))
+        return stack_blocks(block, len(Z), 64)
 
 
-def side_by_side(maps: list[NetworkMetric], factors: Any) -> NetworkMetric:
+def side_by_side(maps: Sequence[NetworkMetric], factors: Any) -> NetworkMetric:
     """Return the map whose squared distance is the sum of those of `maps`, times `factors`.
 
     At most one of them may have trees.

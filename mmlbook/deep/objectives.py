@@ -10,7 +10,6 @@ from ..kernels.batch import (
     pick_probabilities,
     products_to_distances,
 )
-from ..kernels.blocks import block_rows
 from ..kernels.types import Array
 
 #: From forecasts and true targets, a row each, to each row's loss and its gradient.
@@ -20,28 +19,13 @@ Score = Callable[[Array, Array], tuple[Array, Array]]
 def log_score(forecasts: Array, targets: Array, floor: Any = 1e-3) -> tuple[Array, Array]:
     """Return ``-log p(own class)``, NCA's loss, with a floor under p that bounds one bad label."""
     floored = forecasts + floor
-    return -np.einsum("ij,ij->i", targets, np.log(floored)), -targets / floored
+    return -np.vecdot(targets, np.log(floored)), -targets / floored
 
 
 def squared_score(forecasts: Array, targets: Array) -> tuple[Array, Array]:
     """Return the summed squared error: the ranked probability score, if targets are thresholds."""
     errors = forecasts - targets
-    return np.einsum("ij,ij->i", errors, errors), 2 * errors
-
-
-def batch_distances(queries: Array, candidates: Array, own: Array, groups: Array) -> Array:
-    """Return unsquared distances, with each query barred from the candidates of its own group."""
-    D = queries @ np.ascontiguousarray(candidates.T)
-    norms, others = (np.einsum("ij,ij->i", E, E) for E in (queries, candidates))
-    products_to_distances(D, norms, others, own, groups)
-    return D
-
-
-def softmin(D: Array, weights: Array, rate: float = 1.0) -> Array:
-    """Return rows proportional to ``weights exp(-rate D)`` that sum to 1."""
-    P = np.empty_like(D)
-    pick_probabilities(D, D.min(axis=1), rate, weights, P)
-    return P
+    return np.vecdot(errors, errors), 2 * errors
 
 
 def neighbour_loss(
@@ -51,7 +35,6 @@ def neighbour_loss(
     groups: Array,
     score: Score,
     n_queries: int,
-    only_queries: bool = False,
 ) -> tuple[float, Array]:
     r"""Return the mean score of the first `n_queries` rows, forecast from the other rows.
 
@@ -69,35 +52,27 @@ def neighbour_loss(
     score : callable
         `log_score` or `squared_score`.
     n_queries : int
-    only_queries : bool, default=False
-        Return the gradient in the queries alone, whose part as candidates then stands for that of
-        all rows. If the batch is in random order, a network's gradient is nearly unbiased.
 
     Returns
     -------
     loss : float
-    gradient : ndarray of shape (n, k), or (n_queries, k)
+    gradient : ndarray of shape (n, k)
     """
-    n_trained = n_queries if only_queries else len(E)
-    loss, columns = 0.0, np.zeros_like(weights)
-    gradient, as_candidates = np.zeros((2, n_trained, E.shape[1]), E.dtype)
-    shares = weights[:n_queries] / weights[:n_queries].sum()
-    height = block_rows(len(E))
-    for start in range(0, n_queries, height):
-        block = slice(start, min(start + height, n_queries))
-        D = batch_distances(E[block], E, groups[block], groups)
-        P = softmin(D, weights)
-        if targets.ndim == 1:
-            same = np.equal(targets[block, None], targets).astype(E.dtype)
-            losses, slopes = score(np.vecdot(P, same)[:, None], np.ones_like(P[:, :1]))
-            W = same * (slopes * shares[block, None])
-        else:
-            losses, slopes = score(P @ targets, targets[block])
-            W = (slopes * shares[block, None]) @ targets.T
-        loss += float(shares[block] @ losses)
-        rows = np.empty(len(W), E.dtype)
-        pair_weights(W, P, D, columns, rows)
-        gradient[block] += rows[:, None] * E[block] - W @ E
-        as_candidates -= W[:, :n_trained].T @ E[block]
-    as_candidates += columns[:n_trained, None] * E[:n_trained]
-    return loss, gradient + as_candidates * (len(E) / n_trained)
+    first = slice(n_queries)
+    D = E[first] @ np.ascontiguousarray(E.T)
+    products_to_distances(D, np.vecdot(E, E), groups)
+    P = np.empty_like(D)
+    pick_probabilities(D, 1.0, weights, P)
+    shares = weights[first, None] / weights[first].sum()
+    if targets.ndim == 1:
+        is_same = targets[first, None] == targets
+        losses, slopes = score(np.vecdot(P, is_same, keepdims=True), np.ones_like(shares))
+        W = is_same * (shares * slopes)
+    else:
+        losses, slopes = score(P @ targets, targets[first])
+        W = (shares * slopes) @ targets.T
+    sums = np.zeros_like(weights)
+    pair_weights(W, P, D, sums)
+    gradient = sums[:, None] * E - W.T @ E[first]
+    gradient[first] -= W @ E
+    return float(np.vdot(shares, losses)), gradient

@@ -1,16 +1,15 @@
 """Training a network for each fold by mini-batches, for as long as the held-out loss falls."""
 
 from functools import partial
-from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
 from ..forecast import tuned
-from ..forecast.sample import Sample
+from ..forecast.sample import Fold, Sample
 from ..forecast.search import climb
 from ..forecast.validation import Validation
-from ..inputs.streaming import sample
 from ..kernels.blocks import map_items
 from ..kernels.types import Array
 from .blend import Blend
@@ -20,6 +19,18 @@ from .objectives import log_score, neighbour_loss, squared_score
 
 #: Dropping idle columns takes about this many steps, so the search starts there.
 _FIRST_STEPS = 100
+#: Up to this many features in all, a fold's points are encoded once and not for each batch.
+_MOST_ENCODED = 2**22
+#: With more classes, a row's target is its class's number, which is quicker than a column for each.
+_MOST_COLUMNS = 32
+
+
+class Training(NamedTuple):
+    """The folds' networks at their best step, the mean losses up to it, and the steps taken."""
+
+    blend: Blend
+    losses: Array
+    n_steps: int
 
 
 def random_start(encoding: Encoding, k: int, n_hidden: int, rng: np.random.Generator) -> Network:
@@ -36,37 +47,37 @@ def random_start(encoding: Encoding, k: int, n_hidden: int, rng: np.random.Gener
 
 
 class Trainer:
-    """One network being trained on some points."""
+    """A network being trained on some `points`. It is kept as it stands at each checkpoint."""
 
     def __init__(
-        self, points: Sample, encoding: Encoding, k: int, n_hidden: int, rng: np.random.Generator
+        self, points: Sample, start: NetworkMetric, checkpoints: list[int], rng: np.random.Generator
     ) -> None:
-        self.points, self.encoding, self.rng = points, encoding, rng
-        self.sources = encoding.sources
+        self.points, self.encoding, self.checkpoints = points, start.encoding, checkpoints
+        self.batches = points.batches(tuned.BATCH_SIZE, rng)
+        self.sources = self.encoding.sources
         self.penalty = tuned.SPARSITY * np.sqrt(points.Z.shape[1] / len(points))
-        start = random_start(encoding, k, n_hidden, rng)
-        self.adam = Adam(start.flatten(), tuned.LEARNING_RATE, tuned.WEIGHT_DECAY)
-        self.network = start.over(self.adam.values)
+        self.adam = Adam(start.network.flatten(), tuned.LEARNING_RATE, tuned.WEIGHT_DECAY)
+        self.network = start.network.over(self.adam.values)
         self.targets = points.scaled_targets.astype(np.float32)
         self.exclusions = points.exclusions.astype(np.int32)
         # The floor under a chance bounds the loss of a wrong label, and is lower for a rare class.
         floors = np.clip(0.03 * points.overall, 1e-9, 1e-3).astype(np.float32)
-        if len(floors) > 2 * tuned.WIDTH and (self.targets.max(axis=1) == 1).all():
+        if len(floors) > _MOST_COLUMNS and (self.targets.max(axis=1) == 1).all():
             self.targets, floors = self.targets.argmax(axis=1), floors.min()
         self.score = partial(log_score, floor=floors) if points.scales is None else squared_score
-        is_small = len(points) * len(encoding.means) <= tuned.SAMPLE_SIZE**2
-        self.encoded = encoding(points.Z[:], np.float32) if is_small else None
+        is_small = len(points) * len(self.sources) <= _MOST_ENCODED
+        self.encoded = self.encoding(points.Z[:], np.float32) if is_small else None
         self.losses: list[float] = []
+        self.maps: dict[int, NetworkMetric] = {}
 
-    def advance(self, steps: int) -> NetworkMetric:
-        """Train until `steps` steps are done in all; return the averaged map, in float32."""
-        # A few candidates and long steps find the broad shape; the detail needs the opposite.
-        growth = np.clip(steps / tuned.BATCH_SIZE, 1, tuned.FOLDS)
-        size = int(tuned.BATCH_SIZE * growth)
-        self.adam.rate = tuned.LEARNING_RATE / np.sqrt(growth)
-        for batch in islice(self.points.batches(size, self.rng), steps - self.adam.steps):
-            self._step(*batch)
-        return NetworkMetric(self.encoding, self.network.over(self.adam.average.copy()))
+    def map_after(self, checkpoint: int) -> NetworkMetric:
+        """Return the averaged map after so many steps, in float32; train on if need be."""
+        while checkpoint not in self.maps:
+            self._step(*next(self.batches))
+            if self.adam.steps in self.checkpoints:
+                average = self.network.over(self.adam.average.copy())
+                self.maps[self.adam.steps] = NetworkMetric(self.encoding, average)
+        return self.maps[checkpoint]
 
     def _step(self, batch: Array, mass: Array) -> None:
         if self.encoded is None:
@@ -74,12 +85,13 @@ class Trainer:
         else:
             F = self.encoded.take(batch, axis=0)
         E, hidden = self.network.forward(F)
-        weights = np.maximum(mass / mass.max(), 1e-9).astype(np.float32)
-        n_queries = min(tuned.BATCH_SIZE, len(batch))
-        about = self.targets[batch], weights, self.exclusions[batch]
-        loss, slopes = neighbour_loss(E, *about, self.score, n_queries, only_queries=True)
-        gradient = self.network.backward(F[:n_queries], hidden[:n_queries], slopes)
+        weights = np.maximum(mass / mass.max(), 1e-9, dtype=np.float32)
+        targets = self.targets.take(batch, axis=0)
+        groups = self.exclusions[batch]
+        loss, slopes = neighbour_loss(E, targets, weights, groups, self.score, len(batch))
+        gradient = self.network.backward(F, hidden, slopes)
         self._add_penalty(gradient)
+        self.adam.rate = tuned.LEARNING_RATE / (1 + self.adam.steps / tuned.HALVING_STEPS)
         self.adam.step(gradient.flatten())
         self.losses.append(loss)
 
@@ -90,44 +102,50 @@ class Trainer:
         """
         linear, first = self.network.linear, self.network.first
         squares = np.vecdot(linear, linear) + np.vecdot(first, first)
-        lengths = np.sqrt(np.bincount(self.sources, squares))[self.sources, None]
-        pull = np.float32(self.penalty / ((lengths + 0.1) * (lengths + 0.5)))
-        gradient.linear += pull * linear
-        gradient.first += pull * first
+        lengths = np.sqrt(np.bincount(self.sources, squares))
+        pulls = self.penalty / ((lengths + 0.1) * (lengths + 0.5))
+        pulls = pulls.astype(np.float32)[self.sources, None]
+        gradient.linear += pulls * linear
+        gradient.first += pulls * first
+
+
+def _checkpoints(n_points: int, max_iter: int) -> list[int]:
+    """Return the steps at which the networks are scored, each twice the one before."""
+    checkpoints = [min(max_iter, n_points, round(tuned.STEPS * np.sqrt(n_points)))]
+    while checkpoints[0] >= _FIRST_STEPS / 2:
+        checkpoints.insert(0, checkpoints[0] // 2)
+    return checkpoints
 
 
 def train_networks(
     validation: Validation,
-    k: int,
-    n_hidden: int,
+    starts: list[NetworkMetric],
     max_iter: int,
-    rng: np.random.Generator,
     title: str | None,
-) -> tuple[Blend, Array, int]:
-    """Return the folds' networks at their best step, the losses up to it, and the steps taken."""
-    points = [fold.train for fold in validation.folds]
-    n = len(points[0]) + len(validation.folds[0].held)
-    some = sample(np.arange(len(points[0])), 2 * tuned.SAMPLE_SIZE, rng)
-    encoding = Encoding.fit(points[0].Z[some], ramps=n_hidden > 0)
-    generators = rng.spawn(len(points))
-    trainers = map_items(lambda p, g: Trainer(p, encoding, k, n_hidden, g), points, generators)
-    checkpoints = [min(max_iter, n, round(tuned.STEPS * np.sqrt(n)))]
-    while checkpoints[0] >= _FIRST_STEPS / 2:
-        checkpoints.insert(0, checkpoints[0] // 2)
-    networks: dict[int, list[NetworkMetric]] = {}
+    rng: np.random.Generator,
+) -> Training:
+    """Train each fold's network from its start, all equally long, with a progress bar's `title`."""
+    folds = validation.folds
+    checkpoints = _checkpoints(len(folds[0].train) + len(folds[0].held), max_iter)
+
+    def trainer(fold: Fold, start: NetworkMetric, rng: np.random.Generator) -> Trainer:
+        return Trainer(fold.train, start, checkpoints, rng)
+
+    trainers = map_items(trainer, folds, starts, rng.spawn(len(folds)))
     blends: dict[int, Blend] = {}
+    rate = 1.0
 
     def score(steps: int) -> Blend:
-        for stop in checkpoints[len(networks) : checkpoints.index(steps) + 1]:
-            networks[stop] = map_items(Trainer.advance, trainers, [stop] * len(trainers))
-            bar.update(stop - bar.n)
-        rates = [1.0, *(blend.trial.kernel.rate for blend in blends.values())]
-        blends[steps] = Blend.of(validation, networks[steps], rates[-1])
+        nonlocal rate
+        networks = map_items(lambda each: each.map_after(steps), trainers)
+        blends[steps] = Blend.of(validation, networks, rate)
+        rate = blends[steps].trial.kernel.rate
+        bar.update(max(blends) - bar.n)
         return blends[steps]
 
     with tqdm(total=checkpoints[-1], desc=title, unit="step", disable=title is None) as bar:
         climb(score, checkpoints, min(2, len(checkpoints) - 1), slack=-tuned.CLEAR_GAIN)
-        bar.total = max(networks)
+        bar.total = max(blends)
     best = min(blends, key=lambda steps: blends[steps].loss)
-    losses = np.mean([trainer.losses[:best] for trainer in trainers], axis=0)
-    return blends[best], losses, max(networks)
+    losses = np.mean([each.losses[:best] for each in trainers], axis=0)
+    return Training(blends[best], losses, max(blends))

@@ -10,13 +10,18 @@ from ..forecast.sample import Sample
 from ..forecast.validation import Validation
 from ..inputs.parts import part
 from ..kernels.blocks import map_items
-from ..kernels.boosting import BINS, find_leaves, grow_tree, newton_step, sum_trees
+from ..kernels.boosting import BINS, add_leaves, grow_tree, sum_trees
 from ..kernels.types import Array
 
 #: Nearly a half. A cut that far between two values lies on no grid, so rounding cannot cross it.
 OFF_GRID = 0.4871
-#: The trees between two looks at the held-out error; the most trees; the most rows of one.
-_ROUND, _MOST_TREES, _MOST_ROWS = 20, 1200, 20_000
+#: The trees between two looks at the held-out error.
+_ROUND = 20
+#: Bounds on time: the trees of a fold, and the rows and the cells that they are grown on. Of
+#: California's 10,800 rows, taking 8,192 raised the trees' error by 1%.
+_MOST_TREES, _MOST_ROWS, _MOST_CELLS = 1200, 20_000, 2**22
+#: A level chooses among the root of the number of features, as in a random forest, or these.
+_FEWEST_TRIED = 4
 
 
 @part("trees")
@@ -38,7 +43,7 @@ class Trees:
         return cls(features, cuts, leaves / len(sums))
 
     def __call__(self, Z: Array) -> Array:
-        return sum_trees(np.ascontiguousarray(Z.T, float), self.features, self.cuts, self.leaves).T
+        return sum_trees(Z, self.features, self.cuts, self.leaves)
 
 
 def _edges(values: Array) -> Array:
@@ -51,63 +56,64 @@ def _edges(values: Array) -> Array:
     return distinct[after] + OFF_GRID * np.diff(distinct)[after]
 
 
+def _targets(train: Sample, held: Sample) -> tuple[Array, Array]:
+    """Return the targets of both, with a row for each output, and the scores to start from.
+
+    A number is standardised, and two classes need only the log odds of the second.
+    """
+    targets = np.vstack([train.means, held.means]).T
+    if train.scales is not None:
+        deviation = np.sqrt(np.cov(train.means.T, aweights=train.mass, ddof=0))
+        return (targets - train.overall[-1]) / (deviation or 1.0), np.zeros(1)
+    logs = np.log(train.overall + 1e-6)
+    return (targets[1:], np.diff(logs)) if len(logs) == 2 else (targets, logs)
+
+
 class Booster:
-    """Newton boosting on the `train` points, of the classes' log odds or of a number's mean."""
+    """Newton boosting on the `train` points, of the classes' log odds or of a number's mean.
+
+    Each array has the training points first, and then the `held` ones, which are only scored.
+    """
 
     def __init__(self, train: Sample, held: Sample, rng: np.random.Generator) -> None:
-        train = train.draw(min(_MOST_ROWS, tuned.SAMPLE_SIZE**2 // train.Z.shape[1]), rng)
-        self.rng, self.n = rng, len(train)
+        train = train.draw(min(_MOST_ROWS, _MOST_CELLS // train.Z.shape[1]), rng)
+        self.rng, self.n, self.numeric = rng, len(train), train.scales is not None
         columns = np.vstack([train.Z[:], held.Z[:]]).T
         self.edges = [_edges(values[: self.n]) for values in columns]
-        self.binned = np.array([e.searchsorted(v) for e, v in zip(self.edges, columns)], np.uint8)
+        self.bins = np.array(list(map(np.searchsorted, self.edges, columns)), np.uint8)
         self.n_bins = np.array([max(len(edges), 1) + 1 for edges in self.edges])
         weights = train.mass * np.sqrt(train.visits.mean()) / train.mass.mean()
-        self.weights, self.held_mass = weights[:, None].astype(np.float32), held.mass
-        self.numeric = train.scales is not None
-        targets, start = np.vstack([train.means, held.means]), np.log(train.overall + 1e-6)
-        if self.numeric:
-            deviation = np.sqrt(np.cov(train.means.T, aweights=train.mass, ddof=0))
-            targets, start = (targets - train.overall[-1]) / (deviation or 1.0), np.zeros(1)
-        elif len(start) == 2:
-            targets, start = targets[:, 1:], np.diff(start)
-        self.targets = targets.astype(np.float32)
-        self.scores = np.full(targets.shape, start, np.float32)
+        self.weights, self.held_mass = np.array([weights], np.float32), held.mass
+        targets, start = _targets(train, held)
+        self.targets = np.ascontiguousarray(targets, np.float32)
+        self.scores = np.full(targets.shape, start[:, None], np.float32)
         self.splits: list[Array] = []
         self.leaves: list[Array] = []
 
     def _forecasts(self, scores: Array) -> Array:
         if self.numeric:
             return scores
-        return expit(scores) if scores.shape[1] == 1 else softmax(scores, axis=1)
+        return expit(scores) if len(scores) == 1 else softmax(scores, axis=0)
 
     def _grow(self, features: Array) -> None:
         """Add a tree, each of whose levels chooses among its row of `features`."""
-        predicted = self._forecasts(self.scores[: self.n])
-        G = self.weights * (predicted - self.targets[: self.n])
+        predicted = self._forecasts(self.scores[:, : self.n])
+        G = self.weights * (predicted - self.targets[:, : self.n])
         H = self.weights if self.numeric else self.weights * predicted * (1 - predicted)
-        rows = np.flatnonzero(self.rng.random(self.n, np.float32) < tuned.TREE_ROWS).astype(
-            np.uint32
-        )
-        output = len(self.leaves) % G.shape[1]  # The outputs take turns to choose the splits.
-        slopes = np.column_stack([G[:, output], H[:, output]]).take(rows, axis=0)
-        splits = np.empty((2, tuned.TREE_DEPTH), int)
-        grow_tree(self.binned, self.n_bins, rows, slopes, features, splits)
-        leaf = find_leaves(self.binned, splits[0], splits[1].astype(np.uint8))
-        leaves = np.empty((2**tuned.TREE_DEPTH, G.shape[1]), np.float32)
-        newton_step(leaf, G, H, tuned.TREE_RATE, leaves)
-        self.scores += leaves.take(leaf, axis=0)
+        output = len(self.leaves) % len(G)  # The outputs take turns to choose the splits.
+        splits, leaf = grow_tree(self.bins, self.n_bins, G[output], H[output], features)
         self.splits.append(splits)
-        self.leaves.append(leaves)
+        self.leaves.append(add_leaves(leaf, 2 ** len(features), G, H, tuned.TREE_RATE, self.scores))
 
     def advance(self) -> float:
         """Grow a round of trees; return the sum of the held-out squared errors."""
-        p = len(self.binned)
-        tried = np.clip(round(tuned.TREE_FEATURES * p), 4, 32)
-        orders = self.rng.random((_ROUND, tuned.TREE_DEPTH, p)).argsort(axis=2)
-        for features in orders[..., :tried].copy():
+        n_features = len(self.edges)
+        n_tried = max(round(np.sqrt(n_features)), _FEWEST_TRIED)
+        orders = self.rng.random((_ROUND, tuned.TREE_DEPTH, n_features)).argsort()
+        for features in orders[..., :n_tried].copy():
             self._grow(features)
-        errors = self._forecasts(self.scores[self.n :]) - self.targets[self.n :]
-        return float(self.held_mass @ np.vecdot(errors, errors))
+        errors = self._forecasts(self.scores) - self.targets
+        return float(np.sum(errors[:, self.n :] ** 2 @ self.held_mass))
 
     def trees(self, n_trees: int) -> Trees:
         """Return the first trees."""

@@ -60,6 +60,8 @@ BATCH_SIZE = 256
 #: The size of Adam's step, and its weight decay. A step of .035 lost 9% on House prices.
 LEARNING_RATE = 0.02
 WEIGHT_DECAY = 0.1
+#: The steps after which Adam's step is half as long.
+HALVING_STEPS = 300
 #: The most steps, over the root of the number of rows. On 5,000 rows of Bike sharing, four times
 #: as many gained 1%.
 STEPS = 12
@@ -71,16 +73,11 @@ CLEAR_GAIN = 0.01
 SPARSITY = 0.05
 #: The pieces of a column's piecewise-linear encoding (Gorishniy et al. 2022).
 RAMPS = 8
-#: The shares of the squared distance that are tried for each part of the map.
-SHARES = 0.0, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 1.0
 #: As in Gower's distance, another category is farther away than a usual difference in a number.
 MISMATCH = 2.2
-#: The trees' depth and learning rate, and the share of the features that a level chooses among.
+#: The trees' depth and learning rate.
 TREE_DEPTH = 5
 TREE_RATE = 0.1
-TREE_FEATURES = 0.35
-#: The share of the rows that choose a tree's cuts. Half, at twice the rate, lost 1% on two tables.
-TREE_ROWS = 0.8
 
 # Explanations and familiarity
 

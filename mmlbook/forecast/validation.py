@@ -97,9 +97,8 @@ class Validation:
         rng: np.random.Generator,
         n_held: int = 0,
         n_known: int = 0,
-        prefers_wide: bool = False,
     ) -> None:
-        self.folds, self.kernel, self.prefers_wide = folds, kernel, prefers_wide
+        self.folds, self.kernel = folds, kernel
         most = max(2**18 // len(folds[0].train.overall), 400)  # A forecast has a number a class.
         n_held = min(n_held or tuned.SAMPLE_SIZE, most) // len(folds)
         self.held = [fold.held.draw(n_held, rng) for fold in folds]
@@ -192,22 +191,24 @@ class Validation:
     def tune(self, distances: list[Array], rate: float = 1.0, step: float = 2.0) -> Trial:
         """Find the best prior, and the best rate by factors of `step`; 1 keeps the `rate`.
 
-        A narrow kernel may score well only because a large prior shrinks it. With `prefers_wide`,
-        the rate is then chosen without one. The `distances` are overwritten with their `exponents`.
+        A narrow kernel may score well only because a large prior shrinks it, and then nearly all of
+        a forecast goes to the overall distribution. So the rate is then chosen without a prior.
+        The `distances` are overwritten with their `exponents`.
         """
         exponents = self.exponents(distances)
-        if self.prefers_wide:  # Under a kernel wider than the data, no step would show a gain.
-            rate = max(rate, 1 / (float(np.median(exponents[0][0])) or np.inf))
-        rates = [rate * step**power for power in _POWERS] if step > 1 else [rate]
+        if step == 1:
+            return self.score(exponents, replace(self.kernel, rate=rate), _PRIORS)
+        # Under a kernel that is wider than the data, no step would show a gain.
+        rate = max(rate, 1 / (float(np.median(exponents[0][0])) or np.inf))
 
         def best(priors: Array) -> Trial:
-            def score(rate: float) -> Trial:
-                return self.score(exponents, replace(self.kernel, rate=rate), priors)
+            def score(power: int) -> Trial:
+                return self.score(exponents, replace(self.kernel, rate=rate * step**power), priors)
 
-            return climb(score, rates, start=len(rates) // 2, slack=-tuned.TOLERANCE / 4)[1]
+            return climb(score, _POWERS, _POWERS.index(0), slack=-tuned.TOLERANCE / 4)[1]
 
         trial = best(_PRIORS)
-        if self.prefers_wide and trial.kernel.prior > 1:
+        if trial.kernel.prior > 1:
             trial = self.score(exponents, best(_PRIORS[:1]).kernel, _PRIORS)
         return trial
 
@@ -279,7 +280,7 @@ def neighbour_shares(exponents: Array, known: Sample, rate: float) -> tuple[Arra
     """Return each row's weights on the `known` points, which sum to 1, and their effective size."""
     mass = np.maximum(known.mass / known.mass.max(), 1e-12).astype(np.float32)
     P = np.empty_like(exponents)
-    pick_probabilities(exponents, exponents.min(axis=1), rate, mass, P)
+    pick_probabilities(exponents, float(rate), mass, P)
     squares = np.square(P) @ np.float32(1 / known.visits)
     return P, (squares > 0) / np.maximum(squares, TINY)
 

@@ -4,7 +4,7 @@ from math import exp, factorial, log
 
 import numpy as np
 
-from .jit import jit_simd
+from .jit import jit_no_nan, jit_simd
 from .types import Array
 
 #: The distance of a candidate that may not be picked.
@@ -44,16 +44,16 @@ def _decay(row: Array, low: float, rate: float, weights: Array, out: Array) -> f
 
 
 @jit_simd
-def products_to_distances(G: Array, norms: Array, others: Array, own: Array, groups: Array) -> None:
-    """Overwrite inner products with distances, given both sides' squared norms.
+def products_to_distances(G: Array, norms: Array, groups: Array) -> None:
+    """Overwrite the first rows' inner products with distances, given all rows' squared `norms`.
 
-    A candidate j is barred to query i where ``groups[j] == own[i]``.
+    A candidate is barred to the queries of its own group.
     """
     real = G.dtype.type
-    for i in range(G.shape[0]):
-        row, norm, group = G[i], norms[i], own[i]
+    for i in range(len(G)):
+        row, norm, group = G[i], norms[i], groups[i]
         for j in range(len(row)):
-            squared = norm + others[j] - real(2) * row[j]
+            squared = norm + norms[j] - real(2) * row[j]
             distance = np.sqrt((squared if squared > real(0) else real(0)) + real(SOFTENING))
             row[j] = real(BARRED) if groups[j] == group else distance
 
@@ -69,23 +69,25 @@ def bar_pairs(
             out[i, j] = np.inf if barred else D[i, j] if D[i, j] > 0 else 0.0
 
 
-@jit_simd
-def pick_probabilities(D: Array, lowest: Array, rate: float, weights: Array, P: Array) -> None:
+@jit_no_nan
+def pick_probabilities(D: Array, rate: float, weights: Array, P: Array) -> None:
     """Fill `P` with rows proportional to ``weights exp(-rate D)``; zeros if all are barred."""
     real = D.dtype.type
-    for i in range(D.shape[0]):
-        row = P[i]
-        total = _decay(D[i], lowest[i], rate, weights, row)
-        scale = real(1 / total if lowest[i] < BARRED / 2 and total > 0 else 0)
+    for i in range(len(D)):
+        distances, row, least = D[i], P[i], real(BARRED)
+        for j in range(len(row)):
+            least = distances[j] if distances[j] < least else least
+        total = _decay(distances, least, rate, weights, row)
+        scale = real(1 / total if least < real(BARRED) else 0)
         for j in range(len(row)):
             row[j] *= scale
 
 
 @jit_simd
-def pair_weights(A: Array, P: Array, D: Array, columns: Array, rows: Array) -> None:
-    """Overwrite ``A = df/dP`` with ``(df/dD) / D``, and add up its columns and its rows."""
+def pair_weights(A: Array, P: Array, D: Array, sums: Array) -> None:
+    """Overwrite ``A = df/dP`` with ``(df/dD) / D``, and add each pair's to both of its `sums`."""
     real = A.dtype.type
-    for i in range(A.shape[0]):
+    for i in range(len(A)):
         a, p, d = A[i], P[i], D[i]
         mean, total = real(0), real(0)
         for j in range(len(a)):
@@ -94,8 +96,8 @@ def pair_weights(A: Array, P: Array, D: Array, columns: Array, rows: Array) -> N
             w = p[j] * (mean - a[j]) / d[j]
             a[j] = w
             total += w
-            columns[j] += w
-        rows[i] = total
+            sums[j] += w
+        sums[i] += total
 
 
 @jit_simd

@@ -21,31 +21,31 @@ from .types import Array
 T = TypeVar("T")
 
 
+class _Pool(ThreadPoolExecutor):
+    """So many threads, which know their own pool, and the calls that they have yet to finish."""
+
+    def __init__(self, count: int) -> None:
+        def start_worker() -> None:
+            _state.count, _state.pool, _state.is_worker = count, self, True
+            serialise_worker()
+
+        super().__init__(count, initializer=start_worker)
+        self.unfinished: set[Future[Any]] = set()
+
+
 class _State(threading.local):
     """What `threads` decided. Unlike a context variable, it is never handed to a new thread."""
 
     count = 0  # Outside any context.
-    pool: ThreadPoolExecutor | None = None
+    pool: Any = None
     is_worker = False
 
 
 _state = _State()
 
 
-def _pool() -> ThreadPoolExecutor:
-    """Return the pool of this context, which its workers know too."""
-
-    def start_worker() -> None:
-        _state.count, _state.pool, _state.is_worker = count, pool, True
-        serialise_worker()
-
-    count = _state.count
-    pool = _state.pool = _state.pool or ThreadPoolExecutor(count, initializer=start_worker)
-    return pool
-
-
 def _forget_pool() -> None:
-    _state.pool = None
+    _state.pool, _state.is_worker = None, False
 
 
 if hasattr(os, "register_at_fork"):  # A child has none of its parent's workers.
@@ -79,15 +79,22 @@ class _Block:
     """A call that waits for a thread of the pool."""
 
     def __init__(self, call: Callable[[], Any]) -> None:
+        pool = _state.pool = _state.pool or _Pool(_state.count)
         # The pool keeps a cancelled call for a while, so it gets a list that can be emptied.
         calls = self.calls = [call]
-        self.future = _pool().submit(lambda: calls.pop()())
+        self.future = pool.submit(lambda: calls.pop()())
+        pool.unfinished.add(self.future)
+        self.future.add_done_callback(pool.unfinished.discard)
 
     def run_here(self) -> None:
         """Make the call on this thread, unless another has begun it."""
         if self.future.cancel():
             self.future = Future()
             self.future.set_result(self.calls.pop()())
+
+
+def _has_free_thread() -> bool:
+    return len(_state.pool.unfinished) < _state.count if _state.is_worker else _state.count > 1
 
 
 def _oldest_result(pending: deque[_Block]) -> Any:
@@ -104,10 +111,9 @@ def map_blocks(function: Callable[[int, int], T], n: int, size: int = 256) -> It
 
     Calls nested inside a block share the same threads.
     """
-    calls = [partial(function, start, min(start + size, n)) for start in range(0, n, size)]
-    if _state.count < 2 or len(calls) < 2:
-        yield from (call() for call in calls)
-        return
+    calls = deque(partial(function, start, min(start + size, n)) for start in range(0, n, size))
+    while calls and (len(calls) == 1 or not _has_free_thread()):
+        yield calls.popleft()()
     pending: deque[_Block] = deque()
     try:
         for call in calls:

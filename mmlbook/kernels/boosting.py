@@ -1,4 +1,8 @@
-"""Oblivious trees: each level asks all its nodes the same question, so a leaf is a few bits."""
+"""Oblivious trees: each level asks all its nodes the same question, so a leaf is a few bits.
+
+Each loop gets its arrays from a plain function, since allocating them would double the time that
+it takes to compile.
+"""
 
 import numpy as np
 
@@ -11,93 +15,120 @@ BINS = 128
 RIDGE = 2.0
 
 
-@jit
 def grow_tree(
-    binned: Array, n_bins: Array, rows: Array, slopes: Array, features: Array, splits: Array
-) -> None:
-    """Fill the two rows of `splits` with each level's feature, and its last bin on the left.
+    bins: Array, n_bins: Array, G: Array, H: Array, features: Array
+) -> tuple[Array, Array]:
+    """Return a tree's splits, each level's feature and last bin on the left; and each row's leaf.
 
-    `binned` has a row per feature. `slopes` holds the gradient and the curvature at each of `rows`.
+    `bins` has a row for each feature. Its first columns have the gradients `G` and curvatures `H`.
     Level l chooses among ``features[l]`` the cut that suits Newton's step best.
     """
-    leaf = np.zeros(len(rows), np.uint32)
-    room = np.empty((2, BINS << len(features)), np.float32)
-    ours, theirs = room[0].view(np.complex64), room[1].view(np.complex64)
-    gains = np.empty(BINS, np.float32)
-    pairs = slopes.view(np.complex64)[:, 0]
-    for level in range(len(features)):
-        tried, best, width = features[level], -1.0, 1 << level
-        for k, feature in enumerate(tried):
-            size = n_bins[feature]
-            if k % 2 == 0:  # One pass fills two histograms, so that their additions overlap.
-                following = tried[min(k + 1, len(tried) - 1)]
-                for j in range(max(size, n_bins[following]) * width):
-                    ours[j] = theirs[j] = 0
-                values, others, step = binned[feature], binned[following], np.uint64(width)
-                for i in range(len(rows)):
-                    row, place, pair = rows[i], leaf[i], pairs[i]
-                    ours[values[row] * step + place] += pair
-                    theirs[others[row] * step + place] += pair
-            sums = room[k % 2, : 2 * size * width]
-            later = sums[2 * width :]
-            for j in range(len(later)):
-                later[j] += sums[j]
-            _gains(sums, width, gains[:size])
-            for cut in range(size - 1):
-                gain = gains[cut] - gains[size - 1]
-                if gain > best or k == cut == 0:
-                    best = gain
-                    splits[0, level], splits[1, level] = feature, cut
-        values, last = binned[splits[0, level]], splits[1, level]
-        for i, row in enumerate(rows):
-            leaf[i] |= np.uint32(values[row] > last) << np.uint32(level)
+    splits, leaf = np.empty((2, len(features)), int), np.zeros(bins.shape[1], np.uint8)
+    scratch = np.empty(len(G), int), np.empty(BINS << len(features), int), np.empty(BINS, G.dtype)
+    _grow_tree(bins, n_bins, G, H, features, scratch, splits, leaf)
+    return splits, leaf
 
 
 @jit_simd
-def _gains(sums: Array, width: int, out: Array) -> None:
-    """Score the cut after each bin, given running sums of gradient and curvature by leaf."""
-    totals, ridge = sums[len(sums) - 2 * width :], np.float32(RIDGE)
-    for b in range(len(out)):
-        left, score = sums[2 * width * b : 2 * width * (b + 1)], np.float32(0)
-        for j in range(width):
-            g, h = left[2 * j], left[2 * j + 1]
-            rest = totals[2 * j] - g
-            score += g * g / (h + ridge)
-            score += rest * rest / (totals[2 * j + 1] - h + ridge)
-        out[b] = score
+def _grow_tree(
+    bins: Array,
+    n_bins: Array,
+    G: Array,
+    H: Array,
+    features: Array,
+    scratch: tuple[Array, Array, Array],
+    splits: Array,
+    leaf: Array,
+) -> None:
+    packed, sums, gains = scratch
+    # A row's gradient and curvature become the two halves of an integer. One addition then sums
+    # both, which halves the time of a histogram. No sum overflows its half at this scale.
+    bound = RIDGE
+    for i in range(len(G)):
+        bound += abs(G[i]) + H[i]
+    scale = 2**30 / bound
+    for i in range(len(G)):
+        packed[i] = (int(scale * G[i]) << 32) + int(scale * H[i])
+    ridge = np.float32(scale * RIDGE)
 
-
-@jit
-def find_leaves(columns: Array, features: Array, cuts: Array) -> Array:
-    """Return each row's leaf in one tree. `columns` has a row per feature."""
-    leaf = np.zeros(columns.shape[1], np.uint8)
     for level in range(len(features)):
-        values, cut = columns[features[level]], cuts[level]
+        best = -np.inf
+        for feature in features[level]:
+            size, values = n_bins[feature], bins[feature]
+            for j in range(size << level):
+                sums[j] = 0
+            for i in range(len(packed)):
+                sums[np.uint64(leaf[i] * size + values[i])] += packed[i]
+            for b in range(size):
+                gains[b] = 0
+            for node in range(1 << level):
+                left, total = sums[node * size :], 0
+                for b in range(size):
+                    total += left[b]
+                    left[b] = total
+                for b in range(size):
+                    gains[b] += _gain(left[b], ridge) + _gain(total - left[b], ridge)
+            for cut in range(size - 1):
+                gain = gains[cut] - gains[size - 1]
+                if gain > best:
+                    best, splits[0, level], splits[1, level] = gain, feature, cut
+        values, last = bins[splits[0, level]], np.uint8(splits[1, level])
         for i in range(len(leaf)):
-            leaf[i] |= np.uint8(values[i] > cut) << np.uint8(level)
-    return leaf
+            leaf[i] |= np.uint8(values[i] > last) << np.uint8(level)
+
+
+@jit_simd
+def _gain(packed: int, ridge: np.float32) -> np.float32:
+    """Return twice the loss that Newton's step saves in a leaf with this `packed` sum."""
+    gradient = np.float32(np.int32(packed >> 32))
+    curvature = np.float32(np.int32(packed))
+    return gradient * gradient / (curvature + ridge)
+
+
+def add_leaves(leaf: Array, n_leaves: int, G: Array, H: Array, rate: float, scores: Array) -> Array:
+    """Return a tree's leaves, by Newton's step, and add to each row's `scores` those of its `leaf`.
+
+    The gradients `G`, the curvatures `H` and the scores have a row for each output. Only the first
+    rows of the data have gradients.
+    """
+    leaves, curvatures = np.zeros((2, n_leaves, len(G)), np.float32)
+    _add_leaves(leaf, G, H, rate, curvatures, leaves, scores)
+    return leaves
 
 
 @jit
-def newton_step(leaf: Array, G: Array, H: Array, rate: float, out: Array) -> None:
-    """Fill a tree's leaves from the first rows, whose gradients and curvatures are `G` and `H`."""
-    sums = np.zeros((2, len(out), G.shape[1]))
-    for c in range(G.shape[1]):
-        for i in range(len(G)):
-            sums[0, leaf[i], c] += G[i, c]
-            sums[1, leaf[i], c] += H[i, c]
-    for j in range(len(out)):
-        for c in range(G.shape[1]):
-            out[j, c] = -rate * sums[0, j, c] / (sums[1, j, c] + RIDGE)
+def _add_leaves(
+    leaf: Array, G: Array, H: Array, rate: float, curvatures: Array, leaves: Array, scores: Array
+) -> None:
+    for output in range(len(G)):
+        for i in range(G.shape[1]):
+            leaves[leaf[i], output] += G[output, i]
+            curvatures[leaf[i], output] += H[output, i]
+        for j in range(len(leaves)):
+            leaves[j, output] *= -rate / (curvatures[j, output] + RIDGE)
+        for i in range(len(leaf)):
+            scores[output, i] += leaves[leaf[i], output]
+
+
+def sum_trees(Z: Array, features: Array, cuts: Array, leaves: Array) -> Array:
+    """Return the sum of the trees' leaves for each row of `Z`, with a column for each output."""
+    columns = np.ascontiguousarray(Z.T, float)
+    sums = np.zeros((leaves.shape[2], len(Z)))
+    _sum_trees(columns, features, cuts, leaves, np.empty(len(Z), np.uint8), sums)
+    return sums.T
 
 
 @jit
-def sum_trees(columns: Array, features: Array, cuts: Array, leaves: Array) -> Array:
-    """Return the sum of the trees' leaves, with a row per output and a column per row."""
-    out = np.zeros((leaves.shape[2], columns.shape[1]))
-    for t in range(len(leaves)):
-        leaf = find_leaves(columns, features[t], cuts[t])
-        for c in range(len(out)):
+def _sum_trees(
+    columns: Array, features: Array, cuts: Array, leaves: Array, leaf: Array, sums: Array
+) -> None:
+    for tree in range(len(leaves)):
+        for i in range(len(leaf)):
+            leaf[i] = 0
+        for level in range(features.shape[1]):
+            values, cut = columns[features[tree, level]], cuts[tree, level]
             for i in range(len(leaf)):
-                out[c, i] += leaves[t, leaf[i], c]
-    return out
+                leaf[i] |= np.uint8(values[i] > cut) << np.uint8(level)
+        for output in range(len(sums)):
+            for i in range(len(leaf)):
+                sums[output, i] += leaves[tree, leaf[i], output]

@@ -45,6 +45,7 @@ def _refuse(*_: Any) -> None:
 def _compiler(**options: Any) -> Callable[[F], F]:
     # Unless it is inlined, a kernel that another calls rounds differently once that one is cached.
     options |= {"nogil": True, "error_model": "numpy", "forceinline": True}
+    options["no_cfunc_wrapper"] = True  # No kernel is called from C, so this saves compiling.
 
     def decorate(function: F) -> F:
         if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
@@ -67,3 +68,6 @@ jit = _compiler(fastmath=False)
 #: The same, but sums may be regrouped, which lets reductions use vector instructions.
 #: Results stay repeatable on one machine, and infinities and NaN keep their meaning.
 jit_simd = _compiler(fastmath=_REGROUP)
+
+#: The same, for numbers that are never NaN, whose least can then be found by vector instructions.
+jit_no_nan = _compiler(fastmath=_REGROUP | {"nnan"})
