@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pooch
 
+#: The data that come with the package.
+EMBEDDED = Path(__file__).with_name("data")
+
 
 def cache_folder() -> Path:
     """Return the user's cache folder for this package. It may not exist yet."""

@@ -1,7 +1,6 @@
 """The UCI benchmark sets of Guo et al. (2023), and the sets on which defaults are chosen."""
 
 from functools import cache
-from importlib.resources import as_file, files
 from itertools import product
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 from scipy.io import loadmat
 from sklearn.datasets import load_iris, load_wine
 
-from mmlbook.datasets._files import find_file
+from mmlbook.datasets._files import EMBEDDED, find_file
 
 #: The 15 sets of Table 1 in Guo et al. (2023).
 PAPER_SETS = (
@@ -32,6 +31,8 @@ _URL = (
 )
 _SHA256 = "7d9ad2f6e73aaa4e09d0d7359618307b123a3c7c45da8818b0c841021ac63ea8"
 _MISSING = -99999
+_ALL_SETS = sorted(PAPER_SETS + DEVELOPMENT_SETS)
+_FROM_SCIKIT_LEARN = {"iris": load_iris, "wine": load_wine}
 
 
 def load_benchmark(name: str, *, download: bool = True) -> tuple[np.ndarray, np.ndarray]:
@@ -71,11 +72,11 @@ def load_benchmark(name: str, *, download: bool = True) -> tuple[np.ndarray, np.
     key = str(name).lower()
     if key in EMBEDDED_SETS:
         X, y = _embedded(key)
-    elif key in PAPER_SETS + DEVELOPMENT_SETS:
+    elif key in _ALL_SETS:
         path = find_file("dataset.mat", url=_URL, known_hash=_SHA256, download=download)
         X, y = _read_mat(path)[key]
     else:
-        known = ", ".join(sorted(PAPER_SETS + DEVELOPMENT_SETS))
+        known = ", ".join(_ALL_SETS)
         raise ValueError(f"There is no benchmark set called {name!r}. Choose from: {known}.")
     X = np.array(X, dtype=np.float64, order="C")
     X[X == _MISSING] = np.nan
@@ -90,10 +91,9 @@ def _embedded(name: str) -> tuple[np.ndarray, np.ndarray]:
         X = np.array(list(product(range(1, 6), repeat=4)))
         left, right = X.reshape(-1, 2, 2).prod(axis=2).T
         return X, np.sign(right - left) % 3
-    if name in ("iris", "wine"):
-        return (load_iris if name == "iris" else load_wine)(return_X_y=True)
-    with as_file(files("mmlbook.datasets") / "data" / f"{name}.csv.gz") as path:
-        table = np.loadtxt(path, delimiter=",")
+    if load := _FROM_SCIKIT_LEARN.get(name):
+        return load(return_X_y=True)
+    table = np.loadtxt(EMBEDDED / f"{name}.csv.gz", delimiter=",")
     return table[:, :-1], table[:, -1]
 
 

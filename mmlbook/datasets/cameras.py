@@ -55,8 +55,8 @@ def load_cameras(
     FileNotFoundError, ValueError
         Naming the folder that is missing, or the file that is damaged.
     """
-    root = Path(path).expanduser()
-    others = [Path(folder).expanduser() for folder in (second, *more) if folder is not None]
+    given = [folder for folder in (path, second, *more) if folder is not None]
+    root, *others = (Path(folder).expanduser() for folder in given)
     if others:
         views = [_view(folder, None) for folder in (root, *others)]
     else:

@@ -2,15 +2,15 @@
 
 import os
 import zipfile
+from collections.abc import Container
 from contextlib import suppress
-from importlib.resources import files
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
 from sklearn.utils import Bunch
 
-from mmlbook.datasets._files import find_file
+from mmlbook.datasets._files import EMBEDDED, find_file
 from mmlbook.datasets._images import decode, read_files
 
 _LFW_NAMES = [
@@ -41,7 +41,7 @@ def load_orl() -> Bunch:
     Bunch
         ``images`` (n, 56, 46), grey uint8 at half size; ``people``, 1 to 40; ``shots``, 1 to 10.
     """
-    with (files(__package__) / "data" / "orl.npz").open("rb") as file, np.load(file) as arrays:
+    with np.load(EMBEDDED / "orl.npz") as arrays:
         return Bunch(**arrays)
 
 
@@ -83,13 +83,14 @@ def load_lfw(
     if len(variants) > 1:
         raise ValueError(f"{root} holds several variants, {variants}. Give the path of one.")
     located = {name.stem: name for name in found}
-    _require(data.names, set(located), root, ".jpg")
+    _require(data.names, located, root, ".jpg")
     data.variant = variants[0]
     data.images = []
     for name in map(located.__getitem__, data.names):
-        image = decode(found[name], root / name, "RGB" if colour or not crop else "L")
+        file = root / name
+        image = decode(found[name], file, "RGB" if colour or not crop else "L")
         if crop and image.shape[:2] != (250, 250):
-            raise ValueError(f"{root / name} is {image.shape}, not 250 by 250. Use crop=False.")
+            raise ValueError(f"{file} is {image.shape}, not 250 by 250. Use crop=False.")
         data.images.append(image[55:195, 80:170].copy() if crop else image)
     return data
 
@@ -131,7 +132,7 @@ def load_lfw_embeddings(
     with suppress(FileNotFoundError):  # Without the images, pairs.txt is looked for by itself.
         root = _find_lfw(path, download=False)
     data = _read_pairs(root, download)
-    _require(data.names, set(rows), location, "")
+    _require(data.names, rows, location, "")
     data.X = X[[rows[name] for name in data.names]]
     return data
 
@@ -148,7 +149,8 @@ def _find_pairs(root: Path | None, download: bool) -> tuple[Path, bytes]:
         if root.suffix.lower() == ".txt":
             return root, root.read_bytes()
         if inside := read_files(root, lambda name: name.name == "pairs.txt"):
-            return root / min(inside), inside[min(inside)]
+            name, content = min(inside.items())
+            return root / name, content
         beside = root.parent / "pairs.txt"
         if beside.exists():
             return beside, beside.read_bytes()
@@ -162,9 +164,9 @@ def _read_pairs(root: Path | None, download: bool) -> Bunch:
     try:
         header, *lines = (line.split() for line in content.decode().strip().splitlines())
         n_folds, half = map(int, header)
-        n_pairs = 2 * half * n_folds
-        if len(lines) != n_pairs:
-            raise ValueError(f"it lists {len(lines)} pairs, not {n_pairs}")
+        folds = np.arange(n_folds).repeat(2 * half)
+        if len(lines) != len(folds):
+            raise ValueError(f"it lists {len(lines)} pairs, not {len(folds)}")
         same = np.array([len(line) == 3 for line in lines])
         for line in compress(lines, same):
             line.insert(2, line[0])  # A matched pair gives its name once: name, number, number.
@@ -172,15 +174,10 @@ def _read_pairs(root: Path | None, download: bool) -> Bunch:
     except (ValueError, IndexError) as error:
         raise ValueError(f"{file} is damaged or incomplete ({error}). Fetch it again.") from error
     names, pairs = np.unique(ends, return_inverse=True)
-    return Bunch(
-        names=names,
-        pairs=pairs.reshape(-1, 2),
-        same=same,
-        folds=np.arange(n_pairs) // (2 * half),
-    )
+    return Bunch(names=names, pairs=pairs.reshape(-1, 2), same=same, folds=folds)
 
 
-def _require(names: np.ndarray, present: set[str], path: Path, suffix: str) -> None:
+def _require(names: np.ndarray, present: Container[str], path: Path, suffix: str) -> None:
     if missing := [name for name in names if name not in present]:
         raise FileNotFoundError(
             f"{path} lacks {missing[0]}{suffix}: {len(missing)} of the {len(names)} images "

@@ -1,13 +1,13 @@
 """Real tables with categories, dates and gaps, which come with the package. All need pandas."""
 
 from importlib import import_module
-from pathlib import Path
 from typing import Any
+
+from ._files import EMBEDDED
 
 
 def _read(name: str, **options: Any) -> Any:
-    path = Path(__file__).with_name("data") / f"{name}.csv.xz"
-    return import_module("pandas").read_csv(path, **options)
+    return import_module("pandas").read_csv(EMBEDDED / f"{name}.csv.xz", **options)
 
 
 def load_ames() -> Any:

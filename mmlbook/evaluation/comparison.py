@@ -26,7 +26,7 @@ from mmlbook.evaluation._tuning import Grid, group_folds, tune_and_fit
 from mmlbook.evaluation.experiment import Row, run_experiment
 from mmlbook.evaluation.ranks import ranks_in_rows
 from mmlbook.evaluation.splits import random_split, take_split
-from mmlbook.inputs.columns import read_cells
+from mmlbook.inputs.columns import Column, read_cells
 from mmlbook.inputs.reading import distinct_labels, read_labels, read_numbers, read_target
 
 
@@ -72,8 +72,7 @@ class Comparison:
                 f"{self.methods[j]:{width}}  {means[j]:{size}.3f}"
                 f"  {self.scores[:, j].std():9.3f}  {ranks[j]:5.1f}"
             )
-        lines += [f"{name} failed: {message}" for name, message in self.failures.items()]
-        return "\n".join(lines)
+        return "\n".join([*lines, *_listed(self.failures)])
 
 
 def compare(
@@ -162,8 +161,7 @@ def compare(
     get_scorer(scoring)
     reader = TableEncoder()
     features = read_cells(reader, X, learn=True).astype(float, copy=False)
-    others = [c for c in reader._columns if c.kind not in ("number", "empty")]
-    raw = [c.name for c in others if not (c.levels and {*c.levels} <= {False, True})]
+    raw = [column.name for column in reader._columns if not _is_numeric(column)]
     target = _read_target(y, len(features), regression)
     group_codes = None
     if groups is not None:
@@ -173,17 +171,17 @@ def compare(
 
     setups = {str(name): (clone(model), grids.get(name)) for name, model in estimators.items()}
     seeded = dict(enumerate(splits, random_state))
-    digests = {name: path and (digest(setup), group_codes) for name, setup in setups.items()}
-    tasks = []
-    for seed, split in seeded.items():
-        for name, setup in digests.items():
-            key = path and joblib.hash((setup, split))[:12]
-            tasks.append({"method": name, "seed": seed, "setup": key})
     is_named = isinstance(scoring, str)
-    settings = {
-        "data": path and joblib.hash((features, target.tolist(), *raw)),
-        "scoring": scoring if is_named else path and digest(scoring),
-    }
+    tasks: list[Row] = [
+        {"method": name, "seed": seed, "setup": None} for seed in seeded for name in setups
+    ]
+    settings = {}
+    if path:
+        digests = {name: (digest(setup), group_codes) for name, setup in setups.items()}
+        for task in tasks:
+            task["setup"] = joblib.hash((digests[task["method"]], seeded[task["seed"]]))[:12]
+        data = joblib.hash((features, target.tolist(), *raw))
+        settings = {"data": data, "scoring": scoring if is_named else digest(scoring)}
     rows = run_experiment(
         partial(_trial, setups, X if raw else features, target, group_codes, seeded, scoring),
         tasks,
@@ -194,6 +192,12 @@ def compare(
         verbose=verbose,
     )
     return _summarise(rows, str(scoring) if is_named else "score")
+
+
+def _is_numeric(column: Column) -> bool:
+    """Say whether a column holds numbers or booleans, which any estimator takes."""
+    is_boolean = column.kind == "category" and {*column.levels} <= {False, True}
+    return is_boolean or column.kind in ("number", "empty")
 
 
 def _read_target(y: Any, n: int, regression: bool) -> np.ndarray:
@@ -212,7 +216,7 @@ def _splits(
         raise ValueError("groups holds one group only, so none can be held out.")
     if cv is None:
         return [random_split(len(y), seed, groups) for seed in seeds]
-    if isinstance(cv, int | np.integer) and groups is not None:
+    if isinstance(cv, Integral) and groups is not None:
         cv = group_folds(int(cv), classifier=not regression)
     splits = list(check_cv(cv, y, classifier=not regression).split(X, y, groups))
     if not splits:
@@ -266,10 +270,14 @@ def _trial(
     return {"score": score, **row, "error": "The score is NaN." if np.isnan(score) else None}
 
 
+def _listed(failures: dict[str, str]) -> list[str]:
+    return [f"{name} failed: {message}" for name, message in failures.items()]
+
+
 def _summarise(rows: list[Row], scoring: str) -> Comparison:
     failures = {row["method"]: row["error"] for row in rows if row["error"]}
     good = [row for row in rows if row["method"] not in failures]
-    report = "\n".join(f"{name} failed: {message}" for name, message in failures.items())
+    report = "\n".join(_listed(failures))
     if not good:
         raise ValueError(f"Every method failed.\n{report}")
     if failures:

@@ -17,7 +17,8 @@ _NEGLIGIBLE = 0.01
 
 def exceeded(values: Array, flags: Array, limit: Any) -> tuple[Array, Array] | None:
     """Return which outcomes exceed `limit`, and their weights; None if none was followed so far."""
-    if limit > values.max() and flags[values == values.max()].any():
+    last = values.max()
+    if limit > last and flags[values == last].any():
         return None
     return (values > limit) | (flags & (values == limit)), censoring_weights(values, flags, limit)
 
@@ -64,14 +65,17 @@ def forecast_scores(
     limit, levels = read_thresholds(threshold), read_levels(interval)
     if limit.ndim or levels.shape != (2,) or levels[0] >= levels[1]:
         raise ValueError("Give one threshold, and an interval of two rising levels.")
+    _, upper = levels
     if (event := exceeded(values, flags, limit)) is None:
         raise ValueError(f"No outcome was followed as far as the threshold, {threshold}.")
     chance = np.clip(1 - model.predict_cdf(X, [limit])[:, 0], 0, 1)
     read_numbers(values, len(chance))
-    brier = _mean((event[0] - chance) ** 2, event[1])
+    happened, event_weights = event
+    brier = _mean((happened - chance) ** 2, event_weights)
     end = np.inf if horizon is None else float(read_thresholds(horizon))
-    weights, cut = censoring_weights(values, flags, end), flags & (values == values.max())
-    if end > values.max() and (cut.sum() > 1 or weights[cut].sum() > _NEGLIGIBLE * len(values)):
+    last = values.max()
+    weights, cut = censoring_weights(values, flags, end), flags & (values == last)
+    if end > last and (cut.sum() > 1 or weights[cut].sum() > _NEGLIGIBLE * len(values)):
         return {"brier": brier, "rmse": np.nan, "pinball": np.nan, "coverage": np.nan}
     low, high = model.predict_quantiles(X, levels).T
     if end < np.inf:
@@ -83,7 +87,7 @@ def forecast_scores(
     return {
         "brier": brier,
         "rmse": _mean((values - mean) ** 2, weights) ** 0.5,
-        "pinball": _mean(np.maximum(levels[1] * gap, (levels[1] - 1) * gap), weights),
+        "pinball": _mean(np.maximum(upper * gap, (upper - 1) * gap), weights),
         "coverage": _mean((low <= values) & (gap <= 0), weights * ((high < end) | np.isinf(end))),
     }
 

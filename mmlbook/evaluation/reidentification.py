@@ -12,10 +12,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 from tqdm import tqdm
 
-from mmlbook.core.linalg import number_by_appearance
 from mmlbook.core.pipelines import embed, finite, fit_front, take
 from mmlbook.inputs.parameters import COUNT, FRACTION
 from mmlbook.inputs.reading import distinct_labels, read_target
+from mmlbook.inputs.series import factorize
 
 Split = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -78,13 +78,12 @@ def reidentification_splits(
     COUNT.check("n_splits", n_splits)
     FRACTION.check("test_size", test_size)
     person = numbered(people, None, "people")
-    camera = _read_cameras(cameras, len(person))
-    view = np.arange(len(person)) if camera is None else camera
+    view, has_cameras = _read_views(cameras, len(person))
     n_views = np.bincount(np.unique([person, view], axis=1)[0])
     groups = [np.flatnonzero(n_views > 1), np.flatnonzero(n_views == 1)]
     n_matchable = len(groups[0])
     if not 2 <= round(test_size * n_matchable) <= n_matchable - 2:
-        seen = "have two images" if camera is None else "are seen by two cameras"
+        seen = "are seen by two cameras" if has_cameras else "have two images"
         raise ValueError(
             f"{n_matchable} people {seen}. With test_size={test_size}, that leaves fewer than "
             "two to train on or to test."
@@ -96,18 +95,17 @@ def reidentification_splits(
         _, first = np.unique(person[rows], return_index=True)
         return rows[first]
 
+    has_two_cameras = view.max() == 1
+    may_probe = (view == 0) | ~has_two_cameras
     splits = []
     for _ in range(n_splits):
-        chosen = [rng.permutation(group)[: round(test_size * len(group))] for group in groups]
-        tested, matchable = np.isin(person, np.concatenate(chosen)), np.isin(person, chosen[0])
-        if view.max() == 1:
-            probes = one_each(matchable & (view == 0))
-            gallery = one_each(tested & (view == 1))
-        else:
-            probes = one_each(matchable)
-            probe_view = np.full(len(n_views), -1)
-            probe_view[person[probes]] = view[probes]
-            gallery = one_each(tested & (view != probe_view[person]))
+        matched, unmatched = (rng.permutation(g)[: round(test_size * len(g))] for g in groups)
+        matchable = np.isin(person, matched)
+        tested = matchable | np.isin(person, unmatched)
+        probes = one_each(matchable & may_probe)
+        probe_view = np.full_like(n_views, 0 if has_two_cameras else -1)
+        probe_view[person[probes]] = view[probes]
+        gallery = one_each(tested & (view != probe_view[person]))
         splits.append((np.flatnonzero(~tested), probes, gallery))
     return splits
 
@@ -206,26 +204,25 @@ def evaluate_reidentification(
     COUNT.check("max_rank", max_rank)
     n = len(X)
     person = numbered(people, n, "people")
-    camera = _read_cameras(cameras, n)
+    view, has_cameras = _read_views(cameras, n)
     numbers = np.arange(n)
-    view = numbers if camera is None else camera
-    if isinstance(splits, int | Integral):
-        splits = reidentification_splits(person, camera, int(splits), random_state=random_state)
+    if isinstance(splits, (int, Integral)):
+        splits = reidentification_splits(person, cameras, int(splits), random_state=random_state)
     scores = []
     for split in tqdm(list(splits), unit="split", disable=not verbose):
         if len(split) not in (3, 4):
             raise ValueError("A split is (train, probes, gallery), and may have junk as a fourth.")
         train, probes, gallery = (take(numbers, rows) for rows in split[:3])
         y_train, y_probes, y_gallery = person[train], person[probes], person[gallery]
-        if np.isin(y_train, np.concatenate([y_probes, y_gallery])).any():
+        if np.isin(y_train, np.append(y_probes, y_gallery)).any():
             raise ValueError("A split has the same person in its training and its test rows.")
-        same_view = view[probes, None] == view[gallery]
-        junk = same_view & (y_probes[:, None] == y_gallery)
-        junk |= _read_junk(split[3] if len(split) == 4 else None, junk.shape)
+        junk = np.equal.outer(view[probes], view[gallery]) & np.equal.outer(y_probes, y_gallery)
+        for marks in split[3:]:
+            junk |= _read_junk(marks, junk.shape)
         model, last, rows = fit_front(learner, take(X, train), y_train)
         if last is not None:
             options = {}
-            if camera is not None and has_fit_parameter(last, "cameras"):
+            if has_cameras and has_fit_parameter(last, "cameras"):
                 options["cameras"] = np.asarray(cameras)[train]
             last.fit(rows, y_train, **options)
         queries, measure = embed(model, take(X, probes))
@@ -240,23 +237,25 @@ def evaluate_reidentification(
 
 def numbered(labels: Any, n: int | None, name: str) -> np.ndarray:
     """Number labels of any type from 0, by first appearance, so that spelling has no effect."""
-    _, codes = distinct_labels(read_target(labels, n, name))
-    return number_by_appearance(codes)
+    _, codes = factorize(read_target(labels, n, name))
+    return codes
 
 
-def _read_cameras(cameras: ArrayLike | None, n: int) -> np.ndarray | None:
-    """Number the cameras in sorted order; return None unless there are at least two."""
-    if cameras is None:
-        return None
-    names, camera = distinct_labels(read_target(cameras, n, "cameras"))
-    return camera if len(names) > 1 else None
+def _read_views(cameras: ArrayLike | None, n: int) -> tuple[np.ndarray, bool]:
+    """Number the cameras in sorted order, or else the images; say if there are two cameras."""
+    if cameras is not None:
+        _, camera = distinct_labels(read_target(cameras, n, "cameras"))
+        if camera.any():
+            return camera, True
+    return np.arange(n), False
 
 
 def _read_junk(junk: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:
-    marks = np.zeros(shape[1], dtype=bool) if junk is None else np.asarray(junk)
-    if marks.shape not in (shape, shape[1:]) or not np.isin(marks, [0, 1]).all():
+    one_row = shape[1:]
+    marks = np.zeros(one_row, dtype=bool) if junk is None else np.asarray(junk)
+    if marks.shape not in (shape, one_row) or not np.isin(marks, [0, 1]).all():
         raise ValueError(
-            f"junk must hold booleans, in shape {shape[1:]} or {shape}. It holds {marks.dtype} "
+            f"junk must hold booleans, in shape {one_row} or {shape}. It holds {marks.dtype} "
             f"values in shape {marks.shape}."
         )
-    return np.broadcast_to(marks.astype(bool), shape)
+    return marks.astype(bool)

@@ -149,14 +149,14 @@ def evaluate_verification(
         Show a progress bar.
     """
     ends = read_rows(pairs, count_rows(X), 2, "pairs")
-    matched = read_same(same, len(ends))
-    fold_of = read_target(folds, len(ends), "folds")
+    n_pairs = len(ends)
+    matched = read_same(same, n_pairs)
+    fold_of = read_target(folds, n_pairs, "folds")
     held_out = [fold_of == f for f in (np.unique(fold_of) if test_folds is None else test_folds)]
     if not held_out:
         raise ValueError("test_folds is empty.")
     for test in held_out:
-        n_kinds = [len(set(matched[side])) for side in (test, ~test)]
-        if n_kinds != [2, 2]:
+        if not set(matched[test]) == set(matched[~test]) == {False, True}:
             raise ValueError(
                 "Each test fold, and the other folds together, need matched and mismatched pairs."
             )

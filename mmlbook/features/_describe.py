@@ -62,12 +62,13 @@ def describe(
 
 def read_sides(sides: Any, name: str, multiple: int = 1) -> tuple[int, int]:
     """Return a (height, width) of positive integers that are multiples of `multiple`."""
-    values = tuple(np.atleast_1d(sides))
+    values = np.atleast_1d(sides)
     valid = [isinstance(side, np.integer) and side > 0 and side % multiple == 0 for side in values]
     if valid != [True, True]:
         kind = "integers" if multiple == 1 else f"multiples of {multiple}"
         raise ValueError(f"{name} must be two positive {kind}, not {sides!r}.")
-    return int(values[0]), int(values[1])
+    height, width = values.tolist()
+    return height, width
 
 
 def _checked(image: Any, number: int) -> np.ndarray:
@@ -82,8 +83,7 @@ def _checked(image: Any, number: int) -> np.ndarray:
             f"Image {number} has shape {pixels.shape}. Give a sequence of pixel arrays, each "
             "(height, width) or (height, width, channels) with up to 4 channels and not empty."
         )
-    integers = pixels.dtype.kind in "iu"
-    if not (integers and pixels.min() >= 0 and pixels.max() <= 255):
+    if pixels.dtype.kind not in "iu" or pixels.min() < 0 or pixels.max() > 255:
         raise ValueError(
             f"Image {number} holds {pixels.dtype} values, not integers from 0 to 255. Scale it "
             "to uint8: for floats in [0, 1], use (255 * image).round().astype('uint8')."
@@ -102,7 +102,7 @@ def _cached(function: Descriptor, batch: list[np.ndarray], folder: Path) -> list
             missing[path] = pixels
     if missing:
         for path, row in zip(missing, function(list(missing.values())), strict=True):
-            rows[path] = row.astype(np.float32)
+            stored = rows[path] = row.astype(np.float32)
             with replacing(path) as file:
-                np.save(file, rows[path])
+                np.save(file, stored)
     return [rows[path] for path in paths]

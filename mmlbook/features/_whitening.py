@@ -1,6 +1,6 @@
 """The fitted normalisation of a network's pooled feature maps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -64,9 +64,8 @@ class NetworkNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         _, person = distinct_labels(read_target(y, n, "y"))
         repeated = np.bincount(person)[person] > 1
         whitening = []
-        for columns, width in zip(_layers(channels, d), channels, strict=True):
-            layer = rows[:, columns].astype(np.float64)
-            residuals = within_groups(layer, person)[repeated].reshape(-1, width)
+        for layer, width in zip(_layers(rows, channels), channels, strict=True):
+            residuals = within_groups(layer.astype(float), person)[repeated].reshape(-1, width)
             scatter = residuals.T @ residuals
             if not scatter.any():
                 raise ValueError("NetworkNormalizer needs two different images of some person.")
@@ -81,14 +80,15 @@ class NetworkNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Return the normalised rows, in float64. A row equal to the mean becomes zero."""
         check_is_fitted(self, "mean_")
         Z = validate_data(self, X, dtype=[np.float64, np.float32], reset=False) - self.mean_
-        layers = _layers([len(W) for W in self.whitening_], Z.shape[1])
-        for columns, W in zip(layers, self.whitening_, strict=True):
-            cells = Z[:, columns].reshape(-1, len(W))
-            Z[:, columns] = normalize((cells @ W).reshape(len(Z), -1))
+        layers = _layers(Z, [len(W) for W in self.whitening_])
+        for layer, W in zip(layers, self.whitening_, strict=True):
+            cells = layer.reshape(-1, len(W))
+            layer[:] = normalize((cells @ W).reshape(layer.shape))
         return Z
 
     def _layer_channels(self, n_features: int) -> list[int]:
-        n_cells = int(np.prod(read_sides(self.grid, "grid")))
+        n_rows, n_columns = read_sides(self.grid, "grid")
+        n_cells = n_rows * n_columns
         channels: list[Any] = np.atleast_1d(self.channels).tolist()
         for width in channels:
             COUNT.check("channels", width)
@@ -102,7 +102,7 @@ class NetworkNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return channels
 
 
-def _layers(channels: list[int], n_features: int) -> Iterator[slice]:
-    """Return the columns that each layer fills."""
-    stops = np.cumsum([0, *channels]) * (n_features // sum(channels))
-    return map(slice, stops[:-1], stops[1:])
+def _layers(rows: np.ndarray, channels: list[int]) -> list[np.ndarray]:
+    """Return a view of the columns that each layer fills."""
+    n_cells = rows.shape[1] // sum(channels)
+    return np.hsplit(rows, n_cells * np.cumsum(channels[:-1], dtype=int))

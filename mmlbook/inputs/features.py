@@ -37,9 +37,9 @@ def _typical(values: Array) -> float:
     """Return the mean of the middle half of the values that are not gaps, or 0 if all are."""
     some = values[:: 1 + len(values) // SAMPLE_ROWS]
     ordered = np.sort(some[~np.isnan(some)]).astype(float)
-    quarter = ordered.size // 4
-    middle = ordered[quarter : ordered.size - quarter]
-    return float(middle.mean()) if middle.size else 0.0
+    quarter = len(ordered) // 4
+    middle = ordered[quarter : len(ordered) - quarter]
+    return float(middle.mean()) if len(middle) else 0.0
 
 
 def _codes(cells: Array, n_levels: int) -> Array:
@@ -142,7 +142,7 @@ class Features:
         for c in dates:
             seconds = np.unique(cells[:, c])
             seconds = seconds[~np.isnan(seconds)]
-            if not seconds.size:
+            if not len(seconds):
                 continue
             self.cycles += [(c, name) for name, p in PERIODS.items() if np.ptp(seconds % p)]
             span = np.ptp(seconds)

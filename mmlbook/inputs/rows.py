@@ -40,14 +40,18 @@ def _break_ties(X: Array, order: Array, is_first: Array, coarse: bool) -> None:
         order[tied], start = rows[ranks], stop
 
 
+def _dense(X: Any) -> Array:
+    """Return `X`, or if it is sparse a few random mixtures of its columns, equal for equal rows."""
+    return X @ np.random.default_rng(0).normal(size=(X.shape[1], 4)) if issparse(X) else X
+
+
 def distinct_rows(X: Any, steady: bool = False) -> tuple[Array, Array]:
     """Return where each distinct row first occurs, in sorted order, and each row's number.
 
     With `steady`, differences under about 1e-10 of a column's range count for the order only when
     all else is equal. Rounding noise then cannot reorder the rows, as another random seed would.
     """
-    if issparse(X):  # Any order will do that brings equal rows together.
-        X = X @ np.random.default_rng(0).normal(size=(X.shape[1], 4))
+    X = _dense(X)
     first = first_copies(X)
     order = np.flatnonzero(first == np.arange(len(X)))
     is_first = order == 0
@@ -68,5 +72,4 @@ def sort_rows(X: Any, steady: bool = False) -> tuple[Array, Array]:
 
 def first_equal_rows(X: Any) -> Array:
     """Return, for each row, the first row that equals it."""
-    first, numbers = distinct_rows(X)
-    return first[numbers]
+    return first_copies(_dense(X))

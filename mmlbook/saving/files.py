@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._version import __version__
 from ..core.files import replacing
 from ..kernels.types import Array
-from . import format1, format2, format3
-from .values import decode, encode, models
+from . import format1
+from .values import decode, encode, migrate_forecaster, models
 
 FORMAT_VERSION = 4
 
@@ -49,9 +49,7 @@ def _read(archive: Any, version: int) -> Any:
         content = models()[name](**arguments)
         attributes, retired = format1.migrate(type(content), arguments | state)
         vars(content).update(attributes)
-        if "cases" in content._saved:
-            format2.migrate(content, retired)
-            format3.migrate(content)
+        migrate_forecaster(content, retired, version)
     check_is_fitted(content)
     return content
 

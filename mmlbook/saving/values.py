@@ -4,7 +4,6 @@ import datetime
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from decimal import Decimal
-from functools import partial
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
@@ -47,18 +46,20 @@ def _zone(moment: Any) -> str | None:
     return getattr(moment.tzinfo, "key", None)
 
 
+_BYTES = lambda v: [v.hex()], bytes.fromhex
+_NUMPY_TIME = lambda v: [np.array(v)], lambda array: array[()]
 #: Other values that occur as labels or arguments. By type: its contents, and how to rebuild it.
 _VALUES: dict[str, tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
     "RandomState": (lambda v: [v.get_state(legacy=False)], _generator),
-    "bytes": (lambda v: [v.hex()], bytes.fromhex),
-    "bytes_": (lambda v: [v.hex()], bytes.fromhex),
+    "bytes": _BYTES,
+    "bytes_": _BYTES,
     "Decimal": (lambda v: [str(v)], Decimal),
     "date": (lambda v: [v.isoformat()], datetime.date.fromisoformat),
     "time": (lambda v: [v.isoformat()], datetime.time.fromisoformat),
     "datetime": (lambda v: [v.isoformat(), _zone(v)], _date_time),
     "timedelta": (lambda v: [v.days, v.seconds, v.microseconds], datetime.timedelta),
-    "datetime64": (lambda v: [np.array(v)], lambda array: array[()]),
-    "timedelta64": (lambda v: [np.array(v)], lambda array: array[()]),
+    "datetime64": _NUMPY_TIME,
+    "timedelta64": _NUMPY_TIME,
     "Timestamp": (lambda v: [v.to_datetime64(), _zone(v) or v.utcoffset()], _timestamp),
     "Timedelta": (lambda v: [v.to_timedelta64()], _pandas("Timedelta")),
     "Interval": (lambda v: [v.left, v.right, v.closed], _pandas("Interval")),
@@ -68,6 +69,9 @@ _VALUES: dict[str, tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
         lambda cells, shape: sparse.csr_array(cells, shape=shape),
     ),
 }
+
+
+_BUILDERS: dict[str, Any] = {"tuple": tuple, "dict": dict, "random": _generator}
 
 
 def models() -> dict[str, Any]:
@@ -88,19 +92,23 @@ def _describe(model: Any) -> dict[str, Any]:
     }
 
 
+def migrate_forecaster(model: Any, retired: dict[str, Any], version: int) -> None:
+    """Bring a forecaster of an earlier format up to date. Other models need nothing."""
+    if "cases" in model._saved:
+        if version < 3:
+            format2.migrate(model, retired)
+        if version < 4:
+            format3.migrate(model)
+
+
 def _rebuild(description: dict[str, Any], version: int) -> Any:
     model = models()[description["class"]](**description["arguments"])
-    vars(model).update(description["attributes"])
-    parts = description["parts"]
-    vars(model).update(
-        {own: parts.pop(name) for name, own in model._saved.items() if name in parts}
-    )
-    if version < 3 and "cases" in model._saved:
-        format2.migrate(model, parts)
-    if version < 4 and "cases" in model._saved:
-        format3.migrate(model)
-    if description["output"] is not None:
-        model._sklearn_output_config = description["output"]
+    held, parts = vars(model), description["parts"]
+    held |= description["attributes"]
+    held |= {own: parts.pop(name) for name, own in model._saved.items() if name in parts}
+    migrate_forecaster(model, parts, version)
+    if (output := description["output"]) is not None:
+        model._sklearn_output_config = output
     return model
 
 
@@ -108,14 +116,15 @@ def encode(value: Any, arrays: dict[int, Array]) -> Any:
     """Return `value` as JSON data. Its arrays go into `arrays`, once each, under their ids."""
     kind = type(value)
     if kind.__name__ in _VALUES:
-        return {"value": [kind.__name__, *encode(_VALUES[kind.__name__][0](value), arrays)]}
+        take_apart, _ = _VALUES[kind.__name__]
+        return {"value": [kind.__name__, *encode(take_apart(value), arrays)]}
     if isinstance(value, np.generic):
         value = float(value) if isinstance(value, np.floating) else value.item()
     if value is None or isinstance(value, str | int | float):
         return value
-    if isinstance(value, np.ndarray) and value.dtype.hasobject:
-        return {"objects": encode([value.shape, *value.ravel()], arrays)}
     if isinstance(value, np.ndarray):
+        if value.dtype.hasobject:
+            return {"objects": encode([value.shape, *value.flat], arrays)}
         arrays[id(value)] = value
         return {"array": f"array{list(arrays).index(id(value))}"}
     if isinstance(value, list):
@@ -149,16 +158,23 @@ def decode(data: Any, arrays: Mapping[str, Array], version: int) -> Any:
         return arrays[content]
     if kind == "objects":
         shape, *items = [-1, *content] if version == 1 else content
-        return np.fromiter(items, object, len(items)).reshape(shape)
+        return np.fromiter(items, object).reshape(shape)
     if kind == "value":
-        return _VALUES[content[0]][1](*content[1:])
-    if kind == "part" and content[0] in format2.RETIRED:
-        return SimpleNamespace(**content[1])
+        name, *items = content
+        _, build = _VALUES[name]
+        return build(*items)
     if kind == "part":
-        cls = PARTS[content[0]]
-        names = {field.name.lstrip("_"): field.name for field in fields(cls)}
-        return cls(**{names[name]: item for name, item in content[1].items()})
+        return _build_part(*content)
     if kind == "record":  # Format 1 had one kind.
         return PARTS["path"](**content[1])
-    builders: dict[str, Any] = {"tuple": tuple, "dict": dict, "random": _generator}
-    return (builders | {"model": partial(_rebuild, version=version)})[kind](content)
+    if kind == "model":
+        return _rebuild(content, version)
+    return _BUILDERS[kind](content)
+
+
+def _build_part(name: str, held: dict[str, Any]) -> Any:
+    if name in format2.RETIRED:
+        return SimpleNamespace(**held)
+    cls = PARTS[name]
+    own = {field.name.lstrip("_"): field.name for field in fields(cls)}
+    return cls(**{own[field]: item for field, item in held.items()})

@@ -12,7 +12,8 @@ from ..inputs.parameters import one_of
 from ..inputs.warning import warn
 from ..kernels.types import Array
 
-_NUMBERS, _DURATIONS, _DATES, _ZONED = "numbers", "durations", "dates", "dates with a time zone"
+_NUMBERS, _ZONED = "numbers", "dates with a time zone"
+_TEMPORAL = {"M": "dates", "m": "durations"}
 _PASSED_BY = 30
 _LARGEST = np.iinfo(np.int64).max
 
@@ -37,12 +38,13 @@ class Clock:
 def read_times(columns: dict[str, Any], may_lack: Sequence[str] = ()) -> tuple[Clock, list[Array]]:
     """Return the clock and the named `columns` on it. Only those in `may_lack` may have gaps."""
     read = {name: _read_column(values, name) for name, values in columns.items()}
-    kinds = {name: kind for name, (kind, known, _) in read.items() if len(known)}
-    if len(set(kinds.values())) > 1:
-        found = ", ".join(f"{name} holds {kind}" for name, kind in kinds.items())
-        raise ValueError(f"All times must be of one kind, but {found}.")
+    found = {name: kind for name, (kind, known, _) in read.items() if len(known)}
+    kinds = set(found.values())
+    if len(kinds) > 1:
+        listed = ", ".join(f"{name} holds {kind}" for name, kind in found.items())
+        raise ValueError(f"All times must be of one kind, but {listed}.")
     whole = all(_is_whole(known) for _, known, _ in read.values())
-    clock = Clock(whole, bool(set(kinds.values()) - {_NUMBERS}))
+    clock = Clock(whole, temporal=not kinds <= {_NUMBERS})
     times = []
     for name, (_, known, missing) in read.items():
         if missing.any() and name not in may_lack:
@@ -58,18 +60,15 @@ def lost_rows(
 ) -> Array:
     """Return those of `rows` whose end is to be taken as lost, in a log that stops at `last`."""
     one_of("auto", "present", "lost").check("unfinished", unfinished)
-    has_begun = began != clock.never
-    has_ended = ended != clock.never
-    rows = rows[has_begun[rows]]
-    done = rows[has_ended[rows]]
-    open_ = rows[~has_ended[rows]]
+    has_begun, has_ended = began != clock.never, ended != clock.never
     finished = began[has_begun & has_ended]
-    too_few = len(finished) < _PASSED_BY or not len(done)
-    if too_few or unfinished == "present":
+    rows = rows[has_begun[rows]]
+    done, open_ = rows[has_ended[rows]], rows[~has_ended[rows]]
+    if unfinished == "present" or len(finished) < _PASSED_BY or not len(done):
         return rows[:0]
-    passed_before = min(np.sort(finished)[-_PASSED_BY], began[done].max())
-    longest = (ended[done] - began[done]).max()
-    since = began[open_]
+    starts, since = began[done], began[open_]
+    passed_before = min(np.sort(finished)[-_PASSED_BY], starts.max())
+    longest = (ended[done] - starts).max()
     overdue = open_[(since < passed_before) & ((last - since) / 2 > longest)]
     if len(overdue) and unfinished == "auto":
         raise ValueError(
@@ -93,8 +92,7 @@ def _read_column(values: Any, name: str) -> tuple[str, Array, Array]:
         series = nw.from_native(values, series_only=True)
         missing = series.is_null().to_numpy().copy()
         known = series.drop_nulls()
-        zoned = getattr(known.dtype, "time_zone", None) is not None
-        if zoned:
+        if zoned := getattr(known.dtype, "time_zone", None):
             known = known.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         kind, times, gaps = _read_column(known.to_numpy(), name)
         missing[~missing] = gaps
@@ -132,14 +130,15 @@ def _to_numpy(value: Any) -> Any:
 
 def _ticks(known: Array, name: str) -> tuple[str, Array]:
     """Return times with no gaps as int64 or float64, and their kind."""
-    if known.dtype.kind in "Mm":
-        fine = known.astype(f"{known.dtype.kind}8[ns]")
+    kind = known.dtype.kind
+    if kind in _TEMPORAL:
+        fine = known.astype(f"{kind}8[ns]")
         if (fine.astype(known.dtype) != known).any():
             raise ValueError(f"{name} must lie in the years 1678 to 2261: leave 'never' empty.")
-        return _DATES if known.dtype.kind == "M" else _DURATIONS, fine.astype(np.int64)
-    if known.dtype.kind in "iu" and known.max(initial=0) < _LARGEST:
+        return _TEMPORAL[kind], fine.astype(np.int64)
+    if kind in "iu" and known.max(initial=0) < _LARGEST:
         return _NUMBERS, known.astype(np.int64)
-    if known.dtype.kind == "f" and known.dtype.itemsize < 8:
+    if kind == "f" and known.itemsize < 8:
         known = known.astype(str)  # So that a float32 0.7 is 0.7.
     try:
         times = known.astype(np.float64)

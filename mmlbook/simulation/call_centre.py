@@ -58,11 +58,11 @@ class CallCentre:
         start = np.full(n, np.nan)
         end = arrival + rng.exponential(self.mean_patience, n)
         free_at = [0.0] * self.agents
-        for call in range(n):
-            if free_at[0] <= end[call]:
-                start[call] = max(arrival[call], free_at[0])
-                end[call] = start[call] + service[call]
-                heapq.heapreplace(free_at, end[call])
+        for call, (arrived, hangs_up) in enumerate(zip(arrival, end)):
+            if (free := free_at[0]) <= hangs_up:
+                answered = start[call] = max(arrived, free)
+                left = end[call] = answered + service[call]
+                heapq.heapreplace(free_at, left)
         return {"arrival": arrival, "start": start, "end": end}
 
     def exact_wait_cdf(self, waiting: ArrayLike, in_service: ArrayLike, t: float) -> Array:

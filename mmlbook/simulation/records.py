@@ -7,7 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from ..inputs.columns import key_of
+from ..inputs.categories import key_of
 from ..inputs.parameters import require_memory
 from ..inputs.reading import read_table
 from ..kernels.types import Array
@@ -87,10 +87,7 @@ def states_on_arrival(
         raise TypeError("records must be a DataFrame. Make one with pandas.DataFrame(records).")
     frame = nw.from_native(records, eager_only=True)
     sizes = [size] if isinstance(size, str) else list(size)
-    needed = [arrival, start, end, *sizes]
-    if by is not None:
-        needed.append(by)
-    for name in needed:
+    for name in arrival, start, end, *sizes, *([] if by is None else [by]):
         if name not in frame.columns:
             raise ValueError(
                 f"records has no column {name!r}, only {frame.columns}. Name yours with arrival=, "
@@ -98,23 +95,23 @@ def states_on_arrival(
                 "skiprows."
             )
     clock, times = _read_visits(frame, arrival, start, end)
-    classes = [] if by is None else _read_classes(frame.get_column(by))
+    n = len(frame)
+    classes = {} if by is None else _read_classes(frame.get_column(by))
+    now, began, ended = times
     last = times[times != clock.never].max(initial=-clock.never)
-    for began, ended in (times[0], times[1:].min(axis=0)), (times[1], times[2]):
-        for rows in [rows for _, rows in classes] or [np.arange(len(frame))]:
-            lost = lost_rows(began, ended, rows, last, clock, unfinished)
-            times[2, lost] = began[lost]
-    weights = {"": np.ones(len(frame), np.int64)}
-    weights |= {f"_{name}": _read_size(frame, name) for name in sizes}
-    now = times[0]
+    for first, second in (now, np.minimum(began, ended)), (began, ended):
+        for rows in classes.values() or [np.arange(n)]:
+            lost = lost_rows(first, second, rows, last, clock, unfinished)
+            ended[lost] = first[lost]
+    weights = {"": np.ones(n, np.int64)} | {f"_{name}": _read_size(frame, name) for name in sizes}
     everyone = _present(now, times, weights) | _delays(now, times, clock)
     columns = list(everyone.items())
     if by is not None:
-        cells = 2.0 * len(frame) * len(weights) * len(classes)
+        cells = 2.0 * n * len(weights) * len(classes)
         require_memory(3 * cells, f"The state by {by!r}", "Merge some classes, or cut the log")
         own = {name: np.zeros_like(values) for name, values in everyone.items()}
         columns += [(f"own_{name}", values) for name, values in own.items()]
-        for label, rows in classes:
+        for label, rows in classes.items():
             theirs = times[:, rows]
             present = _present(now, theirs, {name: w[rows] for name, w in weights.items()})
             for name, values in present.items():
@@ -133,52 +130,56 @@ def states_on_arrival(
 
 def _read_visits(frame: nw.DataFrame, arrival: str, start: str, end: str) -> tuple[Clock, Array]:
     """Return the clock, and the three times as the rows of one array."""
-    names = [f"arrival={arrival!r}", f"start={start!r}", f"end={end!r}"]
-    given = [frame.get_column(name).to_native() for name in (arrival, start, end)]
-    clock, columns = read_times(dict(zip(names, given)), may_lack=names[1:])
-    times = np.array(columns)
-    for early, late in (0, 1), (1, 2), (0, 2):
+    roles = {"arrival": arrival, "start": start, "end": end}
+    given = {f"{role}={name!r}": frame.get_column(name).to_native() for role, name in roles.items()}
+    arrived, began, ended = given
+    clock, columns = read_times(given, may_lack=[began, ended])
+    times = dict(zip(given, columns))
+    for early, late in (arrived, began), (began, ended), (arrived, ended):
         wrong = (times[late] < times[early]) & (times[early] != clock.never)
         if wrong.any():
             raise ValueError(
-                f"{names[late]} is before {names[early]} in {wrong.sum()} of the records, "
-                f"first in row {wrong.argmax()}. Leave a time empty if it never came. Did the "
-                "clock wrap at midnight, or change for summer time?"
+                f"{late} is before {early} in {wrong.sum()} of the records, first in row "
+                f"{wrong.argmax()}. Leave a time empty if it never came. Did the clock wrap at "
+                "midnight, or change for summer time?"
             )
-    return clock, times
+    return clock, np.array(columns)
 
 
 def _read_size(frame: nw.DataFrame, name: str) -> Array:
     if not len(frame):
         return np.zeros(0)
-    values = read_table(frame.select(nw.col(name)).to_native())[:, 0].astype(np.float64)
+    values = read_table(frame.select(nw.col(name)).to_native()).ravel().astype(np.float64)
     wrong = ~np.isfinite(values) | (values < 0)
     if wrong.any():
         raise ValueError(f"Column {name!r} is missing or negative in row {wrong.argmax()}.")
     return values
 
 
-def _read_classes(column: nw.Series) -> list[tuple[Any, Array]]:
-    """Return each class, with its rows."""
+def _read_classes(column: nw.Series) -> dict[Any, Array]:
+    """Return the rows of each class."""
     missing = column.is_null().to_numpy()
     if missing.any():
         raise ValueError(f"Column {column.name!r} is missing in row {missing.argmax()}.")
+    declared = getattr(column.to_native().dtype, "categories", ())
     labels = column.to_list()
-    native = column.to_native()
-    declared = getattr(native.dtype, "categories", ())
     spellings = Counter([*labels, *(declared.to_list() if hasattr(declared, "to_list") else ())])
     classes: dict[str, Any] = {}  # The first spelling of each key, which is its commonest.
     named = {word: classes.setdefault(key_of(word), word) for word, _ in spellings.most_common()}
-    if len(classes) > _MAX_CLASSES:
+    if (n_classes := len(classes)) > _MAX_CLASSES:
         raise ValueError(
-            f"Column {column.name!r} has {len(classes):,} values, and by= takes at most "
+            f"Column {column.name!r} has {n_classes:,} values, and by= takes at most "
             f"{_MAX_CLASSES} classes or stations."
         )
     rows: dict[Any, list[int]] = {label: [] for label in sorted(classes.values(), key=str)}
     for row, label in enumerate(labels):
         rows[named[label]].append(row)
-    names = [int(name) if isinstance(name, float) and name % 1 == 0 else name for name in rows]
-    return [(name, np.array(found, np.intp)) for name, found in zip(names, rows.values())]
+    return {_whole(label): np.array(found, np.intp) for label, found in rows.items()}
+
+
+def _whole(label: Any) -> Any:
+    """Name the class 3.0 as 3."""
+    return int(label) if isinstance(label, float) and label.is_integer() else label
 
 
 def _present(now: Array, times: Array, weights: dict[str, Array]) -> dict[str, Array]:
@@ -194,8 +195,7 @@ def _present(now: Array, times: Array, weights: dict[str, Array]) -> dict[str, A
         for suffix, weight in weights.items():
             added = weight[stays]
             steps = np.concatenate([added, -added])[order]
-            total = np.concatenate([[0], np.cumsum(steps)])[past]
-            sums[stage + suffix] = total
+            total = sums[stage + suffix] = np.append(0, steps.cumsum())[past]
             total[sums[stage] == 0] = 0  # An empty queue keeps no rounding error.
     return sums
 
@@ -203,11 +203,9 @@ def _present(now: Array, times: Array, weights: dict[str, Array]) -> dict[str, A
 def _delays(now: Array, times: Array, clock: Clock) -> dict[str, Array]:
     """Return the two standard predictors of delay (Ibrahim and Whitt 2009), just before `now`."""
     arrival, start, end = times
-    served = np.flatnonzero(start != clock.never)
-    served = served[np.lexsort((arrival[served], start[served]))]
+    served = np.lexsort((arrival, start))[: np.count_nonzero(start != clock.never)]
     starts = start[served]
-    waits = np.concatenate([[0], starts - arrival[served]])
-    last_wait = waits[np.searchsorted(starts, now)]
+    last_wait = np.append(0, starts - arrival[served])[starts.searchsorted(now)]
     order = np.argsort(arrival)
     all_gone = np.maximum.accumulate(np.minimum(start, end)[order])
     oldest = np.append(arrival[order], clock.never)[np.searchsorted(all_gone, now)]

@@ -1,10 +1,10 @@
 """A tandem queue with blocking: a compiled simulator, and exact answers from its Markov chain."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
-from math import prod
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,10 @@ from ..kernels.types import Array
 from .trajectory import Trajectory
 
 _MAX_EXACT_STATES = 5000
+
+#: A step of a Markov chain: the station that a customer leaves, the next node, and the rate.
+#: The station is -1 for an arrival, and the node is None where the chain ends.
+_Move = tuple[int, Any, float]
 
 
 @dataclass(frozen=True)
@@ -78,28 +82,16 @@ class TandemQueue:
         POSITIVE.check("duration", duration)
         rng = np.random.default_rng(random_state)
         arrivals = np.sort(rng.uniform(0, duration, rng.poisson(self.arrival_rate * duration)))
-        work = rng.exponential(size=(len(arrivals), len(self.service_rates))) / self.service_rates
-        n, stations = work.shape
-        times = np.zeros(n * (stations + 1) + 2)
-        occupancy = np.zeros((len(times), stations), np.int64)
-        admitted = np.zeros(n, np.bool_)
-        departures = np.full(n, np.nan)
-        capacity = self.servers + self.buffer
-        logged = _run(
-            arrivals,
-            work,
-            self.servers,
-            capacity,
-            float(duration),
-            times,
-            occupancy,
-            admitted,
-            departures,
-        )
-        times = times[:logged]
+        n, stations = len(arrivals), len(self.service_rates)
+        work = rng.exponential(size=(n, stations)) / self.service_rates
+        most_events = n * (stations + 1) + 2
+        times, occupancy = np.zeros(most_events), np.zeros((most_events, stations), np.int64)
+        admitted, departures = np.zeros(n, np.bool_), np.full(n, np.nan)
+        log = times, occupancy, admitted, departures
+        logged = _run(arrivals, work, self.servers, self._capacity, float(duration), *log)
         states = self._features(occupancy[:logged])
         return Trajectory(
-            times, states, self.feature_names, arrivals[admitted], departures[admitted]
+            times[:logged], states, self.feature_names, arrivals[admitted], departures[admitted]
         )
 
     def exact_reached_within(self, X: ArrayLike, condition: ArrayLike, horizon: float) -> Array:
@@ -110,33 +102,36 @@ class TandemQueue:
         """
         nodes = self._occupancies()
         holds = np.asarray(condition, dtype=bool)
-        if holds.shape != (len(nodes),):
-            raise ValueError(f"condition needs a value for each of the {len(nodes)} states.")
-        number = {n: i for i, n in enumerate(nodes)}
-        moves = [
-            [] if absorbing else [(number[after], rate) for _, after, rate in self._moves(n)]
-            for n, absorbing in zip(nodes, holds, strict=True)
-        ]
+        n_states = len(nodes)
+        if holds.shape != (n_states,):
+            raise ValueError(f"condition needs a value for each of the {n_states} states.")
+        moves = {n: () if absorbing else self._moves(n) for n, absorbing in zip(nodes, holds)}
         return _evolve(_generator(moves), holds, horizon)[self._locate(X)]
 
     def exact_mean_wait(self, X: ArrayLike) -> Array:
         """Return the expected wait of a customer who finds each state in `X`, by a linear solve."""
-        generator, start = self._follow_customer(X)
-        return np.atleast_1d(spsolve(-generator, np.ones(generator.shape[0])))[start]
+        generator, inside, start = self._follow_customer(X)
+        return np.atleast_1d(spsolve(-generator, inside))[start]
 
     def exact_wait_cdf(self, X: ArrayLike, wait: float) -> Array:
         """Return the chance that a customer who finds each state in `X` leaves within `wait`."""
-        generator, start = self._follow_customer(X)
-        return 1 - _evolve(generator, np.ones(generator.shape[0]), wait)[start]
+        generator, inside, start = self._follow_customer(X)
+        return 1 - _evolve(generator, inside, wait)[start]
+
+    @property
+    def _capacity(self) -> int:
+        """The most customers at one station."""
+        return int(self.servers + self.buffer)
 
     def _occupancies(self) -> list[tuple[int, ...]]:
-        levels = [int(self.servers + self.buffer + 1)] * len(self.service_rates)
-        if prod(levels) > _MAX_EXACT_STATES:
+        levels, n_stations = self._capacity + 1, len(self.service_rates)
+        n_states = levels**n_stations
+        if n_states > _MAX_EXACT_STATES:
             raise ValueError(
-                f"This queue has {prod(levels):,} states, and exact answers stop at "
+                f"This queue has {n_states:,} states, and exact answers stop at "
                 f"{_MAX_EXACT_STATES:,}: use fewer stations or places, or simulate."
             )
-        return list(product(*map(range, levels)))
+        return list(product(range(levels), repeat=n_stations))
 
     def _features(self, occupancy: Array) -> Array:
         busy = np.minimum(occupancy, self.servers)
@@ -152,52 +147,57 @@ class TandemQueue:
                 return place[len(known) :]
         raise ValueError(f"X must hold states of this queue, with columns {self.feature_names}.")
 
-    def _moves(self, n: tuple[int, ...]) -> Iterator[tuple[int, tuple[int, ...], float]]:
-        """Yield (the station that a customer leaves, or -1; the next occupancy; the rate)."""
-        for s in range(-1, len(n)):
-            rate = self.arrival_rate if s < 0 else self.service_rates[s] * min(n[s], self.servers)
+    def _moves(self, n: tuple[int, ...]) -> Iterator[_Move]:
+        """Yield the moves from the occupancy `n` to others."""
+        rates = [rate * min(count, self.servers) for rate, count in zip(self.service_rates, n)]
+        for s, rate in enumerate([self.arrival_rate, *rates], -1):
             after = tuple(count - (k == s) + (k == s + 1) for k, count in enumerate(n))
-            if rate and max(after) <= self.servers + self.buffer:
+            if rate and max(after) <= self._capacity:
                 yield s, after, rate
 
-    def _follow_customer(self, X: ArrayLike) -> tuple[sparse.csc_array, Array]:
-        """Return the chain on (occupancy, a customer's station, those ahead there), and starts."""
+    def _customer_moves(self, n: tuple[int, ...], station: int, ahead: int) -> Iterator[_Move]:
+        """Yield the moves from the occupancy `n`, with a customer's place in it."""
+        busy, following = min(n[station], self.servers), station + 1
+        for s, after, rate in self._moves(n):
+            if s != station:
+                yield s, (after, station, ahead), rate
+                continue
+            share = rate / busy
+            for server in range(busy):
+                if server != ahead:
+                    yield s, (after, s, ahead - (server < ahead)), share
+                elif following < len(n):  # Our customer moves on.
+                    yield s, (after, following, n[following]), share
+                else:
+                    yield s, None, share
+
+    def _follow_customer(self, X: ArrayLike) -> tuple[sparse.csc_array, Array, Array]:
+        """Return the chain on (occupancy, a customer's station, those ahead there).
+
+        Also return a 1 for each node, and the node at which each row of `X` starts.
+        """
         occupancies = self._occupancies()
-        nodes = [(n, s, ahead) for n in occupancies for s in range(len(n)) for ahead in range(n[s])]
+        nodes = [(n, s, k) for n in occupancies for s, count in enumerate(n) for k in range(count)]
         number = {node: i for i, node in enumerate(nodes)}
-
-        def moves(n: tuple[int, ...], station: int, ahead: int) -> Iterator[tuple[int, float]]:
-            for s, after, rate in self._moves(n):
-                if s != station:
-                    yield number[after, station, ahead], rate
-                    continue
-                busy = min(n[s], self.servers)
-                share = rate / busy
-                for server in range(busy):
-                    if server != ahead:
-                        yield number[after, s, ahead - (server < ahead)], share
-                    elif s + 1 < len(n):  # Our customer moves on.
-                        yield number[after, s + 1, n[s + 1]], share
-                    else:  # Our customer leaves the last station, and so the chain.
-                        yield -1, share
-
         starts = [number.get(((first + 1, *rest), 0, first), -1) for first, *rest in occupancies]
-        start = np.array(starts)[self._locate(X)]
-        if (start < 0).any():
+        start = np.take(starts, self._locate(X))
+        if -1 in start:
             raise ValueError(
                 "A customer who finds the first station full is lost, and has no wait."
             )
-        return _generator([list(moves(*node)) for node in nodes]), start
+        generator = _generator({node: self._customer_moves(*node) for node in nodes})
+        return generator, np.ones(len(nodes)), start
 
 
-def _generator(moves: list[list[tuple[int, float]]]) -> sparse.csc_array:
-    """Build a rate matrix from each node's (target, rate) pairs; target -1 leaves the chain."""
+def _generator(moves: Mapping[Any, Iterable[_Move]]) -> sparse.csc_array:
+    """Build a rate matrix from the moves of each node."""
+    number = {node: i for i, node in enumerate(moves)}
     matrix = sparse.dok_array((len(moves), len(moves)))
-    for node, options in enumerate(moves):
-        for target, rate in options:
-            matrix[node, node] -= rate
-            if target >= 0:
-                matrix[node, target] += rate
+    for node, i in number.items():
+        for _, target, rate in moves[node]:
+            matrix[i, i] -= rate
+            if target is not None:
+                matrix[i, number[target]] += rate
     return matrix.tocsc()
 
 

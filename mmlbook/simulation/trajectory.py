@@ -93,8 +93,7 @@ def wait_on_arrival(
     """
     given = {"times": times, "arrivals": arrivals, "departures": departures}
     clock, (logged, arrived, left) = read_times(given, may_lack=["departures"])
-    _check_log(logged, states)
-    end = logged[-1]
+    _, end = _check_log(logged, states)
     n = len(arrived)
     if n != len(left):
         raise ValueError(f"There are {n} arrivals but {len(left)} departures.")
@@ -108,16 +107,16 @@ def wait_on_arrival(
     row = np.searchsorted(logged, arrived, side="left") - 1
     lost = lost_rows(arrived, left, np.arange(n), end, clock, unfinished)
     keep = row >= 0
-    keep[lost] = False
-    censored[lost] = False
+    keep[lost] = censored[lost] = False
     wait[lost] = 0
     if censored.any() and not return_censored:
-        known = keep.sum()
-        keep &= ~censored & (end - arrived >= wait.max())
-        if 2 * keep.sum() < known:
+        n_known, longest = keep.sum(), wait.max()
+        keep &= ~censored & (end - arrived >= longest)
+        n_kept = keep.sum()
+        if 2 * n_kept < n_known:
             warn(
-                f"Only {keep.sum()} of {known} customers arrived early enough for the longest wait "
-                f"({clock.lengths(wait).max():g}) to be seen. Keep all with return_censored=True."
+                f"Only {n_kept} of {n_known} customers arrived early enough for the longest wait "
+                f"({clock.lengths(longest):g}) to be seen. Keep all with return_censored=True."
             )
     result = [_rows(states, row[keep]), clock.lengths(wait[keep])]
     if return_censored:
@@ -169,8 +168,7 @@ def reached_within(
     Times that differ only by rounding, such as 0.7 + 0.1 and 0.8, count as equal.
     """
     clock, (logged, moments) = read_times({"times": times, "at": [] if at is None else at})
-    _check_log(logged, states)
-    end = logged[-1]
+    begin, end = _check_log(logged, states)
     holds = read_target(condition, name="condition")
     boolean = holds.dtype == bool or set(holds.tolist()) <= {0, 1}
     if holds.shape != logged.shape or not boolean:
@@ -190,7 +188,7 @@ def reached_within(
     else:
         slack = 4 * np.spacing(abs(moments) + abs(ahead))
         shortest = longest = ahead
-    span = end - logged[0]
+    span = end - begin
     longest_horizon = span.item() + np.max(slack, initial=0)
     if not (ahead >= 0 and shortest <= longest_horizon):
         length = clock.lengths(span)
@@ -199,10 +197,10 @@ def reached_within(
         )
     late = moments + slack
     now = moments if at is None else late
-    keep = (now >= logged[0]) & (end - moments + slack >= shortest)
+    keep = (now >= begin) & (end - moments + slack >= shortest)
     row = np.searchsorted(logged, now[keep], side="right") - 1
     stop = np.searchsorted(logged, late[keep] + longest, side="right")
-    so_far = np.concatenate([[0], np.cumsum(holds.astype(bool))])
+    so_far = np.append(0, holds.astype(bool).cumsum())
     X = _rows(states, row)
     reached = so_far[stop] > so_far[row]
     if not return_rows:
@@ -210,15 +208,18 @@ def reached_within(
     return X, reached, row if at is None else np.flatnonzero(keep)
 
 
-def _check_log(times: Array, states: Any) -> None:
-    if len(times) != len(states) or not len(times):
-        raise ValueError(f"Need a state per time, but got {len(states)} for {len(times)} times.")
-    backwards = np.flatnonzero(times[1:] < times[:-1])
-    if len(backwards):
+def _check_log(times: Array, states: Any) -> tuple[Any, Any]:
+    """Return the first and the last time of a log that is in order."""
+    n_times, n_states = len(times), len(states)
+    if n_times != n_states or not n_times:
+        raise ValueError(f"Need a state per time, but got {n_states} for {n_times} times.")
+    backwards = times[1:] < times[:-1]
+    if backwards.any():
         raise ValueError(
-            f"times go backwards at row {backwards[0] + 1}: sort the log by time, and pass one "
-            "replication at a time."
+            f"times go backwards at row {backwards.argmax() + 1}: sort the log by time, and pass "
+            "one replication at a time."
         )
+    return times[0], times[-1]
 
 
 def _rows(states: Any, rows: Array) -> Any:

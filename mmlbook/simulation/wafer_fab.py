@@ -17,12 +17,13 @@ _ROUTE = (
     ("furnace", 2.5),
     ("stepper", 0.3),
 )
+_STEPS = range(len(_ROUTE))
 #: Each group's machines, and the lots that one machine needs before it starts.
 _GROUPS = {"furnace": (2, 3), "implanter": (2, 1), "stepper": (1, 1)}
 #: Mean hours of processing between breakdowns, and mean hours of repair.
 _BREAKDOWNS = {"implanter": (25.0, 4.0), "stepper": (40.0, 3.0)}
 _FEATURES = (
-    *(f"queue_{step + 1}" for step in range(len(_ROUTE))),
+    *(f"queue_{step + 1}" for step in _STEPS),
     *(f"{group}s_busy" for group in _GROUPS),
     *(f"{group}s_down" for group in _BREAKDOWNS),
 )
@@ -84,7 +85,7 @@ def simulate_wafer_fab(
 
     def dispatch(a: int) -> None:
         area = areas[a]
-        for step in reversed(range(len(_ROUTE))):
+        for step in reversed(_STEPS):
             group, _ = _ROUTE[step]
             machines, batch = _GROUPS[group]
             working = machines - area.down.get(group, 0)
@@ -101,11 +102,12 @@ def simulate_wafer_fab(
         hours = rng.gamma(16, mean_hours / 16)
         yield env.timeout(hours)
         area.busy[group] -= 1
-        if step + 1 < len(_ROUTE):
-            area.queues[step + 1] += lots
-        elif a + 1 < n_areas:
-            areas[a + 1].queues[0] += lots
-            dispatch(a + 1)
+        next_step, next_area = step + 1, a + 1
+        if next_step in _STEPS:
+            area.queues[next_step] += lots
+        elif next_area < n_areas:
+            areas[next_area].queues[0] += lots
+            dispatch(next_area)
         else:
             for lot in lots:
                 departures[lot] = env.now
