@@ -14,6 +14,7 @@ from sklearn.utils import estimator_checks
 
 import mmlbook
 from mmlbook import GMML, DeepNCA, DeepNCARegressor, TableEncoder
+from mmlbook.inputs import free_text
 from mmlbook.inputs.columns import read_cells
 from mmlbook.inputs.features import Features, forget_rare
 from mmlbook.inputs.raw import given_values, join_texts, read_texts, reconsider
@@ -416,3 +417,29 @@ def test_a_day_of_the_year_has_a_mean_once_it_has_five_rows(n_years, n_means):
     frame = pd.DataFrame({"d": pd.date_range("2001-01-01", periods=int(365.25 * n_years))})
     encoder = TableEncoder().fit(frame, np.sin(np.arange(len(frame))))
     assert np.count_nonzero(encoder._features.means.get(0, [])) == n_means
+
+
+def test_words_hashed_once_give_the_hashes_of_whole_texts():
+    texts = [*SENTENCES[:9], "It's  LATE,late!\u00a0ΟΔΟΣ x\ty", "打印机 a打b", "", "no no no"]
+    for some in texts, [""]:
+        assert (free_text._occurrences(some) != free_text._HASHER.transform(some)).nnz == 0
+
+
+@pytest.mark.parametrize("dtype", ["string", "category"])
+def test_a_column_is_read_alike_by_pandas_and_value_by_value(dtype):
+    values = pd.Series(["sand", None, "Clay ", " ", "clay", "peat", "clay"] * 9, dtype=object)
+    expected, reader = cells_of(values.to_frame().set_axis([None], axis=1))
+    frame = values.astype(dtype).to_frame().set_axis([None], axis=1)
+    assert_array_equal(expected[:7, 0], [2, np.nan, 0, np.nan, 0, 1, 0])
+    for rows in slice(None), slice(0, 1), slice(1, 2):
+        assert_array_equal(read_cells(reader, frame[rows]), expected[rows])
+
+
+def test_a_rows_mean_outcome_is_that_of_the_other_folds():
+    rng = np.random.default_rng(0)
+    cells, reader = cells_of(pd.DataFrame({"c": rng.choice(list("abcdef"), 3000), "x": 1.0}))
+    y, folds = cells[:, :1] + rng.normal(size=(3000, 1)), np.arange(3000) % 3
+    features = Features.fit(cells, reader._columns)
+    found = features.fit_means(cells, reader._columns, y, np.ones(3000), folds)[:, 6]
+    others = pd.Series(y[folds > 0, 0] - y.mean()).groupby(cells[folds > 0, 0]).mean()
+    assert_allclose(found[folds == 0], others[cells[folds == 0, 0]], rtol=0.01)

@@ -149,3 +149,11 @@ def test_the_estimate_counts_impostor_lists(monkeypatch):
     monkeypatch.setenv("MMLBOOK_MAX_GB", "0.2")
     with pytest.raises(ValueError, match="5,000 rows.*0.3 GB"):
         LMNN().fit(rng.normal(size=(5000, 8)), np.arange(5000) % 2000)
+
+
+@pytest.mark.filterwarnings("error")
+def test_float32_rows_are_scaled_without_a_warning():
+    X = np.random.default_rng(0).normal(size=(5000, 3)).astype(np.float32)
+    options = {"standardize": True, "unit_spread": False, "dtype": np.float32}
+    training = fit_scaling(X, np.arange(3), None, "abc", **options)[1]
+    assert_allclose(training.Z, StandardScaler().fit_transform(X)[training.rows], atol=1e-6)

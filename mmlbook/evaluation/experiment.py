@@ -99,21 +99,21 @@ def run_experiment(
     if len(wanted) < len(tasks):
         raise ValueError("The same task is listed twice.")
     stored = read(file) if file else {}
-    again = {k for k in wanted if retry and any(map(retry, _decoded(stored.get(k, []))))}
-    todo = [task for k, task in wanted.items() if k not in stored or k in again]
+    done = wanted.keys() & stored
+    if retry:
+        done = {k for k in done if not any(map(retry, _decoded(stored[k])))}
+    todo = [task for k, task in wanted.items() if k not in done]
     added: dict[tuple[str, ...], list[Cells]] = {}
     columns: list[str] = []
     if file and todo:  # Fail now, rather than after the first task, if it cannot be written.
         file.parent.mkdir(parents=True, exist_ok=True)
         file.touch()
     finished = finished_tasks(function, todo, {"settings": stamp}, n_jobs)
-    done = len(tasks) - len(todo)
-    for rows in tqdm(finished, file and file.stem, len(tasks), initial=done, disable=not verbose):
-        if not rows:
-            continue
+    bar = tqdm(finished, file and file.stem, len(tasks), initial=len(done), disable=not verbose)
+    for rows in filter(None, bar):
         task_key = key(rows[0])
         added[task_key] = rows
-        appendable = task_key not in again and set(columns_of(rows)) <= set(columns)
+        appendable = task_key not in stored and set(columns_of(rows)) <= set(columns)
         if file and not (appendable and _store.append_rows(file, rows, columns)):
             columns = rewrite(file)
     if file and added:

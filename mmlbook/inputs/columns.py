@@ -189,9 +189,11 @@ class Column:
 
     def _code_table(self) -> dict[str, float]:
         """Return the code for each key and each exact spelling, and NaN for a gap."""
-        numbered = list(enumerate(self.levels))
-        keys = {key_of(level): code for code, level in reversed(numbered)}
-        return keys | {spelling_of(level): code for code, level in numbered} | {"": np.nan}
+        table: dict[str, float] = {}
+        for code, level in enumerate(self.levels):
+            table.setdefault(key_of(level), code)
+            table[spelling_of(level)] = code
+        return table | {"": np.nan}
 
     def _read_categories(self, series: Any) -> Array:
         values, places = distinct_values(series, self.name)
@@ -247,12 +249,18 @@ def _series_by_name(X: Any, columns: list[Column], names: list[Any]) -> list[Any
     """Find each column's series by its name, or else by another spelling of that."""
     own, present = {column.name for column in columns}, set(names)
     respelt = {key_of(name): name for name in names if name not in own}
-    series, missing = [], []
+    series: list[Any] = []
+    missing = []
     for column in columns:
-        name = column.name if column.name in present else respelt.get(key_of(column.name))
-        series.append(None if name is None else X[name])
-        if name is None and column.kind not in _LEFT_OUT:
-            missing.append(column.name)
+        name = column.name
+        if name not in present:
+            name = respelt.get(key_of(name), name)
+        if name in present:
+            series.append(X[name])
+        elif column.kind in _LEFT_OUT:
+            series.append(None)
+        else:
+            missing.append(name)
     if missing:
         raise ValueError(
             f"X lacks the columns {missing}; its first are {names[:3]}. If it is from a file, "
@@ -304,7 +312,8 @@ def read_cells(model: Any, X: Any, *, learn: bool = False, counts: Any = None) -
     first = not hasattr(model, "_columns")
     X = batch_as_table(X)
     is_frame = nw.dependencies.is_into_dataframe(X)
-    if is_frame or (not first and {c.kind for c in model._columns} - {"number", "empty"}):
+    kinds = {column.kind for column in getattr(model, "_columns", ())}
+    if is_frame or kinds - {"number", "empty"}:
         if first:
             _name_columns(model, nw.from_native(X, eager_only=True).columns)
         series, n_rows = split_columns(model, X), len(X)

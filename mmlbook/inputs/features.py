@@ -1,6 +1,5 @@
 """From the cells of a raw table to finite features, on which a distance can be learned."""
 
-import math
 from collections import Counter
 from dataclasses import field, replace
 from itertools import pairwise
@@ -40,11 +39,6 @@ def _typical(values: Array) -> float:
     quarter = len(ordered) // 4
     middle = ordered[quarter : len(ordered) - quarter]
     return float(middle.mean()) if len(middle) else 0.0
-
-
-def _codes(cells: Array, n_levels: int) -> Array:
-    """Return one column's codes as integers, with `n_levels` for a gap and for any beyond."""
-    return np.fmin(cells, n_levels).astype(np.int64)
 
 
 def _count_codes(cells: Array, rows: Array | None, n_levels: int) -> Array:
@@ -162,7 +156,8 @@ class Features:
 
         So no training row has its own outcome among its features.
         """
-        many = {c: n for c, column in enumerate(columns) if (n := len(column.levels)) > _FEW_LEVELS}
+        sizes = [len(column.levels) for column in columns]
+        many = {c: size for c, size in enumerate(sizes) if size > _FEW_LEVELS}
         many |= dict.fromkeys(self.daily_means, DAYS_IN_YEAR)
         if not many:
             return self.apply(cells)
@@ -173,16 +168,17 @@ class Features:
             fewest = FEWEST_ROWS if c in self.daily_means else 0
             self.means[c], out_of_fold[c] = outcomes.encode(codes, n_levels, fewest)
         F = self.apply(cells)
-        F[:, self.kinds(columns) == "mean"] = np.hstack([out_of_fold[c] for c in sorted(many)])
+        is_mean = self.kinds(columns) == "mean"
+        F[:, is_mean] = np.hstack([out_of_fold[c] for c in sorted(many)])
         return F
 
     def _mean_codes(self, cells: Array, c: int, n_levels: int) -> Array:
-        """Return each row's place in a column's table of means."""
+        """Return each row's place among a column's means: `n_levels` for a gap, and any beyond."""
         values = cells[:, c]
         if c in self.daily_means:
             days = calendar(np.nan_to_num(values))["day of year"]
             values = np.where(np.isnan(values), n_levels, days)
-        return _codes(values, n_levels)
+        return np.fmin(values, n_levels).astype(np.int64)
 
     def with_new_categories(self, cells: Array, targets: Array, rows: Array) -> Self:
         """Return the features with the categories of a new gallery that `strata` must set apart.
@@ -195,8 +191,8 @@ class Features:
         new = []
         for c, trained in (self.counts or {}).items():
             held = _count_codes(cells[:, c], rows, 0)[1:]
-            codes = _codes(cells[:, c], len(held))
-            sizes, _, prior_rows = outcomes.sums(codes, len(held))
+            n_levels = len(held)
+            sizes, _, prior_rows = outcomes.sums(self._mean_codes(cells, c, n_levels), n_levels)
             enough = np.flatnonzero((held >= FEWEST_ROWS) & (sizes[:-1] >= prior_rows))
             common = np.flatnonzero(trained[1:] >= FEWEST_ROWS)
             new += [(c, code) for code in np.setdiff1d(enough, common).tolist()]
@@ -294,7 +290,7 @@ class Features:
     def _apply_dates(self, cells: Array, filled: Array) -> list[Array]:
         """Return the sines, the cosines, the calendar and the differences, one feature each."""
         turns = [filled[:, c] / PERIODS[cycle] % 1 for c, cycle in self.cycles]
-        angles = np.multiply(turns, math.tau)
+        angles = 2 * np.pi * np.array(turns)
         features = [*np.nan_to_num([*np.sin(angles), *np.cos(angles)])]
         calendars = {c: calendar(filled[:, c]) for c in dict(self.calendar)}
         features += [calendars[c][name] for c, name in self.calendar]

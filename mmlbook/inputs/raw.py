@@ -54,6 +54,8 @@ def reconsider(
         if len(column.levels) >= FEWEST_IDENTIFIERS:
             codes = np.nan_to_num(cells[:, place], nan=-1).astype(np.int64)
             labels[place] = np.array([*column.levels, None], object)[codes]
+    if not labels:
+        return columns, cells, texts
     columns = list(columns)
     read: list[tuple[Any, Any]] = [(values, ()) for values in cells.T[: len(columns)]]
     for place, values in labels.items():
