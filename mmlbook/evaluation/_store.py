@@ -67,7 +67,8 @@ def read_rows(path: Path, names: list[str]) -> list[Cells]:
     header, *lines = list(filter(None, records)) or [names]
     n = len(names)
     first = header[:n]
-    if set(first) != set(names) or first[-1:] != names[-1:]:
+    ends_alike = first[-1:] == names[-1:]
+    if set(first) != set(names) or not ends_alike:
         raise ValueError(f"{path} does not hold tasks with the columns {names}. {REMEDY}")
     if lines and not text.endswith("\n"):  # The cut line may belong with those before it.
         lines.pop()

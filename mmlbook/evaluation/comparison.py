@@ -177,9 +177,10 @@ def compare(
     ]
     settings = {}
     if path:
-        digests = {name: (digest(setup), group_codes) for name, setup in setups.items()}
+        digests = {name: (digest(each), group_codes) for name, each in setups.items()}
         for task in tasks:
-            task["setup"] = joblib.hash((digests[task["method"]], seeded[task["seed"]]))[:12]
+            setup, split = digests[task["method"]], seeded[task["seed"]]
+            task["setup"] = joblib.hash((setup, split))[:12]
         data = joblib.hash((features, target.tolist(), *raw))
         settings = {"data": data, "scoring": scoring if is_named else digest(scoring)}
     rows = run_experiment(

@@ -68,7 +68,8 @@ def run_experiment(
     if not tasks:
         return []
     first = tasks[0]
-    if "settings" in first or any(task.keys() != first.keys() for task in tasks):
+    are_alike = all(task.keys() == first.keys() for task in tasks)
+    if "settings" in first or not are_alike:
         raise ValueError("Every task must have the same keys, and none may be called 'settings'.")
     names = list(as_cells(first))
     stamp = json.dumps(dict(settings or {}), sort_keys=True, default=_as_list)

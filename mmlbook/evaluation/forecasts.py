@@ -75,7 +75,9 @@ def forecast_scores(
     end = np.inf if horizon is None else float(read_thresholds(horizon))
     last = values.max()
     weights, cut = censoring_weights(values, flags, end), flags & (values == last)
-    if end > last and (cut.sum() > 1 or weights[cut].sum() > _NEGLIGIBLE * len(values)):
+    cut_weight = weights[cut].sum()
+    is_cut_short = cut.sum() > 1 or cut_weight > _NEGLIGIBLE * len(values)
+    if end > last and is_cut_short:
         return {"brier": brier, "rmse": np.nan, "pinball": np.nan, "coverage": np.nan}
     low, high = model.predict_quantiles(X, levels).T
     if end < np.inf:
@@ -84,12 +86,12 @@ def forecast_scores(
         mean = model.predict(X)
     values = np.minimum(values, end)
     gap = values - np.minimum(high, end)
-    return {
-        "brier": brier,
-        "rmse": _mean((values - mean) ** 2, weights) ** 0.5,
-        "pinball": _mean(np.maximum(upper * gap, (upper - 1) * gap), weights),
-        "coverage": _mean((low <= values) & (gap <= 0), weights * ((high < end) | np.isinf(end))),
-    }
+    pinball = np.maximum(upper * gap, (upper - 1) * gap)
+    is_covered = (low <= values) & (gap <= 0)
+    ends_in_time = (high < end) | np.isinf(end)
+    rmse = _mean((values - mean) ** 2, weights) ** 0.5
+    coverage = _mean(is_covered, weights * ends_in_time)
+    return {"brier": brier, "rmse": rmse, "pinball": _mean(pinball, weights), "coverage": coverage}
 
 
 def _mean(losses: Array, weights: Array) -> float:

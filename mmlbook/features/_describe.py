@@ -83,7 +83,8 @@ def _checked(image: Any, number: int) -> np.ndarray:
             f"Image {number} has shape {pixels.shape}. Give a sequence of pixel arrays, each "
             "(height, width) or (height, width, channels) with up to 4 channels and not empty."
         )
-    if pixels.dtype.kind not in "iu" or pixels.min() < 0 or pixels.max() > 255:
+    is_integer = pixels.dtype.kind in "iu"
+    if not is_integer or pixels.min() < 0 or pixels.max() > 255:
         raise ValueError(
             f"Image {number} holds {pixels.dtype} values, not integers from 0 to 255. Scale it "
             "to uint8: for floats in [0, 1], use (255 * image).round().astype('uint8')."

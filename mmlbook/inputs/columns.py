@@ -239,7 +239,8 @@ def split_columns(model: Any, X: Any) -> list[Any]:
         return list(X.T)
     names = nw.from_native(X, eager_only=True).columns
     own = [column.name for column in model._columns]
-    if own == list(range(len(own))) and set(own) != set(names):  # Only places are known.
+    has_only_places = own == list(range(len(own)))
+    if has_only_places and set(own) != set(names):
         validate_data(model, X, reset=False, skip_check_array=True)
         return [X[name] for name in names]
     return _series_by_name(X, model._columns, names)

@@ -43,8 +43,10 @@ def inlier_ranges(X: Array) -> tuple[Array, Array]:
     for c, place in np.argwhere(distances[:, 1:] > limits)[::-1]:  # The innermost gap counts.
         n_beyond = counts[c] - place - 1
         if 0 < n_beyond <= max(2, counts[c] / 4):
-            inliers = values[c, abs(values[c] - median[c]) <= limits[c, place]]
-            is_rounding = abs(inliers).max() < 1e-13 * min(1, distances[c, place + 1])
+            column = values[c]
+            inliers = column[abs(column - median[c]) <= limits[c, place]]
+            rounding = 1e-13 * min(1, distances[c, place + 1])
+            is_rounding = abs(inliers).max() < rounding
             if 2 * len(inliers) > len(X) and not is_rounding:
                 low[c], high[c] = inliers[[0, -1]]
     return low, high

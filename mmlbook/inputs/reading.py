@@ -260,7 +260,8 @@ def _are_labelled_pairs(X: Array, y: Any) -> bool:
     has_signs = set(np.ravel(y).tolist()) == {-1, 1}
     share_a_range = X.max(axis=0).min() >= largest / 3
     n_equal = np.sum(X[:, 0] == X[:, 1])
-    return has_signs and share_a_range and n_equal <= len(X) / min(20, 2 * largest + 2)
+    seldom_equal = n_equal <= len(X) / min(20, 2 * largest + 2)
+    return has_signs and share_a_range and seldom_equal
 
 
 def refuse_judgements(model: Any, X: Any, y: Any) -> None:

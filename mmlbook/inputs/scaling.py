@@ -149,7 +149,8 @@ def _describe(X: Array, rows: Array, columns: Array, weights: Array, is_first: A
         values = X.T[columns[a:b]].take(rows, axis=1).astype(float, copy=False)
         low, high = inlier_ranges(values.T)
         inside, outliers = np.True_, np.zeros_like(low)
-        if (low > values.min(axis=1)).any() or (high < values.max(axis=1)).any():
+        has_outliers = (low > values.min(axis=1)) | (high < values.max(axis=1))
+        if has_outliers.any():
             clipped = values.clip(low[:, None], high[:, None])
             values, inside = clipped, values == clipped
             outliers = len(rows) - inside.sum(axis=1)
@@ -158,7 +159,8 @@ def _describe(X: Array, rows: Array, columns: Array, weights: Array, is_first: A
             distinct = _moments(values, low, high, inside & is_first)
         return np.array([low, high, outliers, *moments, *distinct])
 
-    table = np.hstack(list(map_blocks(block, len(columns), max(2, 2**17 // len(rows)))))
+    block_size = max(2, 2**17 // len(rows))  # So many columns stay in the cache.
+    table = np.hstack(list(map_blocks(block, len(columns), block_size)))
     has_collapsed = may_collapse and np.median(table[4] / table[6]) < 0.25
     return table[[0, 1, 2, 5, 6]] if has_collapsed else table[:5]
 
@@ -193,7 +195,8 @@ def fit_scaling(
     if not standardize:
         largest = deviation.max()
         for c in np.flatnonzero(outliers):  # A column of rounding noise is negligible, with these.
-            outliers[c] *= abs(X[rows, columns[c]] - centre[c]).max() > 1e-4 * largest
+            distances = abs(X[rows, columns[c]] - centre[c])
+            outliers[c] *= distances.max() > 1e-4 * largest
         spread = largest * np.sqrt(np.mean((deviation / largest) ** 2))
         scale = np.full(len(columns), spread if unit_spread else 1.0)
     scaling = Scaling(n_features, columns, centre, scale)

@@ -94,8 +94,8 @@ def _read_column(values: Any, name: str) -> tuple[str, Array, Array]:
         known = series.drop_nulls()
         if zoned := getattr(known.dtype, "time_zone", None):
             known = known.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        kind, times, gaps = _read_column(known.to_numpy(), name)
-        missing[~missing] = gaps
+        kind, times, are_nan = _read_column(known.to_numpy(), name)
+        missing[~missing] = are_nan
         return _ZONED if zoned else kind, times, missing
     if np.ma.is_masked(values):
         values = values.tolist()
@@ -107,7 +107,9 @@ def _read_column(values: Any, name: str) -> tuple[str, Array, Array]:
         missing = array != array
         kind, times = _ticks(array[~missing], name)
         return kind, times, missing
-    missing = np.array([value is None or str(value != value) != "False" for value in array], bool)
+    # Comparing pandas's NA gives NA, which is neither true nor false.
+    gaps = [value is None or str(value != value) != "False" for value in array]
+    missing = np.array(gaps, bool)
     present = array[~missing].tolist()
     zoned_rows = {getattr(value, "tzinfo", None) is not None for value in present}
     if len(zoned_rows) > 1:
