@@ -179,13 +179,22 @@ class Explanation:
         query = Row(pick(self.query, texts), pick(self.query, shown))
 
         cases = []
-        facts = zip(self.index, self.labels, self.censored, self.weights, self.near_by, self.far_by)
-        by_case = zip(self.cases, facts, self.differences, parts, self.adjustments)
-        for values, about, differences, part, adjustment in by_case:
-            by_column = pick(differences, shown), pick(part, adjusting)
-            case = Case(pick(values, texts), pick(values, shown), *about, *by_column)
+        for j, (values, near_by, far_by) in enumerate(zip(self.cases, self.near_by, self.far_by)):
+            case = Case(
+                texts=pick(values, texts),
+                values=pick(values, shown),
+                row=self.index[j],
+                outcome=self.labels[j],
+                censored=self.censored[j],
+                weight=self.weights[j],
+                near_by=near_by,
+                far_by=far_by,
+                differences=pick(self.differences[j], shown),
+                adjustment_by_column=pick(parts[j], adjusting),
+            )
             if self._is_adjusted:
-                case.adjustment, case.adjusted_outcome = adjustment, case.outcome + adjustment
+                case.adjustment = self.adjustments[j]
+                case.adjusted_outcome = case.outcome + case.adjustment
             cases.append(case)
 
         lighter = self.weights[source.n_cases :]

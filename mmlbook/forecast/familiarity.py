@@ -30,6 +30,16 @@ _BLOCK = 4096
 _LEAST_IMPORTANCE = 0.1
 
 
+class _Folds(NamedTuple):
+    """Some training states in random order, and how their rows are shared among the folds."""
+
+    cells: Array
+    #: Each state's number of rows in each fold.
+    held: Array
+    #: Its number of rows without each fold in turn, and last with all.
+    kept: Array
+
+
 class _Reference(NamedTuple):
     """What a row is compared with: the training rows without a `fold`, or all if that is -1."""
 
@@ -51,18 +61,22 @@ class _PValues:
         return self.shares[self.scores.searchsorted(scores)]
 
 
-def _fold_counts(seen: Observations, states: Array, rng: np.random.Generator) -> Array:
-    """Return the number of rows of some `states` in each fold. A fold has adjacent groups."""
-    groups, last = seen.groups, seen.groups.max()
-    if 0 <= groups.min() < last:
-        folds = groups * _FOLDS // (last + 1)
-        counts = csr_array((seen.counts, (seen.state, folds)))[states].toarray()
+def _draw_folds(seen: Observations) -> _Folds:
+    """Share the rows among folds: by adjacent groups if they have groups, or else at random."""
+    rng, cells = np.random.default_rng(0), seen.cells()
+    n_states, width = cells.shape
+    drawn = rng.permutation(n_states)[: max(_MOST_STATES, _MOST_CELLS // width)]
+    last_group = seen.groups.max()
+    if 0 <= seen.groups.min() < last_group:
+        folds = seen.groups * _FOLDS // (last_group + 1)
+        held = csr_array((seen.counts, (seen.state, folds)))[drawn].toarray()
     else:
-        n_rows = np.ceil(seen.state_counts[states]).astype(int)
-        counts = rng.multinomial(n_rows, np.full(_FOLDS, 1 / _FOLDS))
-    counts = counts[:, counts[:_MOST_STATES].any(axis=0)]
-    # A single fold is compared with a copy of itself.
-    return counts if counts.shape[1] > 1 else np.tile(counts, 2)
+        n_rows = np.ceil(seen.state_counts[drawn]).astype(int)
+        held = rng.multinomial(n_rows, np.full(_FOLDS, 1 / _FOLDS))
+    (used,) = held[:_MOST_STATES].any(axis=0).nonzero()
+    held = held[:, np.resize(used, max(used.size, 2))]  # A single fold is compared with itself.
+    total = held.sum(axis=1, keepdims=True)
+    return _Folds(cells[drawn], held, np.hstack([total - held, total]))
 
 
 class Familiarity:
@@ -73,41 +87,33 @@ class Familiarity:
     """
 
     def __init__(self, cases: Cases, importances: Array) -> None:
-        encoder, all_states, rng = cases.encoder, cases.seen.cells(), np.random.default_rng(0)
-        self.encoder, self.names = encoder, [str(column.name) for column in encoder.columns]
-        # The components of free text follow the user's columns, and are not scored singly.
-        self.own = np.s_[:, : importances.size]
+        encoder = self.encoder = cases.encoder
+        self.names = [str(column.name) for column in encoder.columns]
         kinds = np.array([column.kind for column in encoder.columns])
         is_time = (kinds == "date") | (np.arange(kinds.size) == encoder.time)
+        self.is_measured = ~is_time[encoder.sources]
         spans = 1 / importances.clip(_LEAST_IMPORTANCE)
         known_values = partial(KnownValues, kinds == "category", is_time, spans)
 
-        n_drawn = max(_MOST_STATES, _MOST_CELLS // kinds.size)
-        drawn = rng.permutation(len(all_states))[:n_drawn]
-        drawn_held = _fold_counts(cases.seen, drawn, rng)
-        total = drawn_held.sum(axis=1, keepdims=True)
-        # Each state's number of rows without each fold in turn, and last with all.
-        drawn_kept = np.hstack([total - drawn_held, total])
-        searched, held, kept = (each[:_MOST_STATES] for each in (drawn, drawn_held, drawn_kept))
-        states = all_states[searched]
-        self.is_measured = ~is_time[encoder.sources]
-        self.points = self._points(states)
+        drawn = _draw_folds(cases.seen)
+        cells, held, kept = (field[:_MOST_STATES] for field in drawn)
+        self.points = self._points(cells)
         ranked = np.argsort(-importances, kind="stable")
         columns = ranked[~is_time[ranked]][:_MOST_COLUMNS]
         # The even folds are scored by trees that were grown on the odd ones, and the reverse.
         halves = held[:, 1::2], held[:, ::2]
-        trees = [Combinations(states, columns, half.sum(axis=1), kept) for half in halves]
-        cells = all_states[self.own]
-        self.reference = _Reference(known_values(cells), trees[0], Index(self.points), -1)
+        trees = [Combinations(cells, columns, half.sum(axis=1), kept) for half in halves]
+        values, index = known_values(cases.seen.states), Index(self.points)
+        self.reference = _Reference(values, trees[0], index, -1)
 
-        def score_fold(fold: int) -> Array:
-            values = known_values(cells[drawn[drawn_kept[:, fold] > 0]])
-            index = Index(self.points[kept[:, fold] > 0])
-            reference = _Reference(values, trees[fold % 2], index, fold)
-            return self._scores(states[held[:, fold] > 0], reference)
+        def score_fold(fold: int, is_held: Array, is_kept: Array) -> Array:
+            values = known_values(drawn.cells[is_kept])
+            index = Index(self.points[is_kept[:_MOST_STATES]])
+            return self._scores(cells[is_held], _Reference(values, trees[fold % 2], index, fold))
 
-        scores = np.hstack(map_items(score_fold, range(held.shape[1])))
-        counts = held.T[held.T > 0]
+        is_held, is_kept = held.T > 0, drawn.kept.T > 0
+        scores = np.hstack(map_items(score_fold, range(len(is_held)), is_held, is_kept))
+        counts = held.T[is_held]
         self.by_score = [_PValues(each, counts) for each in scores]
         self.by_row = _PValues(self._strangeness(scores), counts)
 
@@ -116,7 +122,7 @@ class Familiarity:
 
     def _column_scores(self, cells: Array, reference: _Reference) -> tuple[Array, ...]:
         """Score each cell as a number, as a category, and in combination."""
-        return *reference.values(cells[self.own]), reference.combinations(cells, reference.fold)
+        return *reference.values(cells), reference.combinations(cells, reference.fold)
 
     def _scores(self, cells: Array, reference: _Reference) -> Array:
         """Return the four scores, with a column for each row."""

@@ -26,7 +26,7 @@ class KnownValues:
 
     def __init__(self, is_category: Array, is_time: Array, spans: Array, states: Array) -> None:
         self.is_category, self.is_time = is_category, is_time
-        self.values = np.sort(np.fmin(states, _GAP, order="F"), axis=0)
+        self.values = np.sort(self._read(states), axis=0)
         n_present = np.sum(self.values < _GAP, axis=0)
         places = np.outer(_LEVELS, n_present - 1).astype(int)
         self.first, low, self.middle, high, last = np.take_along_axis(self.values, places, axis=0)
@@ -36,6 +36,10 @@ class KnownValues:
         self.time_limits = np.where(width, spans * width, np.inf)
         is_step = np.diff(self.values, axis=0, prepend=-np.inf, append=np.inf) > 0
         self.n_seen_once = np.sum(is_step[:-1] & is_step[1:], axis=0)
+
+    def _read(self, cells: Array) -> Array:
+        """Return the user's columns with no NaN. The components of free text follow them."""
+        return np.fmin(cells[:, : self.is_time.size], _GAP, order="F")
 
     def _distances(self, cells: Array) -> Array:
         """Return how far each cell is from the nearest known value."""
@@ -47,7 +51,7 @@ class KnownValues:
 
     def __call__(self, cells: Array) -> tuple[Array, Array]:
         """Return the scores of numbers and times, and those of categories. Each is 0 elsewhere."""
-        cells = np.fmin(cells, _GAP, order="F")
+        cells = self._read(cells)
         distances = self._distances(cells)
         tails = np.where(cells < self.middle, *self.tails)
         is_first_negative = (cells < 0) & (self.first >= 0)

@@ -241,16 +241,17 @@ def _scatter(
     alpha: float = 1.0,
 ) -> None:
     """Draw the points by class; the `known` classes take the first styles, in their order."""
+    across, up = points.T
     look: dict[str, Any] = {"s": 14, "linewidths": 0, "alpha": alpha}
     if y is None:
-        ax.scatter(*points.T, color="0.5", **look)
+        ax.scatter(across, up, color="0.5", **look)
         return
     labels = column_or_1d(y)
     classes = dict.fromkeys([*known, *np.unique(labels)])
-    handles = [
-        ax.scatter(*points[labels == label].T, **point_style(i), **look)
-        for i, label in enumerate(classes)
-    ]
+    handles = []
+    for i, label in enumerate(classes):
+        rows = labels == label
+        handles.append(ax.scatter(across[rows], up[rows], **point_style(i), **look))
     if len(classes) <= _MAX_LEGEND:
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
         legend(ax, handles, classes, title="class", handletextpad=0, markerscale=1.5, **place)
