@@ -21,7 +21,7 @@ from mmlbook.core.gallery import Gallery
 from mmlbook.core.measuring import neighbourhoods
 from mmlbook.core.metrics import EmbeddedMetric, ReferenceMetric
 from mmlbook.forecast.censoring import read_censored, survival
-from mmlbook.forecast.distributions import Adjustment, Outcomes
+from mmlbook.forecast.distributions import Adjustment, Outcomes, resample
 from mmlbook.forecast.linear import Rows, fit_linear, refit
 from mmlbook.forecast.observations import Observations
 from mmlbook.forecast.sample import gather
@@ -195,6 +195,22 @@ def test_adjusted_and_widened_summaries_are_plain_numpys(seed, logarithmic):
     assert found[0] == pytest.approx(w @ np.maximum(shift + factor * v, 0))
     assert_allclose(found[4:], expected)
     assert_allclose(found[1:4][expected > 0], levels[expected > 0])
+
+
+def test_the_highest_level_is_widened_too_so_that_quantiles_never_cross():
+    outcomes = Outcomes(np.arange(3), np.arange(3.0), np.zeros(3, bool), np.ones(3), np.ones(3))
+    asked = csr_array(np.full((1, 3), 1 / 3)), np.zeros(1)
+    levels = [0, 0.01, 0.5, 0.99, 1]
+    (widened,) = outcomes.summarise(*asked, Adjustment(spreads=0.1), levels=levels)[:, 1:]
+    (plain,) = outcomes.summarise(*asked, Adjustment(), levels=levels)[:, 1:]
+    assert np.isfinite(widened).all() and (np.diff(widened) > 0).all()
+    assert_array_equal(plain, [0, 0, 1, 2, 2])
+
+
+def test_rows_are_resampled_as_often_as_their_weights_say():
+    weights = np.array([0, 2.5, 0, 40, 7.5, 0])
+    assert_array_equal(np.bincount(resample(weights, 100), minlength=6), 2 * weights)
+    assert_array_equal(resample(np.ones(50), 50), np.arange(50))
 
 
 def test_the_spread_is_the_conformal_score_and_grows_with_the_horizon():

@@ -12,6 +12,7 @@ from sklearn.base import is_regressor
 from sklearn.linear_model import LinearRegression
 
 import mmlbook
+from mmlbook.forecast.trend import Trend
 
 regressors = pytest.mark.parametrize("learner", REGRESSORS)
 LEVELS = np.linspace(0.05, 0.95, 19)
@@ -237,3 +238,34 @@ def test_a_steady_trend_runs_on_with_narrow_intervals_in_any_unit(learner, unit)
     soon, late = model.predict_quantiles([[130, 0], [500, 0]], [0.05, 0.5, 0.95]) / unit
     assert_allclose(soon, 260, atol=4)
     assert late[1] == pytest.approx(1000, abs=10) and late[0] < 1000 < late[2]
+
+
+@regressors
+def test_neighbours_give_way_to_the_trend_only_where_it_explains_everything(learner):
+    rng = np.random.default_rng(0)
+    X, noise = rng.uniform(-1, 1, (700, 2)), rng.normal(0, 0.1, 700)
+    for bend, most in (0, 0.107), (1, 0.2):
+        y = 5 * X.sum(axis=1) + bend * np.cos(3 * X[:, 0]) + noise
+        errors = learner().fit(X[:200], y[:200]).predict(X[200:]) - y[200:]
+        assert np.sqrt(np.mean(errors**2)) < most
+
+
+def test_censoring_does_not_flatten_the_trend():
+    rng = np.random.default_rng(0)
+    x, patience = rng.uniform(0, 10, (600, 1)), rng.uniform(-15, 45, 600)
+    life = 2 * x[:, 0] - 5 + rng.normal(0, 1, 600)  # With negative ones, the trend is additive.
+    model = mmlbook.StochasticNCARegressor(trend=1)
+    model.fit(x, np.minimum(life, patience), censored=patience < life)
+    (why,) = model.explain([[10.0]])
+    assert_allclose(why.adjustments, 2 * (10 - x[why.rows, 0]), rtol=0.03, atol=1e-9)
+
+
+@pytest.mark.parametrize("shape, refits", [(np.positive, 1), (np.sign, 0)])
+def test_partial_fit_refits_the_trend_only_if_it_adjusts_the_cases(shape, refits, monkeypatch):
+    x = np.random.default_rng(0).uniform(-1, 1, (201, 1))
+    y = shape(x[:, 0])
+    model, calls = mmlbook.StochasticNCARegressor().fit(x[:200], y[:200]), []
+    fitted = Trend.fitted
+    monkeypatch.setattr(Trend, "fitted", lambda *given: calls.append(1) or fitted(*given))
+    model.partial_fit(x[200:], y[200:])
+    assert (len(calls), model.trend_ > 0) == (refits, bool(refits))

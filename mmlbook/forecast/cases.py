@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -100,6 +101,15 @@ def embed(encoder: Encoder, metric: Metric, states: Array) -> Gallery:
     return Gallery(points, rows)
 
 
+class Queries(NamedTuple):
+    """The cells of some queries, and the same with each gap filled in several ways."""
+
+    cells: Array
+    filled: Array
+    #: The matrix that averages over each query's fillings; None if no gap was filled.
+    mixture: csr_array | None
+
+
 @dataclass(frozen=True, eq=False)
 class Cases:
     """The training observations, with all that is needed to weigh them for a query."""
@@ -111,10 +121,10 @@ class Cases:
     seen: Observations
     kernel: Kernel
 
-    def weigh(self, cells: Array) -> Weights:
+    def weigh(self, queries: Queries) -> Weights:
         """Return the weights of some queries. Those with a gap average over its fillings."""
         kernel = self.kernel
-        filled, mixture = self.fill_gaps(cells)
+        _, filled, mixture = queries
         F = self.encoder.features.apply(filled)
         if not kernel.is_plain:
             F = to_edge(F, *self.encoder.bounds(self.seen), kernel.margin)
@@ -166,8 +176,8 @@ class Cases:
         rounding = np.where(is_rounded, _FLOAT32_DISTANCE, _FLOAT64_DISTANCE)
         return np.where(D < rounding + self.kernel.copy_radius, found, -1)
 
-    def fill_gaps(self, cells: Array) -> tuple[Array, csr_array | None]:
-        """Return the queries with their gaps filled in several ways, and the matrix that averages.
+    def fill_gaps(self, cells: Array) -> Queries:
+        """Return the queries with their gaps filled in several ways.
 
         The values are those of the training states that are most alike in the other columns. A gap
         in a column that had many stays a gap, and one in a column that had few stays so in part.
@@ -178,7 +188,7 @@ class Cases:
             to_fill[:, encoder.idle_columns] = 0
         has_gap = to_fill.any(axis=1)
         if not has_gap.any():
-            return cells, None
+            return Queries(cells, cells, None)
         rows = np.flatnonzero(has_gap)
 
         def describe(cells: Array) -> Array:
@@ -195,4 +205,4 @@ class Cases:
         filled = np.where(replaced, donors[nearest], cells[rows, None])
         owner = np.append(np.flatnonzero(~has_gap), rows.repeat(k))
         mixture = csr_array((1 / np.bincount(owner)[owner], (owner, np.arange(len(owner)))))
-        return np.vstack([cells[~has_gap], *filled]), mixture
+        return Queries(cells, np.vstack([cells[~has_gap], *filled]), mixture)

@@ -93,7 +93,8 @@ class ForecastClassifier(ClassifierMixin, Forecaster):
         self.classes_ = seen.levels
 
     def _check_forecasts(self, cases: Cases, new: Observations, rows: Array) -> Array:
-        chances = probabilities(cases, cases.weigh(new.states[new.state[rows]]))
+        queries = cases.fill_gaps(new.states[new.state[rows]])
+        chances = probabilities(cases, cases.weigh(queries))
         observed = np.array(new.outcomes[rows].tolist(), object)
         hits = observed[:, None] == np.array(self.classes_.tolist(), object)
         overall = np.bincount(cases.seen.level, cases.seen.overall)

@@ -11,7 +11,7 @@ from ..core.gallery import Gallery
 from ..inputs.rows import distinct_rows
 from ..kernels.blocks import block_rows, map_rows
 from ..kernels.types import Array
-from .cases import Cases
+from .cases import Cases, Queries
 from .censoring import survival
 from .description import ClassAnswer, Cohort, NumberAnswer, Range
 from .forecasts import NumberForecast, probabilities
@@ -102,6 +102,10 @@ class Comparables:
     # The forecast and its cases.
 
     @cached_property
+    def _query(self) -> Queries:
+        return self.model.fill_gaps(self.cells[None])
+
+    @cached_property
     def _weights(self) -> Weights:
         """The query's own row of weights."""
         return Weights(*(field[self._row] for field in self._block))
@@ -119,7 +123,7 @@ class Comparables:
         digits = -floor(log10(scale))
         threshold = np.round(middle, digits)
         asked = {"at": threshold, "levels": [0.5, *INTERVAL]}
-        (found,) = self.forecast.summarise(self.cells[None], self._weights, **asked)
+        (found,) = self.forecast.summarise(self._query, self._weights, **asked)
         mean, at_most, median, low, high = found.tolist()
         return NumberAnswer(
             mean,
@@ -163,7 +167,7 @@ class Comparables:
         """Return what the trend adds to the outcomes of some observations."""
         if self.forecast is None:
             return np.zeros(observations.shape)
-        adjusted = self.forecast.adjusted_outcomes(self.cells, observations)
+        adjusted = self.forecast.adjusted_outcomes(self._query, observations)
         return adjusted - self.seen.outcomes[observations]
 
     def column_adjustments(self) -> Array:

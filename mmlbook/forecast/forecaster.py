@@ -27,7 +27,7 @@ from ..kernels.dense import spaced_rows
 from ..kernels.types import Array
 from . import tuned
 from .calibration import Maps, column_importances, with_credibility
-from .cases import Cases, Encoder, embed
+from .cases import Cases, Encoder, Queries, embed
 from .comparables import Comparables
 from .drift import Drift
 from .explanation import Explanation
@@ -315,7 +315,7 @@ class Forecaster(MetricLearner):
         with threads(self.n_jobs):
             return weigh_blocks(cases, cells, summarise)
 
-    def _summary(self, X: Any, summarise: Callable[[Cases, Array, Weights], Array]) -> Array:
+    def _summary(self, X: Any, summarise: Callable[[Cases, Queries, Weights], Array]) -> Array:
         """Return a summary of each query's cells and weights."""
         cases = self._cases()
         cells = read_cells(self, X)
@@ -328,7 +328,7 @@ class Forecaster(MetricLearner):
         A forecast of small size is shrunk further toward the overall distribution. Correlated
         observations count in full.
         """
-        return self._summary(X, lambda cases, cells, weights: weights.sizes)
+        return self._summary(X, lambda cases, _, weights: weights.sizes)
 
     def neighbor_weights(self, X: Any) -> csr_array:
         """Return the exact weight of each training row in the forecast for each row of `X`.
@@ -367,7 +367,7 @@ class Forecaster(MetricLearner):
         cells, given = read_cells(self, X).copy(), given_values(self, X)
         forecast, familiarity = self._number_forecast(cases), self._familiarity(cases)
 
-        def block(weights: Weights, rows: slice) -> list[Explanation]:
+        def block(queries: Queries, weights: Weights, rows: slice) -> list[Explanation]:
             found = []
             for i, (query, values) in enumerate(zip(cells[rows], given[rows])):
                 comparables = Comparables(cases, forecast, query, weights, i, n_cases)

@@ -12,7 +12,7 @@ from ..kernels.blocks import block_rows, map_rows
 from ..kernels.types import Array
 from ..kernels.within import weighted_sums
 from . import tuned
-from .cases import Cases, to_edge
+from .cases import Cases, Queries, to_edge
 from .distributions import Adjustment, Outcomes
 from .spread import INTERVAL, Spread, spread_for_noise
 from .trend import Trend, indicators
@@ -74,12 +74,12 @@ class NumberForecast:
         F = np.where((F < 0) & (low >= 0), low, F)
         return F, F - F.clip(low, high)
 
-    def baseline(self, cells: Array) -> Baseline:
-        """Return the trend's model for some cells. With a gap, it is the mean over the fillings."""
+    def baseline(self, queries: Queries) -> Baseline:
+        """Return the trend's model for some queries. With a gap, it is the fillings' mean."""
+        cells, filled, mixture = queries
         zeros = np.zeros(len(cells))
         if not self.trend.penalties:
             return Baseline(zeros, zeros, zeros)
-        filled, mixture = self.cases.fill_gaps(cells) if self.trend.share else (cells, None)
         F, beyond = self._features(filled)
         values, extrapolation = self.trend.baseline(F, filled), beyond @ self.trend.slopes
         if mixture is None:
@@ -130,14 +130,19 @@ class NumberForecast:
         first, last = cached(seen, "times", lambda: (np.fmin.reduce(times), np.fmax.reduce(times)))
         return np.nan_to_num(cells[:, time] - last).clip(0, _TIME_MARGIN * (last - first))
 
-    def adjusted_outcomes(self, query: Array, observations: Array) -> Array:
-        """Return the outcomes of some `observations`, adjusted to a query with these cells."""
-        adjustment = self.trend.adjustment(self.baseline(query[None]).values)
+    def adjusted_outcomes(self, query: Queries, observations: Array) -> Array:
+        """Return the outcomes of some `observations`, adjusted to one `query`."""
+        adjustment = self.trend.adjustment(self.baseline(query).values)
         outcomes = adjustment.shifts + adjustment.factors * self.residuals[observations]
         return np.maximum(outcomes, adjustment.lower)
 
     def summarise(
-        self, cells: Array, weights: Weights, elapsed: Any = -np.inf, at: Any = (), levels: Any = ()
+        self,
+        queries: Queries,
+        weights: Weights,
+        elapsed: Any = -np.inf,
+        at: Any = (),
+        levels: Any = (),
     ) -> Array:
         """Return a row for each query: the mean, the CDF `at` some values, and quantiles."""
         seen, trend = self.cases.seen, self.trend
@@ -150,15 +155,16 @@ class NumberForecast:
         only_mean = not (np.size(at) or np.size(levels))
         if only_mean and not trend.share:
             return summarise(Adjustment(), elapsed)
-        baseline = self.baseline(cells)
+        baseline = self.baseline(queries)
         adjustment = trend.adjustment(baseline.values, self.follow_up)
         if only_mean:
             return summarise(adjustment, elapsed)
         # What the applied share of the trend gets wrong shows in the scores of later rows.
         unscored = 1 - trend.share if self.spread.horizons.size else 1
-        spreads = self.spread(weights.own, self.horizons(cells), unscored * baseline.extrapolation)
-        if baseline.deviations.any():  # The cases were all adjusted to one filling of the gap.
+        horizons = self.horizons(queries.cells)
+        spreads = self.spread(weights.own, horizons, unscored * baseline.extrapolation)
+        deviations = trend.share * baseline.deviations
+        if deviations.any():  # The cases were all adjusted to one filling of the gap.
             _, low, high = summarise(adjustment, levels=INTERVAL).T
-            deviations = trend.share * baseline.deviations
             spreads += spread_for_noise(deviations, low, high, trend.logarithmic)
         return summarise(adjustment._replace(spreads=spreads), elapsed, at, levels)

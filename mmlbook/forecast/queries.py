@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, vstack
 from ..inputs.parameters import require_memory
 from ..kernels.blocks import map_blocks
 from ..kernels.types import Array
-from .cases import Cases
+from .cases import Cases, Queries
 from .observations import distinct_states
 from .weights import Weights
 
@@ -24,12 +24,15 @@ _MANY_STATES = 10_000
 _FLOATS_PER_WEIGHT = 3.0
 
 
-def weigh_blocks(cases: Cases, cells: Array, summarise: Callable[[Weights, slice], T]) -> list[T]:
-    """Return ``summarise(weights, rows)`` for each block of queries."""
+def weigh_blocks(
+    cases: Cases, cells: Array, summarise: Callable[[Queries, Weights, slice], T]
+) -> list[T]:
+    """Return ``summarise(queries, weights, rows)`` for each block of queries."""
 
     def block(start: int, stop: int) -> T:
         rows = slice(start + 1, stop + 1)
-        return summarise(cases.weigh(cells[rows]), rows)
+        queries = cases.fill_gaps(cells[rows])
+        return summarise(queries, cases.weigh(queries), rows)
 
     is_heavy = np.isnan(cells.min()) and len(cases.gallery.points) > _MANY_STATES
     first = block(-1, 0)  # The first query builds what the threads then share.
@@ -37,13 +40,13 @@ def weigh_blocks(cases: Cases, cells: Array, summarise: Callable[[Weights, slice
 
 
 def summaries(
-    cases: Cases, cells: Array, summarise: Callable[[Cases, Array, Weights], Array]
+    cases: Cases, cells: Array, summarise: Callable[[Cases, Queries, Weights], Array]
 ) -> Array:
-    """Return a summary of each query's cells and weights, computed once for equal queries."""
+    """Return a summary of each query and its weights, computed once for equal queries."""
     place: Array | slice = slice(None)
     if len(cells) > _BLOCK:
         cells, place = distinct_states(cells)
-    blocks = weigh_blocks(cases, cells, lambda w, rows: summarise(cases, cells[rows], w))
+    blocks = weigh_blocks(cases, cells, lambda queries, w, _: summarise(cases, queries, w))
     return np.concatenate(blocks)[place]
 
 
@@ -57,7 +60,7 @@ def weights_on_rows(cases: Cases, cells: Array, with_overall: bool) -> csr_array
     places = np.arange(n_observations), seen.rows
     to_rows = csr_array((np.ones(n_observations), places), (n_observations, seen.n_rows))
 
-    def block(weights: Weights, _: slice) -> csr_array:
+    def block(queries: Queries, weights: Weights, rows: slice) -> csr_array:
         W = cases.on_observations(weights, with_overall) @ to_rows
         return W.tocsc().tocsr()  # Sorts each row's indices, in linear time.
 

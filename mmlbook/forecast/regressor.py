@@ -14,7 +14,7 @@ from ..inputs.reading import read_numbers
 from ..inputs.scaling import OutlierWarning
 from ..inputs.warning import warn
 from ..kernels.types import Array
-from .cases import Cases
+from .cases import Cases, Queries
 from .censoring import LEVELS, has_events, pinball_skill, read_outcomes
 from .distributions import read_levels, read_thresholds
 from .forecaster import Forecaster, Maps
@@ -133,8 +133,8 @@ class ForecastRegressor(RegressorMixin, Forecaster):
         """Also add the rows' scores to the spread."""
         cells, y = new.states[new.state[rows]], new.outcomes[rows]
         forecast = replace(self._number_forecast(cases), spread=_NO_SPREAD)
-        weights = cases.weigh(cells)
-        means, low, high = forecast.summarise(cells, weights, levels=INTERVAL).T
+        queries = cases.fill_gaps(cells)
+        means, low, high = forecast.summarise(queries, cases.weigh(queries), levels=INTERVAL).T
         censored = new.censored[rows]
         low = np.where(censored, -np.inf, low)  # A lower bound cannot fall short of an interval.
         scores = needed_spreads(y, low, high, forecast.trend.logarithmic)
@@ -157,14 +157,14 @@ class ForecastRegressor(RegressorMixin, Forecaster):
         cases = self._cases()
         forecast = self._number_forecast(cases)
         if elapsed is None:
-            return self._summary(X, lambda _, cells, w: forecast.summarise(cells, w, **asked))
+            return self._summary(X, lambda _, queries, w: forecast.summarise(queries, w, **asked))
         cells, times = read_cells(self, X), read_thresholds(elapsed, "elapsed")
         if times.shape not in ((), (len(cells),)):
             raise ValueError(f"elapsed needs one number, or one for each of {len(cells)} rows.")
         times = np.broadcast_to(times, len(cells))
 
-        def summarise(weights: Weights, rows: slice) -> Array:
-            return forecast.summarise(cells[rows], weights, times[rows], **asked)
+        def summarise(queries: Queries, weights: Weights, rows: slice) -> Array:
+            return forecast.summarise(queries, weights, times[rows], **asked)
 
         return np.concatenate(self._in_blocks(cases, cells, summarise))
 
