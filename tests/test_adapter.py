@@ -160,7 +160,7 @@ def test_the_cosine_losses_gradients(kind):
         if kind == "contrast":
             loss, slopes = contrastive_loss(U, rows % 11, rows, 0.3)
         else:
-            loss, slopes = comparison_loss(U.reshape(4, 5, 3), 0.3)
-        return loss, through_unit_rows(slopes.reshape(U.shape), U, factors)
+            loss, slopes = comparison_loss(U, 0.3)
+        return loss, through_unit_rows(slopes, U, factors)
 
     assert_gradient(objective, np.random.default_rng(2).normal(size=(20, 3)))

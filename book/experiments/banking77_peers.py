@@ -15,8 +15,8 @@ from mmlbook import EmbeddingAdapter
 from mmlbook.book import RESULTS
 from mmlbook.book.experiments._fingerprint import Stored, main
 from mmlbook.datasets import load_banking77_embeddings
-from mmlbook.deep.adapter.supervision import Classes
-from mmlbook.deep.adapter.training import Descent
+from mmlbook.deep.adapter.supervision import Supervision
+from mmlbook.deep.adapter.training import Trainer
 from mmlbook.evaluation import retrieval_scores
 
 PATH = RESULTS / "banking77_peers.csv"
@@ -70,9 +70,10 @@ def faiss_precision(Q, labels, G, known):
 
 def step_over_floor(X, y, steps=100):
     """Return the time of a training step, over that of its four matrix products alone."""
-    rng, told = np.random.default_rng(0), Classes(np.arange(len(y)), y)
-    run = Descent(X, np.eye(X.shape[1], dtype=np.float32), 128, 0.08, rng)
-    F, L = X[told.batch(0.08, rng)[0]], rng.random((X.shape[1], 128), np.float32)
+    rng = np.random.default_rng(0)
+    classes = Supervision.from_classes(y, rng)
+    run = Trainer(X, np.eye(X.shape[1], dtype=np.float32), 128, 0.08, rng)
+    F, L = X[classes.batch(0.08, rng)[0]], rng.random((X.shape[1], 128), np.float32)
     Ut = np.ascontiguousarray((F @ L).T)
 
     def products():
@@ -80,7 +81,7 @@ def step_over_floor(X, y, steps=100):
             U = F @ L
             F.T @ ((U @ Ut) @ U)
 
-    return timed(run.advance, told, steps)[1] / timed(products)[1]
+    return timed(run.advance, classes, steps)[1] / timed(products)[1]
 
 
 def run(seed):

@@ -19,10 +19,11 @@ from ...inputs.streaming import MOST_CELLS, ScaledRows, generator, sample
 from ...kernels.blocks import run_blocks, threads
 from ...kernels.types import Array, Seed
 from . import settings
-from .objectives import unit_rows
-from .settings import Samples, Schedule
-from .supervision import Classes, Comparisons
-from .training import Descent, blend, choose_share, read_unit, unit, whitening
+from .objectives import read_unit, unit, unit_rows
+from .settings import Holdout, Samples, Schedule
+from .supervision import Supervision
+from .training import Trainer, blend, whitening
+from .validation import choose_share, scorer
 
 
 @part("cosine")
@@ -101,8 +102,9 @@ class EmbeddingAdapter(MetricClassifier):
         The learned metric's share of the mixture. At 0 the map is the identity, or for a narrower
         output the projection that best keeps cosines.
     validation_scores_ : dict
-        The held-out score of "cosine" and of "adapted". For classes it is MAP@R. Both are NaN if
-        there were too few cases to hold out, and nothing was then learned.
+        The held-out score of "cosine" and of "adapted". For classes it is MAP@R, taken at least
+        ten results deep. Both are NaN if there were too few cases to hold out, and nothing was
+        then learned.
     loss_history_ : ndarray
         The loss of each batch.
     n_iter_ : int
@@ -150,38 +152,39 @@ class EmbeddingAdapter(MetricClassifier):
         Z = ScaledRows(X, rows, self._scaling)
         return Training(Z, Z, rows)
 
-    def _adapt(self, Z: Any, supervision: Classes | Comparisons) -> CosineMetric:
+    def _adapt(self, Z: Any, supervision: Supervision) -> CosineMetric:
         """Train on most of the `supervision`, choose a share on the rest, then train on all."""
         n, d = Z.shape
         width = self._rank(d)
         rng = generator(self.random_state)
         some = read_unit(Z, sample(np.arange(n), Samples.moments, rng))
         moments = (some.T @ some).astype(float) / len(some)
-        kept, test = supervision.split(self.new_classes, rng)
-        first, second = kept.matched_pairs(Samples.pairs, rng).T
+        kept, held = supervision.split(self.new_classes, self.random_state)
 
         learned = np.eye(d, 1)
         share = 0.0
         cosine = adapted = np.nan
         losses: list[float] = []
-        if test.n_cases >= settings.FEWEST_CASES and len(first):
+        if len(held.near) >= settings.FEWEST_CASES and kept.near.size:
+            first, second = sample(kept.near, Samples.pairs, rng).T
             basis = whitening(read_unit(Z, first), read_unit(Z, second))
             rank = Schedule.rank if n < Schedule.large_from else Schedule.large_rank
-            descent = Descent(Z, basis, min(width, rank), float(self.temperature), rng)
-            steps = Schedule.fewest_steps + len(supervision) // Schedule.rows_per_step
+            trainer = Trainer(Z, basis, min(width, rank), float(self.temperature), rng)
+            steps = Schedule.fewest_steps + supervision.n_rows // Schedule.rows_per_step
             steps = min(self.max_iter, steps)
             later_steps = steps // 2
-            learned = descent.advance(kept, steps - later_steps, self.verbose)
+            learned = trainer.advance(kept, steps - later_steps, self.verbose)
 
-            held = read_unit(Z, test.rows)
+            score = scorer(Z, held, held if self.new_classes else supervision, rng)
             maps = (blend(learned, share, moments, width) for share in settings.SHARES)
-            scores = np.array([test.score(unit(held @ L.T.astype(np.float32))) for L in maps])
-            chosen = choose_share(scores, supervision.n_classes, self.new_classes)
+            scores = np.array([score(L) for L in maps])
+            classes = np.unique(supervision.classes(supervision.near))
+            chosen = choose_share(scores, classes.size, self.new_classes)
             share = settings.SHARES[chosen]
             cosine, adapted = scores[[-1, chosen]].mean(axis=1).tolist()
             if share:
-                learned = descent.advance(supervision, later_steps, self.verbose)
-            losses = descent.losses
+                learned = trainer.advance(supervision, later_steps, self.verbose)
+            losses = trainer.losses
 
         self.learned_share_ = share
         self.validation_scores_ = {"cosine": cosine, "adapted": adapted}
@@ -192,11 +195,17 @@ class EmbeddingAdapter(MetricClassifier):
 
     def _learn(self, Z: Array, y: Array) -> CosineMetric:
         require_matches(y)
-        return self._adapt(Z, Classes(np.arange(len(y)), y))
+        n_classes = np.count_nonzero(np.bincount(y) > 1)
+        if self.new_classes and n_classes < Holdout.fewest_classes:
+            raise ValueError(
+                "new_classes=True holds out whole classes, so it needs at least four with two "
+                f"rows or more, and y has {n_classes}."
+            )
+        return self._adapt(Z, Supervision.from_classes(y, generator(self.random_state)))
 
     def _learn_comparisons(self, Z: Array, quadruplets: Array) -> CosineMetric:
         near, far = np.hsplit(quadruplets, 2)
-        return self._adapt(Z, Comparisons(near, far, aligned=True))
+        return self._adapt(Z, Supervision.from_pairs(near, far, aligned=True))
 
     def fit_pairs(self, X: Any, pairs: Any, same: Any = None) -> Self:
         """Learn from pairs, such as questions and their answers. The model does not classify.
@@ -222,9 +231,10 @@ class EmbeddingAdapter(MetricClassifier):
             order = order[(first != second)[order]]
             pairs, same = pairs[order], same[order]
             near, far = pairs[same], pairs[~same]
-            if not len(near):
+            if not near.size:
                 raise ValueError("No pair of unequal points is matched, and some must be.")
-            model._keep(model._adapt(training.Z, Comparisons(near, far, aligned=False)), training)
+            supervision = Supervision.from_pairs(near, far, aligned=False)
+            model._keep(model._adapt(training.Z, supervision), training)
         return self
 
     @property

@@ -1,4 +1,6 @@
-"""The adapter's losses on unit vectors, each with its gradient."""
+"""Unit vectors, and the adapter's losses on them, each with its gradient."""
+
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -27,30 +29,46 @@ def contrastive_loss(
     """
     S = U @ np.ascontiguousarray(U.T)
     loss, count = contrast_rows(S, labels, rows, temperature)
-    add_transpose(S, 1 / max(count, 1))
-    return loss / max(count, 1), S @ U
+    count = max(count, 1)
+    add_transpose(S, 1 / count)
+    return loss / count, S @ U
+
+
+def comparison_margins(U: Array) -> Array:
+    """Return ``cos(a, b) - cos(c, d)``. `U` stacks the unit vectors of all a, b, c and then d."""
+    a, b, c, d = np.split(U, 4)
+    return np.vecdot(a, b) - np.vecdot(c, d)
 
 
 def comparison_loss(U: Array, temperature: float) -> tuple[float, Array]:
-    """Return the mean of ``-log p(a and b are the nearer pair)``, and its gradient.
-
-    `U` holds unit vectors in shape (4, m, k): the ends a, b, c and d of m comparisons.
-    """
-    margins = np.einsum("ij,ij->i", U[0], U[1]) - np.einsum("ij,ij->i", U[2], U[3])
-    slopes = expit(-margins / temperature)[:, None] / (temperature * len(margins))
-    loss = np.logaddexp(0, -margins / temperature).mean()
-    return float(loss), slopes * np.stack([-U[1], -U[0], U[3], U[2]])
+    """Return the mean of ``-log p(a and b are the nearer pair)``, and its gradient in `U`."""
+    a, b, c, d = np.split(U, 4)
+    logits = -comparison_margins(U) / temperature
+    slopes = expit(logits)[:, None] / (temperature * logits.size)
+    gradient = slopes * np.stack([-b, -a, d, c])
+    return np.logaddexp(0, logits).mean(), gradient.reshape(U.shape)
 
 
 def unit_rows(E: Array) -> tuple[Array, Array]:
     """Return the rows at unit length, and the factors used. A row of zeros stays as it is."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", E, E))[:, None]
+    lengths = np.sqrt(np.vecdot(E, E, keepdims=True))
     lengths[lengths == 0] = 1
     return E / lengths, 1 / lengths
 
 
+def unit(X: Array) -> Array:
+    """Return the rows at unit length."""
+    U, _ = unit_rows(X)
+    return U
+
+
+def read_unit(Z: Any, rows: Array) -> Array:
+    """Return some rows at unit length, in float32."""
+    return unit(Z[rows]).astype(np.float32)
+
+
 def through_unit_rows(slopes: Array, U: Array, factors: Array) -> Array:
     """Turn a gradient in the unit rows into one in the rows before they were scaled."""
-    slopes = slopes - np.einsum("ij,ij->i", slopes, U)[:, None] * U
+    slopes = slopes - np.vecdot(slopes, U, keepdims=True) * U
     slopes *= factors
     return slopes

@@ -23,15 +23,14 @@ class Samples:
     moments = 4096  # For the mean of x x^T.
     pairs = 8192  # For the whitening.
     gallery = 3000  # Among which held-out rows are searched.
-    negatives = 2000  # Among which the second row of a held-out pair is ranked.
     noise, noise_per_row = 2048, 4  # Where a batch's rows of noise may start.
 
 
 class Holdout:
     """What is held out, to choose the share."""
 
-    one_row_in = 5
-    tenths_of_classes = 3
+    folds_of_queries, folds_of_classes = 5, 3  # One fold is held out.
+    least_depth = 10  # Results that are scored, so that a query with one answer has its rank count.
     fewest_classes = 4  # Two to train on, and two to search among.
 
 

@@ -1,43 +1,17 @@
-"""Training the adapter, and choosing how far it may move from cosine distance."""
+"""The adapter's start, its training, and its mixture with the identity."""
 
 from typing import Any
 
 import numpy as np
 from tqdm import trange
 
-from ...core.validation import simplest_good
+from ...core.linalg import spectrum
 from ...inputs.streaming import MOST_CELLS, sample
 from ...kernels.types import Array
 from ..descent import Adam
-from .objectives import through_unit_rows, unit_rows
-from .settings import (
-    ANCHORS,
-    LEAST_GIVEN_UP,
-    MOST_GIVEN_UP,
-    NOISE,
-    SHARES,
-    Holdout,
-    Samples,
-    Schedule,
-)
-from .supervision import Classes, Comparisons
-
-
-def unit(X: Array) -> Array:
-    """Return the rows at unit length."""
-    U, _ = unit_rows(X)
-    return U
-
-
-def read_unit(Z: Any, rows: Array) -> Array:
-    """Return some rows at unit length, in float32."""
-    return unit(Z[rows]).astype(np.float32)
-
-
-def _eigenvectors(A: Array) -> Array:
-    """Return those of a symmetric matrix as columns, from the largest eigenvalue down."""
-    _, vectors = np.linalg.eigh(A)
-    return vectors[:, ::-1]
+from .objectives import read_unit, through_unit_rows, unit_rows
+from .settings import ANCHORS, NOISE, Samples, Schedule
+from .supervision import Supervision
 
 
 def whitening(first: Array, second: Array) -> Array:
@@ -48,15 +22,15 @@ def whitening(first: Array, second: Array) -> Array:
     m, d = first.shape
     differences = first - second
     variances, axes = np.linalg.eigh((differences.T @ differences).astype(float))
-    relative = np.maximum(variances, 0) / (variances.mean() + 1e-30)
-    basis = (axes * (relative + Schedule.ridge + d / m) ** Schedule.power) @ axes.T
-    agreement = basis @ (first.T @ second) @ basis
-    basis = basis @ _eigenvectors(agreement + agreement.T)
-    basis *= np.sign(basis[abs(basis).argmax(axis=0), np.arange(d)])
-    return basis.astype(np.float32)
+    relative = variances / (variances.mean() + 1e-30)
+    ridge = Schedule.ridge + d / m
+    root = (axes * (relative + ridge) ** Schedule.power) @ axes.T
+    agreement = root @ (first.T @ second) @ root
+    _, directions = spectrum(agreement + agreement.T)
+    return (root @ directions.T).astype(np.float32)
 
 
-class Descent:
+class Trainer:
     """A map of some `rank`, trained in the coordinates of `basis`, from its leading columns."""
 
     def __init__(
@@ -74,9 +48,10 @@ class Descent:
         # Noise on the inputs keeps the map from fitting single rows. Batches share one supply.
         some = self._read(sample(rows, Samples.spread, rng))
         spread = np.sqrt(np.mean(some**2))
-        n_starts = min(Samples.noise_per_row * n, Samples.noise)
+        self.n_starts = min(Samples.noise_per_row * n, Samples.noise)
         largest_batch = 4 * ANCHORS
-        self.noise = NOISE * spread * rng.standard_normal((n_starts + largest_batch, d), np.float32)
+        self.noise = rng.standard_normal((self.n_starts + largest_batch, d), np.float32)
+        self.noise *= NOISE * spread
         self.losses: list[float] = []
 
     def _read(self, rows: Array) -> Array:
@@ -84,15 +59,13 @@ class Descent:
             return read_unit(self.Z, rows) @ self.basis
         return self.whitened[rows]
 
-    def advance(
-        self, supervision: Classes | Comparisons, steps: int, verbose: bool = False
-    ) -> Array:
+    def advance(self, supervision: Supervision, steps: int, verbose: bool = False) -> Array:
         """Take so many more steps; return the averaged map, with a column per dimension."""
         for _ in trange(steps, desc="EmbeddingAdapter", unit="step", disable=not verbose):
             rows, objective = supervision.batch(self.temperature, self.rng)
             F = self._read(rows)
-            start = self.rng.integers(len(self.noise) - len(rows))
-            F += self.noise[start : start + len(rows)]
+            start = self.rng.integers(self.n_starts)
+            F += self.noise[start : start + rows.size]
             U, factors = unit_rows(F @ self.adam.values.reshape(self.shape))
             loss, slopes = objective(U)
             self.adam.step(F.T @ through_unit_rows(slopes, U, factors))
@@ -107,27 +80,11 @@ def blend(learned: Array, share: float, moments: Array, k: int) -> Array:
     """
     d = len(learned)
     axes, lengths, _ = np.linalg.svd(learned, full_matrices=False)
-    variances = lengths**2 / (np.sum(learned * (moments @ learned)) + 1e-30)
+    variances = lengths**2 / (np.vdot(learned, moments @ learned) + 1e-30)
     rest = np.sqrt(1 - share)
     stretches = np.sqrt(share * variances + rest**2) - rest
     root = rest * np.eye(d) + (axes * stretches) @ axes.T
     if k == d:
         return root
-    return _eigenvectors(root @ moments @ root)[:, :k].T @ root
-
-
-def choose_share(scores: Array, n_classes: int, new_classes: bool) -> int:
-    """Return the least of `SHARES` whose held-out `scores`, a row each, are about the best.
-
-    The last of the gain on known classes costs the most on new ones, so a part of it is given up:
-    more, the fewer the classes. If the scores are of new classes already, the share is capped
-    instead, since two or three held-out classes say little about all the others.
-    """
-    if new_classes:
-        cap = max(1 - Holdout.fewest_classes / n_classes, SHARES[-2])
-        cautious = np.argmax(np.array(SHARES) <= cap)
-    else:
-        gains = scores.mean(axis=1) - scores[-1].mean()
-        given_up = min(MOST_GIVEN_UP, LEAST_GIVEN_UP + 1 / n_classes)
-        cautious = np.flatnonzero(gains >= (1 - given_up) * gains.max())[-1]
-    return max(simplest_good(scores), int(cautious))
+    _, principal_axes = spectrum(root @ moments @ root)
+    return principal_axes[:k] @ root
