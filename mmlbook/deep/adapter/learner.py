@@ -159,7 +159,7 @@ class EmbeddingAdapter(MetricClassifier):
         rng = generator(self.random_state)
         some = read_unit(Z, sample(np.arange(n), Samples.moments, rng))
         moments = (some.T @ some).astype(float) / len(some)
-        kept, held = supervision.split(self.new_classes, self.random_state)
+        kept, held = supervision.split(self.new_classes, rng)
 
         learned = np.eye(d, 1)
         share = 0.0

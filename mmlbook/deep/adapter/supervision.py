@@ -10,9 +10,9 @@ from ...core.constraints import chains, random_partners
 from ...core.linalg import class_runs
 from ...core.validation import holdouts
 from ...inputs.streaming import sample
-from ...kernels.types import Array, Seed
+from ...kernels.types import Array
 from .objectives import comparison_loss, contrastive_loss
-from .settings import ANCHORS, Holdout
+from .settings import ANCHORS, MOST_CASES, Holdout
 
 #: Rows to embed, and the loss and its gradient as a function of their unit vectors.
 Batch = tuple[Array, Callable[[Array], tuple[float, Array]]]
@@ -96,14 +96,14 @@ class Supervision:
 
         return np.append(rows, far.T), loss
 
-    def split(self, new_classes: bool, random_state: Seed) -> tuple[Self, Self]:
+    def split(self, new_classes: bool, rng: np.random.Generator) -> tuple[Self, Self]:
         """Hold out queries, or whole classes; return the pairs without those rows, and theirs."""
         queries, _ = self.near.T
         units = self.classes(self.near) if new_classes else queries
         distinct = np.unique(units)
         n_folds = Holdout.folds_of_classes if new_classes else Holdout.folds_of_queries
-        (_, fold), *_ = holdouts(np.zeros_like(distinct), n_folds, random_state)
-        held = np.isin(units, distinct[fold])
+        (_, fold), *_ = holdouts(np.zeros_like(distinct), n_folds, int(rng.integers(2**31)))
+        held = np.isin(units, sample(distinct[fold], MOST_CASES, rng))
         held_queries = queries[held]
         kept = ~np.isin(self.near, held_queries).any(axis=1)
         kept_far, held_far = kept, held
