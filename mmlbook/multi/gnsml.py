@@ -153,7 +153,8 @@ class GNSML(TripletRegionLearner):
         K = len(centres)
         squared_radii = ((Z - centres[cluster]) ** 2).sum(axis=1)
         width = self.smoothness * squared_radii.mean()
-        start = axes @ np.stack([whitening_map(Z[cluster == k]) for k in range(K)])
+        whitening = [whitening_map(Z[cluster == k]) for k in range(K)]
+        start = axes @ np.stack(whitening)
         shares = BlendedMetric(start, centres, width).shares(Z)
         objective = gnsml_objective(Z, triplets, shares, start, self.push, self.penalty)
         return BlendedMetric(self._minimise(objective, start), centres, width)

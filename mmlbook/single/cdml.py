@@ -41,9 +41,10 @@ class Curve:
     def __init__(self, P: Array, X: Array) -> None:
         self._P = P
         self._X = X
-        self._powers = np.arange(P.shape[1])
-        self._sums = np.add.outer(self._powers, self._powers)
-        self._factors = np.outer(self._powers + 1, self._powers + 1)
+        _, degree = P.shape
+        self._powers = np.arange(1, degree + 1)
+        self._sums = np.add.outer(self._powers, self._powers) - 2
+        self._factors = np.outer(self._powers, self._powers)
         gram = P.T @ P
         square = np.bincount(self._sums.ravel() + 2, gram.ravel())
         self._squared_speed = np.bincount(self._sums.ravel(), (self._factors * gram).ravel())
@@ -61,7 +62,7 @@ class Curve:
         speed = np.sqrt(np.maximum(powers @ self._squared_speed, 0))
         sliding = self.unit * slopes * speed / np.maximum(self._curvature, 1e-8)
         powers = powers[:, : len(self._powers)]
-        tangents = sliding[:, None] * powers * (self._powers + 1)
+        tangents = sliding[:, None] * powers * self._powers
         cross = (powers.T * self.T) @ tangents
         stretch = self._factors * moments[self._sums]
         return self._P @ (stretch - cross - cross.T) + self._X.T @ tangents

@@ -1,6 +1,7 @@
 """LFDA: Fisher's discriminant, with only near rows of a class drawn together."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from ..core.classifier import MetricClassifier
 from ..core.linalg import covariance, require_matches, within_groups
 from ..core.metrics import LinearMetric, Metric
 from ..inputs.parameters import one_of
-from ..kernels.blocks import block_rows, map_rows, stack_blocks
-from ..kernels.dense import matmul, squared_distances
+from ..kernels.affinities import to_affinities
+from ..kernels.blocks import block_rows, stack_blocks
+from ..kernels.dense import distances_to, matmul
 from ..kernels.search import group_rows
 from ..kernels.types import Array
 from ._whitening import fisher_directions, ridge_for
@@ -20,18 +22,27 @@ def _pulls(X: Array, k: int) -> Array:
     n = len(X)
     k = min(k, n - 1)
     height = block_rows(n)
+    to_class = distances_to(X)
 
-    def local_scales(rows: Array) -> Array:
-        D = squared_distances(rows, X)
-        unequal = D.min(axis=1, where=D > 0, initial=np.inf)  # For a row with k copies.
-        return np.sqrt(np.maximum(np.partition(D, k, axis=1)[:, k], unequal))
+    @lru_cache(maxsize=1)  # A class of one block is then measured only once.
+    def distances(a: int, b: int) -> Array:
+        return to_class(X[a:b])
+
+    def squared_scales(a: int, b: int) -> Array:
+        D = distances(a, b)
+        squares = np.partition(D, k)[:, k].copy()
+        has_copies = squares == 0  # Such a row takes the nearest row that differs.
+        D = D[has_copies]
+        squares[has_copies] = D.min(axis=1, where=D > 0, initial=np.inf)
+        return squares
 
     def pull(a: int, b: int) -> Array:
-        rows = X[a:b]
-        A = np.exp(-squared_distances(rows, X) / np.outer(scales[a:b], scales))
-        return A.sum(axis=1, keepdims=True) * rows - A @ X
+        A = distances(a, b)
+        totals = np.empty(b - a)
+        to_affinities(A, rates[a:b], rates, totals)
+        return totals[:, None] * X[a:b] - A @ X
 
-    scales = map_rows(local_scales, X, height)
+    rates = 1 / np.sqrt(stack_blocks(squared_scales, n, height))
     return stack_blocks(pull, n, height)
 
 

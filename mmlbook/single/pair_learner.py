@@ -8,6 +8,7 @@ import numpy as np
 from ..core.classifier import MetricClassifier
 from ..core.constraints import class_pairs
 from ..core.metrics import LinearMetric, Metric
+from ..core.optimise import add_penalty
 from ..inputs.parameters import FUNCTION, NONE
 from ..kernels.pairs import PairList
 from ..kernels.types import Array
@@ -97,10 +98,9 @@ class PairLearner(MetricClassifier):
             L = c * A
             losses, slopes = loss(listed.distances(L), same.copy())
             total = np.sum(losses)
-            if np.shape(slopes) != (m,) or not np.isfinite(total + np.sum(slopes)):
+            finite = np.isfinite(total + np.sum(slopes))
+            if np.shape(slopes) != (m,) or not finite:
                 raise ValueError(f"loss must return finite losses, and {m} finite slopes.")
-            gap = A - identity
-            value = total / m + pull * np.sum(gap**2)
-            return value, c * listed.gradient(L, slopes) / m + 2 * pull * gap
+            return add_penalty(total / m, c * listed.gradient(L, slopes) / m, pull, A - identity)
 
         return self._linear(c * self._minimise(objective, identity))

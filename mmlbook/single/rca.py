@@ -15,12 +15,6 @@ from ..kernels.types import Array
 from ._whitening import fisher_directions, ridge_for
 
 
-def chunk_covariance(X: Array, chunks: Array) -> Array:
-    """Return the covariance of the rows of `X` about the means of their own chunks."""
-    _, chunks = np.unique(chunks, return_inverse=True)
-    return covariance(within_groups(X, chunks))
-
-
 @dataclass(eq=False, repr=False)
 class RCA(MetricClassifier):
     """Relevant component analysis (Bar-Hillel, Hertz, Shental and Weinshall 2005).
@@ -84,9 +78,10 @@ class RCA(MetricClassifier):
     def _learn_chunks(self, Z: Array, chunks: Array) -> Metric:
         _, d = Z.shape
         in_chunk = chunks >= 0
-        members, chunks = Z[in_chunk], chunks[in_chunk]
+        members = Z[in_chunk]
+        _, chunks = np.unique(chunks[in_chunk], return_inverse=True)
         ridge = ridge_for(self.ridge, chunks, d)
-        within = chunk_covariance(members, chunks)
+        within = covariance(within_groups(members, chunks))
         total = covariance(Z)
         overall = total if in_chunk.all() else covariance(members)
         _, directions = fisher_directions(within, overall, total, ridge)

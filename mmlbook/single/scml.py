@@ -53,7 +53,10 @@ def fisher_basis(Z: Array, y: Array, n_bases: int, random_state: Seed = 0) -> Ar
     few, many = (10, 20) if d <= 50 else (20, 50)
     centres = k_means(Z, -(-n_bases // (2 * count)), random_state)
     D = squared_distances(centres, Z)
-    ranked = [rows[smallest(D[:, rows], min(len(rows), many))[1]] for rows in classes]
+    ranked = []
+    for rows in classes:
+        _, nearest = smallest(D[:, rows], min(len(rows), many))
+        ranked.append(rows[nearest])
 
     def directions(reach: int) -> Array:
         samples = np.hstack([np.sort(rows[:, :reach], axis=1) for rows in ranked])
@@ -124,7 +127,8 @@ class SparseComposition(MetricClassifier):
 
     def _floats_needed(self, n: int, d: int) -> float:
         per_row = 3 * self.n_bases + 4 * d + 10 * (self.n_targets + self.n_impostors)
-        return 12.0 * d * d + n * per_row + self.n_bases * (4.0 * d + 2000)
+        per_base = 4.0 * d + 2000
+        return 12.0 * d * d + n * per_row + self.n_bases * per_base
 
     def _compose(self, Z: Array, basis: Array, triplets: Triplets) -> Metric:
         """Learn the weights of the rows of `basis`."""

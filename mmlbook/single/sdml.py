@@ -4,7 +4,8 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.covariance import graphical_lasso
+from sklearn import config_context
+from sklearn.covariance import GraphicalLasso
 
 from ..core.classifier import MetricClassifier
 from ..core.constraints import pair_covariances
@@ -31,9 +32,13 @@ def sdml_matrix(target: Array, sparsity: float, verbose: bool = False) -> Array:
     """Return the M that minimises ``tr(M target) - log det M + sparsity sum_{a != b} |M_ab|``."""
     if len(target) == 1 or not sparsity:
         return matrix_power(target, -1)
-    with warnings.catch_warnings():  # Of an inner step; the solver still warns about the whole.
+    lasso = GraphicalLasso(
+        sparsity, covariance="precomputed", enet_tol=1e-10, max_iter=1000, verbose=verbose
+    )
+    with warnings.catch_warnings(), config_context(skip_parameter_validation=True):
+        # That is of an inner step; the solver still warns about the whole.
         warnings.filterwarnings("ignore", "Objective did not converge")
-        return graphical_lasso(target, sparsity, enet_tol=1e-10, max_iter=1000, verbose=verbose)[1]
+        return lasso.fit(target).precision_
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -43,7 +43,8 @@ def bias_factors(L0: Array, V: Array, signs: Array, lambda2: float) -> tuple[Arr
     Bias t is ``U[t].T @ V[t]``. By the Sherman-Morrison-Woodbury formula, only a 1 x 1 or 2 x 2
     matrix is inverted. For a pair, ``U = -q L0 v / (lambda2 + q |v|^2)``.
     """
-    small = V @ V.mT + lambda2 * signs[:, :, None] * np.eye(V.shape[1])
+    diagonals = signs[:, :, None] * np.eye(V.shape[1])
+    small = V @ V.mT + lambda2 * diagonals
     inverse, values = guarded_inverse(small, lambda2)
     saddles = (values < 0).sum(axis=1) < (signs < 0).sum(axis=1)
     return -inverse @ (V @ L0.T), saddles

@@ -159,9 +159,15 @@ class MMLLMF(KeepsPath, MetricClassifier):
         "constraints": one_of("pairs", "triplets", "quadruplets", "ranked", "auto") | FUNCTION,
         "biases": one_of("auto", "closed_form", "stretch"),
         "schedule": one_of("fast", "literal"),
-        **dict.fromkeys(["k1", "k2", "n_rounds", "max_metrics"], COUNT),
-        **dict.fromkeys(["gamma", "lambda2"], POSITIVE),
-        **dict.fromkeys(["lambda1", "lambda3", "delta"], NON_NEGATIVE),
+        "k1": COUNT,
+        "k2": COUNT,
+        "n_rounds": COUNT,
+        "max_metrics": COUNT,
+        "gamma": POSITIVE,
+        "lambda2": POSITIVE,
+        "lambda1": NON_NEGATIVE,
+        "lambda3": NON_NEGATIVE,
+        "delta": NON_NEGATIVE,
     }
 
     n_metrics: int | str = "auto"
@@ -185,8 +191,12 @@ class MMLLMF(KeepsPath, MetricClassifier):
     random_state: Seed = 0
     verbose: bool = False
 
+    @property
+    def _most_metrics(self) -> int:
+        return max(self.max_metrics, self._wanted)
+
     def _floats_needed(self, n: int, d: int) -> float:
-        most = max(self.max_metrics, self._wanted)
+        most = self._most_metrics
         n_matrices = 40.0 + 12 * min(most, n * self.k1 * self.k2)
         return n_matrices * d * d + 3.0 * most * most
 
@@ -223,13 +233,12 @@ class MMLLMF(KeepsPath, MetricClassifier):
         model = self._resolve_auto(data, folds)
         P, constraints, L0 = model._fit_global(data, self._minimise)
         violated = int((constraints.margins(L0) < -1).sum())
-        counts = Counter(constraints=len(constraints), violated=violated)
+        counts = Counter(initial_saddles=0, updates=0, update_saddles=0)
         self.path_ = FusionPath()
         steps = model._steps(data, constraints, L0, counts)
         for maps, owner in tqdm(steps, desc="Fusing", disable=not self.verbose):
             self.path_._add(maps @ P, owner)
-        names = "constraints", "violated", "initial_saddles", "updates", "update_saddles"
-        self.counts_ = {name: counts[name] for name in names}
+        self.counts_ = {"constraints": len(constraints), "violated": violated, **counts}
         return self._use_step(self._choose_step(model, folds), data.Z)
 
     def _choose_step(self, model: Self, folds: Folds) -> int:
@@ -315,20 +324,17 @@ class MMLLMF(KeepsPath, MetricClassifier):
         Z = data.Z @ P.T
         L = None
         constraints = data.constraints(self, Z, None)
-        for _ in range(self.n_rounds - 1):
-            one_round = partial(descend, steps=_STEPS_PER_ROUND)
+        one_round = partial(descend, steps=_STEPS_PER_ROUND)
+        for _ in range(1, self.n_rounds):
             L = fit_global_map(constraints, self.lambda1, self.pull, one_round, L)
             constraints = data.constraints(self, Z, L)
-        return (
-            P,
-            constraints,
-            fit_global_map(constraints, self.lambda1, self.pull, minimise or descend),
-        )
+        L0 = fit_global_map(constraints, self.lambda1, self.pull, minimise or descend)
+        return P, constraints, L0
 
     def _steps(
         self, data: Labels, constraints: Constraints, L0: Array, counts: Counter[str]
     ) -> Iterator[tuple[Array, Array]]:
-        most = max(self.max_metrics, self._wanted)
+        most = self._most_metrics
         if self.biases == "stretch":
             sizes = {min(size, most) for size in (8, 4, 2, 1, self._wanted or 1)}
             return stretch_steps(constraints.X, data.y, L0, sorted(sizes, reverse=True))

@@ -137,9 +137,10 @@ def fusion_steps(
     yield L0[None], np.zeros(len(constraints.X), np.int64)
 
 
-def _by_group(A: Array, groups: Array) -> list[Array]:
-    """Split the constraints' vectors, or their signs, into one list for each group."""
-    return [A[rows].reshape(-1, *A.shape[2:]) for _, rows in group_rows(groups)]
+def _by_group(V: Array, signs: Array, groups: Array) -> list[tuple[Array, Array]]:
+    """Return each group's vectors, as rows, with their signs."""
+    _, _, d = V.shape
+    return [(V[rows].reshape(-1, d), signs[rows].ravel()) for _, rows in group_rows(groups)]
 
 
 def _fused_biases(
@@ -152,16 +153,17 @@ def _fused_biases(
     counts["initial_saddles"] += int(saddles.sum())
     groups, weights = _first_groups(U, V, most, model.delta)
     sizes = np.bincount(groups).astype(float)
-    vectors = _by_group(V, groups)
-    biases = np.array([u.T @ v for u, v in zip(_by_group(U, groups), vectors)])
+    terms = _by_group(V, signs, groups)
+    factors = _by_group(U, signs, groups)
+    biases = np.array([u.T @ v for (u, _), (v, _) in zip(factors, terms)])
     biases /= sizes[:, None, None]
-    scatters = np.array([(v.T * q) @ v for q, v in zip(_by_group(signs, groups), vectors)])
+    scatters = np.array([(v.T * q) @ v for v, q in terms])
     yield biases, groups
 
     while (n := len(biases)) > 1:
-        terms = list(zip(_by_group(V, groups), _by_group(signs, groups))) if literal else None
+        for_lemma1 = _by_group(V, signs, groups) if literal else None
         biases, saddles = equations.update_biases(
-            L0, biases, scatters, sizes, weights, model.lambda2, model.lambda3, terms
+            L0, biases, scatters, sizes, weights, model.lambda2, model.lambda3, for_lemma1
         )
         counts.update(updates=n, update_saddles=int(saddles.sum()))
         flat = biases.reshape(n, -1)

@@ -58,9 +58,15 @@ class Labels:
 
     def covariances(self) -> tuple[Array, Array]:
         """Return the mean of ``v v^T`` over what should be near, and over what should be far."""
-        if not 1 < len(np.unique(self.y)) < len(self.y):  # One kind is missing: prefer no axis.
-            return (np.eye(self.Z.shape[1]),) * 2
+        if not 1 < len(np.unique(self.y)) < len(self.y):
+            return self._equal_covariances()
         return class_covariances(self.Z, self.y)
+
+    def _equal_covariances(self) -> tuple[Array, Array]:
+        """Prefer no direction, since one kind of pair is missing."""
+        _, d = self.Z.shape
+        identity = np.eye(d)
+        return identity, identity
 
     def fit(self, learner: Any, X: Array) -> Any:
         """Fit another learner to the same cases, with `X` for our rows."""
@@ -105,7 +111,7 @@ class Pairs(Labels):
 
     def covariances(self) -> tuple[Array, Array]:
         if self.y.all() or not self.y.any():
-            return (np.eye(self.Z.shape[1]),) * 2
+            return self._equal_covariances()
         return pair_covariances(self.Z, self.rows, self.y)
 
     def fit(self, learner: Any, X: Array) -> Any:
