@@ -17,6 +17,8 @@ from mmlbook.deep.adapter.objectives import (
     through_unit_rows,
     unit_rows,
 )
+from mmlbook.deep.adapter.supervision import Classes
+from mmlbook.deep.adapter.validation import scorer
 from mmlbook.evaluation import retrieval_scores
 
 
@@ -164,3 +166,33 @@ def test_the_cosine_losses_gradients(kind):
         return loss, through_unit_rows(slopes, U, factors)
 
     assert_gradient(objective, np.random.default_rng(2).normal(size=(20, 3)))
+
+
+def test_classes_become_rings_of_pairs():
+    y = np.array([0, 1, 1, 2, 1, 2, 1, 1])
+    near = Classes.from_labels(y, np.random.default_rng(0)).near
+    assert_array_equal(np.sort(near, axis=0).T, [np.arange(1, 8)] * 2)  # Row 0 has no match.
+    assert_array_equal(*y[near.T])
+    assert (near[:, 0] != near[:, 1]).all()
+
+
+@pytest.mark.parametrize("new_classes", [False, True])
+def test_a_held_out_query_is_in_no_pair_that_is_trained_on(new_classes):
+    y, rng = np.arange(300) % 12, np.random.default_rng(0)
+    kept, held = Classes.from_labels(y, rng).split(new_classes, rng)
+    assert len(held.near) == (100 if new_classes else 60)
+    assert len(kept.near) >= 180
+    assert not np.isin(held.near[:, 0], kept.near).any()
+    assert np.isin(y[held.near], y[kept.near]).any() != new_classes
+
+
+@pytest.mark.parametrize("size", [2, 30])
+def test_the_held_out_score_is_map_at_r_or_a_single_answers_reciprocal_rank(size):
+    X, y = topics(120 // size, size)
+    rng = np.random.default_rng(0)
+    every = Classes.from_labels(y, rng)
+    D = cdist(X, X, "cosine") + np.diag(np.full(len(y), np.inf))
+    ranks = 1 + np.argmax(y[D.argsort(axis=1)] == y[:, None], axis=1)
+    reciprocal = np.where(ranks <= 10, 1 / ranks, 0).mean()
+    expected = reciprocal if size == 2 else retrieval_scores(X, y)["map_at_r"]
+    assert scorer(X, every, every, rng)(np.eye(24)).mean() == pytest.approx(expected, abs=1e-4)

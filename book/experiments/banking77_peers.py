@@ -15,7 +15,7 @@ from mmlbook import EmbeddingAdapter
 from mmlbook.book import RESULTS
 from mmlbook.book.experiments._fingerprint import Stored, main
 from mmlbook.datasets import load_banking77_embeddings
-from mmlbook.deep.adapter.supervision import Supervision
+from mmlbook.deep.adapter.supervision import Classes
 from mmlbook.deep.adapter.training import Trainer
 from mmlbook.evaluation import retrieval_scores
 
@@ -71,7 +71,7 @@ def faiss_precision(Q, labels, G, known):
 def step_over_floor(X, y, steps=100):
     """Return the time of a training step, over that of its four matrix products alone."""
     rng = np.random.default_rng(0)
-    classes = Supervision.from_classes(y, rng)
+    classes = Classes.from_labels(y, rng)
     run = Trainer(X, np.eye(X.shape[1], dtype=np.float32), 128, 0.08, rng)
     F, L = X[classes.batch(0.08, rng)[0]], rng.random((X.shape[1], 128), np.float32)
     Ut = np.ascontiguousarray((F @ L).T)

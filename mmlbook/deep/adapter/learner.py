@@ -21,7 +21,7 @@ from ...kernels.types import Array, Seed
 from . import settings
 from .objectives import read_unit, unit, unit_rows
 from .settings import Holdout, Samples, Schedule
-from .supervision import Supervision
+from .supervision import Classes, Supervision
 from .training import Trainer, blend, whitening
 from .validation import choose_share, scorer
 
@@ -201,7 +201,7 @@ class EmbeddingAdapter(MetricClassifier):
                 "new_classes=True holds out whole classes, so it needs at least four with two "
                 f"rows or more, and y has {n_classes}."
             )
-        return self._adapt(Z, Supervision.from_classes(y, generator(self.random_state)))
+        return self._adapt(Z, Classes.from_labels(y, generator(self.random_state)))
 
     def _learn_comparisons(self, Z: Array, quadruplets: Array) -> CosineMetric:
         near, far = np.hsplit(quadruplets, 2)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -30,18 +31,8 @@ class Supervision:
     n_rows: int
     #: Whether near pair i is compared with far pair i only, as in a triplet.
     aligned: bool = False
-    #: Whether each query has its answer's label.
-    transitive: bool = True
-
-    @classmethod
-    def from_classes(cls, y: Array, rng: np.random.Generator) -> Self:
-        """Put each class in a ring, in random order, and pair each row with the next."""
-        shuffled = rng.permutation(len(y))
-        order, runs = class_runs(y[shuffled])
-        places = np.flatnonzero(np.diff(runs) > 1)
-        following = random_partners(runs, places, draws=np.zeros_like(places))
-        near = shuffled[order][np.column_stack([places, following])]
-        return cls(near, near[:0], y, len(y))
+    #: Whether these are triplets in which the nearer row is only nearer, and not a match.
+    relative: bool = False
 
     @classmethod
     def from_pairs(cls, near: Array, far: Array, aligned: bool) -> Self:
@@ -52,14 +43,9 @@ class Supervision:
         n = near.max() + 1
         labels = chains(near, n)
         queries, _ = near.T
-        transitive = np.bincount(labels[queries]).max() <= len(near) / 2
-        labels = labels if transitive else np.arange(n)
-        return cls(near, far, labels, near.size, aligned, transitive)
-
-    @property
-    def relative(self) -> bool:
-        """Whether these are triplets in which the nearer row is only nearer, and not a match."""
-        return self.aligned and not self.transitive
+        one_chain = np.bincount(labels[queries]).max() > len(near) / 2
+        labels = np.arange(n) if one_chain else labels
+        return cls(near, far, labels, near.size, aligned, relative=aligned and one_chain)
 
     def classes(self, near: Array) -> Array:
         """Return the class of each of these pairs."""
@@ -81,9 +67,6 @@ class Supervision:
         rows = near.T.astype(np.int32).ravel()
         labels = np.tile(self.classes(near), 2).astype(np.int32)
         if not far.size:
-            if self.transitive:  # A row has one label, so one copy of it is enough.
-                rows, first = np.unique(rows, return_index=True)
-                labels = labels[first]
             return rows, lambda U: contrastive_loss(U, labels, rows, temperature)
 
         def loss(U: Array) -> tuple[float, Array]:
@@ -114,3 +97,33 @@ class Supervision:
 
     def _subset(self, of_near: Array, of_far: Array) -> Self:
         return replace(self, near=self.near[of_near], far=self.far[of_far])
+
+
+class Classes(Supervision):
+    """Pairs made from class labels. Each batch pairs its rows afresh."""
+
+    @classmethod
+    def from_labels(cls, y: Array, rng: np.random.Generator) -> Self:
+        """Put each class in a ring, in random order, and pair each row with the next."""
+        shuffled = rng.permutation(len(y))
+        order, runs = class_runs(y[shuffled])
+        places = np.flatnonzero(np.diff(runs) > 1)
+        following = random_partners(runs, places, draws=np.zeros_like(places))
+        near = shuffled[order][np.column_stack([places, following])]
+        return cls(near, near[:0], y, len(y))
+
+    @cached_property
+    def _members(self) -> tuple[Array, Array]:
+        """The rows in order of class, and each one's class as (start, stop)."""
+        rows = np.unique(self.near).astype(np.int32)
+        order, runs = class_runs(self.labels[rows])
+        return rows[order], runs
+
+    def batch(self, temperature: float, rng: np.random.Generator) -> Batch:
+        """Draw rows in pairs, so that each has a match however small its class."""
+        members, runs = self._members
+        anchors = sample(np.arange(members.size), ANCHORS, rng)
+        mates = random_partners(runs, anchors, rng.random(anchors.size))
+        rows = members[np.union1d(anchors, mates)]
+        labels = self.labels[rows].astype(np.int32)
+        return rows, lambda U: contrastive_loss(U, labels, rows, temperature)
