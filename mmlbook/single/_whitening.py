@@ -40,5 +40,6 @@ def ridge_for(
     """
     if not isinstance(ridge, str):
         return ridge
-    differences = max(1, len(groups) - np.count_nonzero(np.bincount(groups)))
+    n_groups = int(np.count_nonzero(np.bincount(groups)))
+    differences = max(1, len(groups) - n_groups)
     return float(np.clip(0.3 * (d / differences - plenty), least, 0.5))

@@ -51,7 +51,7 @@ def comparison_loss(U: Array, temperature: float) -> tuple[float, Array]:
 
 def unit_rows(E: Array) -> tuple[Array, Array]:
     """Return the rows at unit length, and the factors used. A row of zeros stays as it is."""
-    lengths = np.sqrt(np.vecdot(E, E, keepdims=True))
+    lengths = np.sqrt(np.vecdot(E, E))[:, None]
     lengths[lengths == 0] = 1
     return E / lengths, 1 / lengths
 
@@ -69,6 +69,6 @@ def read_unit(Z: Any, rows: Array) -> Array:
 
 def through_unit_rows(slopes: Array, U: Array, factors: Array) -> Array:
     """Turn a gradient in the unit rows into one in the rows before they were scaled."""
-    slopes = slopes - np.vecdot(slopes, U, keepdims=True) * U
+    slopes = slopes - np.vecdot(slopes, U)[:, None] * U
     slopes *= factors
     return slopes

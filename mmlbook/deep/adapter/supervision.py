@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -88,10 +88,14 @@ class Supervision:
         (_, fold), *_ = holdouts(np.zeros_like(distinct), n_folds, int(rng.integers(2**31)))
         held = np.isin(units, sample(distinct[fold], MOST_CASES, rng))
         held_queries = queries[held]
-        kept = ~np.isin(self.near, held_queries).any(axis=1)
+
+        def has_held_query(pairs: Array) -> Any:
+            return np.isin(pairs, held_queries).any(axis=1)
+
+        kept = ~has_held_query(self.near)
         kept_far, held_far = kept, held
         if not self.aligned:
-            held_far = np.isin(self.far, held_queries).any(axis=1)
+            held_far = has_held_query(self.far)
             kept_far = ~held_far
         return self._subset(kept, kept_far), self._subset(held, held_far)
 
