@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.spatial import KDTree
 
 from ..core.gallery import Gallery
 from ..core.metrics import EmbeddedMetric, Metric
@@ -15,9 +16,9 @@ from ..inputs.parts import cached
 from ..inputs.scaling import Scaling
 from ..kernels.blocks import block_rows, map_rows, run_blocks
 from ..kernels.dense import spaced_rows
-from ..kernels.search import Index
 from ..kernels.types import Array
 from . import tuned
+from .extremes import to_edge
 from .observations import Observations
 from .time import times_of
 from .weights import Kernel, Weights
@@ -37,12 +38,6 @@ _DONORS = 2048
 _LINEAR_UP_TO = 3
 #: Donors whose distances agree to this many decimals tie, and the first is taken.
 _DECIMALS = 9
-
-
-def to_edge(F: Array, low: Array, high: Array, margin: float | Array) -> Array:
-    """Move a value that is over `margin` ranges outside the range `low` to `high` to its edge."""
-    inside = F.clip(low, high)
-    return np.where(abs(F - inside) > margin * (high - low), inside, F)
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,12 +164,18 @@ class Cases:
         def points(F: Array) -> Array:
             return np.hstack([scaling.apply(F), F[:, unused_means]])
 
-        index = cached(self.seen, "states", lambda: Index(points(features.apply(states))))
-        D, found = map(np.ravel, index.nearest(points(F), 1))
+        def build() -> KDTree:
+            return KDTree(points(features.apply(states)), balanced_tree=False)
+
+        radius = self.kernel.copy_radius
+        bound = np.sqrt(radius + _FLOAT32_DISTANCE)
+        tree = cached(self.seen, "states", build)
+        distances, found = tree.query(points(F), distance_upper_bound=bound)
+        found[distances == np.inf] = -1
         is_close = np.isclose(F, features.apply(states[found]), rtol=_FLOAT32_ERROR, atol=0)
         is_rounded = is_close[:, scaling.columns].all(axis=1)
         rounding = np.where(is_rounded, _FLOAT32_DISTANCE, _FLOAT64_DISTANCE)
-        return np.where(D < rounding + self.kernel.copy_radius, found, -1)
+        return np.where(distances**2 < radius + rounding, found, -1)
 
     def fill_gaps(self, cells: Array) -> Queries:
         """Return the queries with their gaps filled in several ways.
@@ -190,19 +191,26 @@ class Cases:
         if not has_gap.any():
             return Queries(cells, cells, None)
         rows = np.flatnonzero(has_gap)
+        gapped, shares = cells[rows], to_fill[rows]
+        donors = self._nearest_donors(gapped, shares == 0)
+        _, k, _ = donors.shape
+        is_replaced = np.arange(k)[:, None] < k * shares[:, None]
+        filled = np.where(is_replaced, donors, gapped[:, None])
+        owner = np.append(np.flatnonzero(~has_gap), rows.repeat(k))
+        mixture = csr_array((1 / np.bincount(owner)[owner], (owner, np.arange(len(owner)))))
+        return Queries(cells, np.vstack([cells[~has_gap], *filled]), mixture)
+
+    def _nearest_donors(self, cells: Array, is_known: Array) -> Array:
+        """Return, for each query, the training states that are most like its known cells."""
 
         def describe(cells: Array) -> Array:
-            return np.arcsinh(encoder(cells) / _LINEAR_UP_TO)
+            return np.arcsinh(self.encoder(cells) / _LINEAR_UP_TO)
 
         donors = spaced_rows(self.seen.states, _DONORS)
         Z = cached(self.seen, "donors", lambda: describe(donors).T)
         squares = cached(self.seen, "squares", lambda: Z**2)
-        known = to_fill[rows][:, encoder.sources] == 0
-        D = known @ squares - 2 * (known * describe(cells[rows])) @ Z
-        k = min(tuned.FILLINGS, len(donors))
-        nearest = np.argsort(D.round(_DECIMALS), axis=1, kind="stable")[:, :k]
-        replaced = np.arange(k)[:, None] < k * to_fill[rows, None]
-        filled = np.where(replaced, donors[nearest], cells[rows, None])
-        owner = np.append(np.flatnonzero(~has_gap), rows.repeat(k))
-        mixture = csr_array((1 / np.bincount(owner)[owner], (owner, np.arange(len(owner)))))
-        return Queries(cells, np.vstack([cells[~has_gap], *filled]), mixture)
+        known = is_known[:, self.encoder.sources]
+        products = (known * describe(cells)) @ Z
+        D = known @ squares - 2 * products  # The squared distance, less a constant for each query.
+        order = np.argsort(D.round(_DECIMALS), kind="stable")
+        return donors[order[:, : tuned.FILLINGS]]

@@ -19,6 +19,12 @@ from .observations import Observations
 _TOY_ROWS = 4
 
 
+def _checked(levels: Array) -> Array:
+    """Return distinct labels as classes. Refuse a single one, and numbers that are no labels."""
+    classes, _ = read_labels(levels, len(levels))
+    return classes
+
+
 class ForecastClassifier(ClassifierMixin, Forecaster):
     """A forecaster whose outcomes are classes."""
 
@@ -70,20 +76,20 @@ class ForecastClassifier(ClassifierMixin, Forecaster):
         New classes may appear at any call; those listed in `classes` get a column before they do.
         The other arguments are those of `fit`. A group may go on from one call to the next.
         """
-        listed = None if classes is None else read_target(classes, name="classes")
         about = {"sample_weight": sample_weight, "counts": counts, "groups": groups}
-        return self._partial_fit(X, y, listed, **about)
+        return self._partial_fit(X, y, classes=classes, **about)
 
     def _observe(self, X: Any, cells: Array, y: Any, **about: Any) -> Observations:
         if about.pop("censored", None) is not None:
             raise ValueError("Only numbers can be censored, and this learner is a classifier.")
+        classes = about.pop("classes", None)
         seen = Observations.read(X, cells, read_target(y, len(cells)), False, **about)
         if len(seen.levels) > 1:
-            return replace(seen, levels=read_labels(seen.levels, len(seen.levels))[0])
-        return seen
+            seen = replace(seen, levels=_checked(seen.levels))
+        return seen if classes is None else seen.with_levels(read_target(classes, name="classes"))
 
     def _learn_from(self, seen: Observations) -> None:
-        read_labels(seen.levels, len(seen.levels))  # Refuses a single class.
+        _checked(seen.levels)
         if _TOY_ROWS < len(seen.levels) == seen.counts.sum() == len(seen.level):
             raise ValueError("Every class has one row, and pairs of the same class are needed.")
         super()._learn_from(seen)
@@ -98,7 +104,8 @@ class ForecastClassifier(ClassifierMixin, Forecaster):
         observed = np.array(new.outcomes[rows].tolist(), object)
         hits = observed[:, None] == np.array(self.classes_.tolist(), object)
         overall = np.bincount(cases.seen.level, cases.seen.overall)
-        return (1 + np.vecdot(chances, chances - 2 * hits)) / (1 - overall @ overall or 1.0)
+        errors = 1 + np.vecdot(chances, chances - 2 * hits)
+        return errors / (1 - overall @ overall or 1.0)
 
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probability of each class, in the order of `classes_`."""

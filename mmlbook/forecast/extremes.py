@@ -1,6 +1,7 @@
-"""The rules that keep a few extreme rows from deciding every forecast.
+"""The forecasters' rules for extreme values: a far query, a heavy row, an outlying outcome.
 
-Each compares a value with a typical one, and acts only beyond `tuned.EXTREME` times that.
+A training row is extreme beyond `tuned.EXTREME` times a typical one. Outliers among the training
+features are the matter of `inputs.outliers`, as for every learner.
 """
 
 import numpy as np
@@ -14,6 +15,12 @@ _FEWEST_OBSERVATIONS = 20
 #: Outliers are fewer than this share of the observations, or than the nearer of these two counts.
 _OUTLIER_SHARE = 1 / 300
 _OUTLIER_COUNTS = 4, 10
+
+
+def to_edge(F: Array, low: Array, high: Array, margin: float | Array) -> Array:
+    """Move a value that is over `margin` ranges outside the range `low` to `high` to its edge."""
+    inside = F.clip(low, high)
+    return np.where(abs(F - inside) > margin * (high - low), inside, F)
 
 
 def weighted_median(values: Array, weights: Array) -> float:

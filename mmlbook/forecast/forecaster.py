@@ -118,10 +118,9 @@ class Forecaster(MetricLearner):
         texts = {c: values[seen.rows] for c, values in read_texts(self, X).items()}
         return replace(seen, texts=texts, name=name_of(y))
 
-    def _fit(self, X: Any, y: Any, classes: Any = None, **about: Any) -> Self:
+    def _fit(self, X: Any, y: Any, **about: Any) -> Self:
         with self._fitting() as model:
-            seen = model._read_rows(X, y, **about)
-            model._learn_from(seen if classes is None else seen.with_levels(classes))
+            model._learn_from(model._read_rows(X, y, **about))
         return self
 
     def _learn_from(self, seen: Observations) -> None:
@@ -155,7 +154,8 @@ class Forecaster(MetricLearner):
         training = self._fit_scaling(F, mass)
         Z = training.unclipped if self._streams else training.Z  # A network has tails of its own.
         Z = Z.take(np.argsort(training.rows), axis=0)
-        # Standardised, a rare indicator would put its rows far from all others.
+        # Standardised, a rare indicator would put its rows far from all others. That cost
+        # StochasticNCA 1% to 6% on four tables.
         some = spaced_rows(Z, _SAMPLE_CELLS // Z.shape[1])
         factors = np.where(is_graded(some), 1, np.maximum(np.ptp(some, axis=0) / 2, 1))
         self._scaling.scale = self._scaling.scale * factors
@@ -198,20 +198,20 @@ class Forecaster(MetricLearner):
         self._gallery = replace(gallery, rows=rows, repeats=np.bincount(state))
         self.columns_ = {column.name: str(column) for column in self._columns}
 
-    def _partial_fit(self, X: Any, y: Any, classes: Any = None, **about: Any) -> Self:
+    def _partial_fit(self, X: Any, y: Any, **about: Any) -> Self:
         if not hasattr(self, "_metric"):
-            return self._fit(X, y, classes, **about)
+            return self._fit(X, y, **about)
         cases = self._cases()
         with self._fitting(afresh=False) as model:
-            new = model._read_rows(X, y, **about)
-            model._add_rows(cases, new if classes is None else new.with_levels(classes))
+            model._add_rows(cases, model._read_rows(X, y, **about))
         return self
 
     def _add_rows(self, cases: Cases, new: Observations) -> None:
         """Check the forecasts of `new` rows, add them, and learn again if the map is stale."""
         seen, place = cases.seen.followed_by(new)
         rows = spaced_rows(np.argsort(new.state, kind="stable"), _CHECKED_ROWS)
-        counts = new.counts[rows] * new.counts.sum() / new.counts[rows].sum()
+        counts = new.counts[rows]
+        counts *= new.counts.sum() / counts.sum()
         self._drift = self._drift.after(self._check_forecasts(cases, new, rows), counts)
         if self._drift.is_stale(seen, self._encoder.idle_columns):
             cells = seen.states[seen.state]

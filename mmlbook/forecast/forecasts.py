@@ -12,8 +12,9 @@ from ..kernels.blocks import block_rows, map_rows
 from ..kernels.types import Array
 from ..kernels.within import weighted_sums
 from . import tuned
-from .cases import Cases, Queries, to_edge
+from .cases import Cases, Queries
 from .distributions import Adjustment, Outcomes
+from .extremes import to_edge
 from .spread import INTERVAL, Spread, spread_for_noise
 from .trend import Trend, indicators
 from .weights import Weights

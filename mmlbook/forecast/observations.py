@@ -97,9 +97,10 @@ class Observations:
             raise ValueError("Every row has a weight or a count of zero.")
         states, state = distinct_states(cells if len(rows) == n else cells[rows])
         levels, level = distinct_labels(y[rows])
-        names, numbers = np.empty(0), np.full(len(rows), -1)
+        names, numbers = np.empty(0), np.full_like(rows, -1)
         if groups is not None:
             names, numbers = distinct_labels(read_target(groups, n, "groups")[rows])
+        flags = np.zeros(n, bool) if censored is None else censored
         return cls(
             states=states,
             levels=levels,
@@ -110,7 +111,7 @@ class Observations:
             n_rows=n,
             weights=weights[rows],
             counts=counts[rows],
-            censored=np.zeros(len(rows), bool) if censored is None else censored[rows],
+            censored=flags[rows],
             groups=numbers,
             group_names=tuple(map(str, names)),
             index=_index(X),

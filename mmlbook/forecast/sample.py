@@ -227,11 +227,13 @@ def gather(
     damping = seen.damping()[states] if damped else 1.0
     mass = np.bincount(point_of_row, seen.mass) * damping
     evidence = seen.evidence(point_of_row)
+    scales = target_scales(targets, mass) if seen.numeric else None
+    positions = interleave(rng.permutation(ids), strata) if blocks is None else groups
     return Sample(
         ids=ids,
         point_of_row=point_of_row,
         targets=targets,
-        scales=target_scales(targets, mass) if seen.numeric else None,
+        scales=scales,
         mass=mass,
         visits=evidence * damping,
         evidence=evidence,
@@ -239,5 +241,5 @@ def gather(
         copies=copies[states],
         groups=groups,
         grouped=blocks is not None,
-        positions=interleave(rng.permutation(ids), strata) if blocks is None else groups,
+        positions=positions,
     )

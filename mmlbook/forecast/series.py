@@ -86,6 +86,18 @@ def _entities(seen: Observations) -> tuple[Array, Array]:
     return starts[runs], sizes[runs]
 
 
+def _memory(seen: Observations, rows: Array, rng: np.random.Generator) -> int:
+    """Return the lag, a power of two, at which the outcome has all but forgotten the `rows`."""
+    n = len(seen.level)
+    forgotten = _FORGOTTEN * _outcome_change(seen, rows, rng.integers(n, size=len(rows)))
+    lag = 1
+    while lag < n:
+        if _outcome_change(seen, rows, (rows + lag) % n) >= forgotten:
+            break
+        lag *= 2
+    return lag
+
+
 def stretches(seen: Observations) -> Array | None:
     """Number the stretches of a series; return None if the order of the rows gives nothing away.
 
@@ -101,16 +113,14 @@ def stretches(seen: Observations) -> Array | None:
     starts, sizes = _entities(seen)
     length = n / np.sum(1 / sizes)
     lag = np.clip(_LONG_LAG_RUNS * length, _LONG_LAG_SHARE * n, n / 2).astype(int)
-    if _leaks(seen, rows, (rows + sizes[rows]) % n, (rows + lag) % n):  # From run to run.
+    next_run = (rows + sizes[rows]) % n
+    same_run = starts[rows] + rng.integers(sizes[rows])
+    if _leaks(seen, rows, next_run, (rows + lag) % n):  # The whole table is one series.
         starts, sizes, length = 0, n, n
-    elif not _leaks(seen, rows, rows + 1, starts[rows] + rng.integers(sizes[rows])):
+    elif not _leaks(seen, rows, rows + 1, same_run):
         return None
-
-    forgotten = _FORGOTTEN * _outcome_change(seen, rows, rng.integers(n, size=len(rows)))
-    memory = 1
-    while memory < n and _outcome_change(seen, rows, (rows + memory) % n) < forgotten:
-        memory *= 2
-    count = max(int(length / (2 * memory)), 2 * tuned.FOLDS)
+    stretch_length = 2 * _memory(seen, rows, rng)
+    count = max(int(length / stretch_length), 2 * tuned.FOLDS)  # At least two to a fold.
     stretch = (np.arange(n) - starts) * count // sizes
     recurrences = np.bincount(np.unique(seen.state * count + stretch) // count)
     if np.mean(1 / recurrences[seen.state]) < 1 / _MANY_STRETCHES:

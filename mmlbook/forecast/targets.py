@@ -51,16 +51,6 @@ def _thresholds(values: Array, mass: Array, n_bins: int) -> Array:
     return np.flatnonzero(np.diff(np.floor(middles)))
 
 
-def expected_values(seen: Observations, values: Array) -> Array:
-    """Return the mean of `values`, one for each level, given that the outcome is past each level.
-
-    The distribution is the overall Kaplan-Meier estimate.
-    """
-    beyond = survival(np.arange(len(values)), seen.level, seen.censored, seen.mass)
-    areas = from_each_on(np.diff(values) * beyond[:-1])
-    return values + areas / np.maximum(beyond, TINY)
-
-
 def numeric_targets(seen: Observations, n_bins: int) -> Array:
     """Return, for each column of `seen.table`, the chance of at most each threshold, and the mean.
 
@@ -76,8 +66,10 @@ def numeric_targets(seen: Observations, n_bins: int) -> Array:
     if seen.censored.any():
         beyond = np.maximum(survival(ranks, seen.level, seen.censored, seen.mass), TINY)
         still_beyond = np.minimum(beyond[cuts] / beyond[:, None], 1)
-        targets[1::2, :-1] *= 1 - still_beyond
-        targets[1::2, -1] += from_each_on(np.diff(values) * beyond[:-1]) / beyond
+        areas = from_each_on(np.diff(values) * beyond[:-1])
+        censored = targets[1::2]
+        censored[:, :-1] *= 1 - still_beyond
+        censored[:, -1] += areas / beyond
     return targets
 
 
