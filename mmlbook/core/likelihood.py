@@ -18,8 +18,10 @@ from ..kernels.search import Index
 from ..kernels.softmax import exclude_pairs, likelihood_rows
 from ..kernels.types import Array
 
-#: The blocks of pairs in one task: about a millisecond's work, which repays the handing over.
-_BLOCKS_PER_TASK = 4
+#: The pairs in one block, and the blocks in one task: about a millisecond's work, which repays
+#: handing it to a thread.
+_BLOCK = 2**18
+_BLOCKS_PER_TASK = 2
 
 
 class Likelihood:
@@ -67,7 +69,7 @@ class Likelihood:
         self._padded = np.column_stack([states - np.mean(states, axis=0), np.ones(m)])
         self._blocks = []
         for start, stop in pairwise(np.linspace(0, m, n_batches + 1, dtype=int).tolist()):
-            height = block_rows(stop - start)
+            height = block_rows(stop - start, _BLOCK)
             for top in range(start, stop, height):
                 self._blocks.append((slice(top, min(top + height, stop)), slice(start, stop)))
 

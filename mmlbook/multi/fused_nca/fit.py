@@ -1,5 +1,6 @@
 """One fit of FusedNCA, as it moves from one metric to several, and fuses them again."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +25,6 @@ from .path import fused_objective, fusion_costs, maps_of, penalty_table
 _SCALES = np.sqrt(2.0 ** np.arange(-1, 13))
 #: A round, or a sharper start, must gain this many times the `tol` of one step.
 _ROUND_GAIN = 10
-#: A penalty of this size makes an entry about as stiff as the loss itself does.
-_STIFFNESS = 10
 #: The lengths that are tried for a linear direction, beside 1 for a feature.
 _LENGTHS = 1.0, 4.0, 16.0, 64.0, 256.0
 
@@ -130,32 +129,27 @@ class PathFit:
         """Lower the loss by rounds of L-BFGS, each on fixed candidates.
 
         A map can look good on fixed candidates only because it draws in points that are not among
-        them. So a round counts only if the loss is still lower on fresh candidates, and is
-        otherwise cut back.
+        them. So a round counts only if the loss is still lower on fresh candidates. A round that
+        gains next to nothing is the last, and is not worth a search.
         """
-        parameters, merged, history = self.position
-        penalties = penalty_table(parameters.shape, penalty, local_penalty)
-        # Stiffly penalised entries take shorter steps, and the biases of small groups longer ones.
-        shares = np.append(1.0, np.bincount(self.owner) / len(self.points))
-        stride = 1 / np.sqrt(shares[: len(penalties), None, None] + penalties / _STIFFNESS)
-
-        def objective(x: Array) -> tuple[float, Array]:
-            loss, gradient = fused_objective(x * stride, self.likelihood, self.scale, penalties)
-            return loss, gradient * stride
-
-        x = parameters / stride
+        penalties = penalty_table(self.position.parameters.shape, penalty, local_penalty)
+        objective = partial(
+            fused_objective, likelihood=self.likelihood, scale=self.scale, penalties=penalties
+        )
         for _ in range(rounds):
-            start = x
-            end, (before, *_) = lbfgs(objective, start, max_iter=self.max_iter, tol=self.tol)
-            for x in end, (start + end) / 2, start:
-                self.move(Position(x * stride, merged))
-                loss, _ = objective(x)
-                if loss <= before:
-                    break
-            history = (*history, loss) if history else (before, loss)
+            start, merged, history = self.position
+            end, losses = lbfgs(objective, start, max_iter=self.max_iter, tol=self.tol)
+            before, loss = losses[0], losses[-1]
+            if before - loss >= self.least_gain:
+                self.move(Position(end, merged))
+                loss, _ = objective(end)
+            if loss > before:
+                end, loss = start, before
+                self.move(Position(start, merged))
+            history = history or (before,)
+            self.position = Position(end, merged, (*history, loss))
             if before - loss < self.least_gain:
                 break
-        self.position = self.position._replace(history=history)
 
     def groups_of(self, points: Sample) -> Array:
         """Return the first group of any points."""
@@ -175,11 +169,15 @@ class PathFit:
         return n_groups
 
     def fuse(self, target: int) -> None:
-        """Fuse the cheapest groups into their means, (9) of Guo et al., down to `target`."""
+        """Fuse the cheapest groups into their means, (9) of Guo et al., down to `target`.
+
+        Their metrics were alike, so the candidates stay.
+        """
         parameters, merged, history = self.position
         sizes = np.bincount(self.owner)
         if len(sizes) > target:
             joined = nearest_groups(fusion_costs(self.maps, sizes), target, target)
             shared, *_ = parameters
             biases, _ = fuse(parameters[1:], sizes, joined)
-            self.move(Position(np.array([shared, *biases]), joined[merged], history))
+            self.position = Position(np.array([shared, *biases]), joined[merged], history)
+            self.likelihood.share_maps(self.owner, target)
