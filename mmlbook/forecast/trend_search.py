@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.sparse import csr_array
 
 from ..core.metrics import Metric
@@ -13,19 +14,19 @@ from ..kernels.types import Array
 from . import tuned
 from .cases import Encoder
 from .censoring import LEVELS, pinball_losses
-from .distributions import Outcomes, resample
+from .distributions import Outcomes
 from .linear import Rows, fit_linear
 from .observations import TINY, Observations
 from .sample import Sample
 from .spread import Spread, needed_spreads
 from .trend import MOST_ENTRIES, Design, Entries, Trend
 from .validation import Validation, belief, belief_in_slope, neighbour_shares
-from .weights import Kernel, compressed
+from .weights import Kernel
 
 #: The levels that are scored, from one end of the 90% interval to the other.
 _LEVELS = LEVELS[::2]
-#: The neighbours that are drawn for a held-out row. All of them gave the same shares.
-_NEIGHBOURS = 128
+#: So a held-out row has at most about 128 neighbours. All of them gave the same shares.
+_LEAST_WEIGHT = 1 / 128
 #: How much the pinball loss, the RMSE and the pinball loss of the ranks count.
 _LOSS_WEIGHTS = 0.4, 0.4, 0.2
 #: The share of the loss that the whole trend may cost, since it also serves beyond the rows' range.
@@ -75,6 +76,19 @@ def _belief(deviations: Array, weights: Array, groups: Array, grouped: bool) -> 
 def _correlation(first: Array, second: Array, weights: Array) -> float:
     (variance, covariance), (_, other) = np.cov(first, second, aweights=weights + TINY, ddof=0)
     return covariance / (np.sqrt(variance * other) + TINY)
+
+
+def _sparse_weights(P: Array, totals: Array) -> csr_array:
+    """Return a few of each row's weights `P`, which stand for all and add up to its total.
+
+    A light weight is raised to `_LEAST_WEIGHT` or dropped, at random, which keeps its mean.
+    """
+    draws = _LEAST_WEIGHT * np.random.default_rng(0).random(sum(P.shape) - 1, np.float32)
+    width = P.shape[1]
+    rows, columns = np.divmod(np.flatnonzero(P > sliding_window_view(draws, width)), width)
+    weights = np.maximum(P[rows, columns], _LEAST_WEIGHT, dtype=float)
+    weights *= totals[rows] / np.bincount(rows, weights)[rows]
+    return csr_array((weights, (rows, columns)), P.shape)
 
 
 class TrendSearch:
@@ -155,11 +169,8 @@ class TrendSearch:
 
         def one(exponents: Array, known: Sample, held: Entries) -> csr_array:
             P, sizes = neighbour_shares(exponents[held.owner], known, kernel.rate)
-            P[:, 0] += sizes == 0  # A row with no neighbours draws too, and keeps none of it.
             kept = (1 - kernel.floor) * sizes / (sizes + kernel.prior + TINY)
-            weights = np.outer(kept, np.full(_NEIGHBOURS, 1 / _NEIGHBOURS))
-            drawn = resample(P, weights.size).reshape(weights.shape) % len(known)
-            return compressed(weights, drawn, len(known))
+            return _sparse_weights(P, kept)
 
         exponents = self.validation.exponents(self.validation.measure(metrics))
         return map_items(one, exponents, self.validation.known, self.held)
