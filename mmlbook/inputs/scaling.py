@@ -159,7 +159,7 @@ def _describe(X: Array, rows: Array, columns: Array, weights: Array, is_first: A
             distinct = _moments(values, low, high, inside & is_first)
         return np.array([low, high, outliers, *moments, *distinct])
 
-    block_size = max(2, 2**17 // len(rows))  # So many columns stay in the cache.
+    block_size = max(2, 2**16 // len(rows))  # So many columns stay in the cache.
     table = np.hstack(list(map_blocks(block, len(columns), block_size)))
     has_collapsed = may_collapse and np.median(table[4] / table[6]) < 0.25
     return table[[0, 1, 2, 5, 6]] if has_collapsed else table[:5]
