@@ -70,7 +70,7 @@ def test_a_series_is_not_cut_if_its_states_recur_all_along():
 
 
 def test_the_folds_of_a_large_sample_are_a_draw_that_stands_for_all(monkeypatch):
-    monkeypatch.setattr(sampling, "_MOST_POINTS", 1000)
+    monkeypatch.setattr(sampling, "MOST_POINTS", 1000)
     rng = np.random.default_rng(0)
     y = 1.0 * (np.arange(5000) % 100 == 0)
     seen = observe(rng.normal(size=(5000, 1)), y, groups=np.arange(5000) // 250)

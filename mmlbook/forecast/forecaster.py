@@ -36,7 +36,7 @@ from .forecasts import NumberForecast
 from .near_copies import near_copies
 from .observations import Observations, distinct_states, name_of
 from .queries import summaries, weigh_blocks, weights_on_rows
-from .sample import Fold, Sample, gather, split
+from .sample import MOST_POINTS, Fold, Sample, gather, split
 from .time import time_column, times_of
 from .validation import Trial
 from .weights import Kernel, Weights
@@ -131,6 +131,8 @@ class Forecaster(MetricLearner):
     def _fit_map(self, rng: np.random.Generator) -> None:
         """Run the stages of a fit. What they hold is freed before the gallery is made."""
         sample, copy_radius = self._encode(rng)
+        if self._streams:  # A learner of batches needs no more points than its folds hold.
+            sample = sample.draw(MOST_POINTS, rng)
         folds = split(sample, rng)
         maps = self._learn_maps(sample, folds, rng)
         trial = self._calibrate(sample, maps, copy_radius, rng)

@@ -20,7 +20,7 @@ from .targets import capped_shares, class_numbers, numeric_targets, target_scale
 
 _PER_POINT = "ids", "targets", "mass", "visits", "evidence", "states", "copies", "groups"
 #: The most points that are cut into folds. More are represented by a draw of this many.
-_MOST_POINTS = 2**17
+MOST_POINTS = 2**17
 #: The fewest batches that are drawn from one shuffle of the points.
 _BATCHES_PER_SHUFFLE = 8
 #: A held-out rare outcome tells as much as this many points would if no outcome were rare.
@@ -143,7 +143,7 @@ class Fold(NamedTuple):
 
 def split(sample: Sample, rng: np.random.Generator) -> list[Fold]:
     """Return the folds of a sample. With a time, the first holds out the latest rows."""
-    sample = sample.draw(_MOST_POINTS, rng)
+    sample = sample.draw(MOST_POINTS, rng)
     numbers = sample.fold_numbers()
     folds = []
     for number in np.unique(numbers)[::-1]:
