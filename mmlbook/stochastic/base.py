@@ -184,7 +184,7 @@ class StateLearner(Forecaster):
         """Set up the fits to the folds."""
         if len(self._seen.states) < _FEWEST_STATES:
             folds = [Fold(sample, sample)]
-        folds = enough_folds(folds, tuned.HELD_OUT / 2)
+        folds = enough_folds(folds, tuned.HELD_OUT)
         validation = Validation(folds, Kernel(squared=True), rng)
         train = [_draw_by_class(fold.train, 2 * self.max_states, rng) for fold in folds]
         steps = min(tuned.FOLD_STEPS, self.max_iter)

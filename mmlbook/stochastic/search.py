@@ -17,6 +17,8 @@ from ..kernels.types import Array
 from .directions import linear_directions, strongest_columns
 from .objective import Map, MapFitter, ranks
 
+#: The numbers of strongest columns that are tried on their own.
+_COLUMN_COUNTS = 1, 2, 4, 8, 16
 #: The most columns that a diagonal map selects among.
 _MOST_COLUMNS = 128
 #: The share of the plain start that a random start keeps, so that every direction can grow.
@@ -104,6 +106,19 @@ class MapSearch:
 
         return self.square_maps(map_items(best_start, self.train, self.random_directions))
 
+    def on_strongest_columns(self) -> Candidate:
+        """Return the best maps of the one, two, four or more columns that tell most alone."""
+        penalty = self.penalties[0]
+
+        def with_columns(count: int) -> Candidate:
+            def fit(points: Sample) -> Map:
+                start = plain_start(strongest_columns(points, count))
+                return self.fitter.full(points, penalty, start)
+
+            return self.score(penalty, map_items(fit, self.train))
+
+        return climb(with_columns, _COLUMN_COUNTS, slack=-tuned.TOLERANCE)[1]
+
     def on_selected_features(self, directions: list[Array]) -> Candidate:
         """Return the best maps of those features and `directions` that a diagonal map keeps."""
 
@@ -116,19 +131,21 @@ class MapSearch:
         return self.square_maps(selected)
 
     def choose_features(self) -> Candidate:
-        """Try a selection of the features, all of them if they are few, and a linear model's.
+        """Try several sets of features, and keep the first that is about the best.
 
-        The first that is about the best is kept. The selection comes first, since a feature that
-        adds nothing on held-out rows can still mislead on later ones.
+        Few features come first, since one that adds nothing on held-out rows can still mislead on
+        later ones. All are tried only if there are few.
         """
         *directions, _ = linear_directions(self.train, self.validation.held)
         n_directions, n_features = directions[0].shape
-        searches: list[Callable[[], Candidate]] = [partial(self.on_selected_features, directions)]
-        if n_features <= tuned.MOST_FEATURES:
-            searches.append(self.on_all_features)
+        selected = partial(self.on_selected_features, directions)
+        linear = []
         if n_directions:
-            searches.append(partial(self.square_maps, [plain_start(each) for each in directions]))
-        candidates = together(*searches)
+            linear = [partial(self.square_maps, [plain_start(each) for each in directions])]
+        if n_features > tuned.MOST_FEATURES:
+            candidates = together(self.on_strongest_columns, *linear, selected)
+        else:
+            candidates = together(selected, self.on_all_features, *linear)
         return candidates[first_good(self.validation, [each.trial for each in candidates])]
 
     def choose_rank(self, square: Candidate) -> Candidate:
