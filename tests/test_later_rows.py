@@ -269,3 +269,11 @@ def test_partial_fit_refits_the_trend_only_if_it_adjusts_the_cases(shape, refits
     monkeypatch.setattr(Trend, "fitted", lambda *given: calls.append(1) or fitted(*given))
     model.partial_fit(x[200:], y[200:])
     assert (len(calls), model.trend_ > 0) == (refits, bool(refits))
+
+
+def test_a_few_visits_to_a_state_do_not_overrule_a_trend_that_explains_them():
+    rng = np.random.default_rng(0)
+    states = rng.uniform(-1, 1, (150, 3))
+    X, means = states.repeat(4, axis=0), 5 * states.sum(axis=1)
+    model = mmlbook.StochasticNCARegressor().fit(X, means.repeat(4) + rng.normal(0, 0.3, 600))
+    assert np.std(model.predict(states) - means) < 0.07  # A state's own mean errs by 0.15.

@@ -10,9 +10,6 @@ from ..kernels.types import Array
 
 #: The levels of the quantiles by which a whole distribution is scored.
 LEVELS = np.linspace(0.05, 0.95, 19)
-#: A score ends where only this share of the rows is still followed. Beyond, a few rows would stand
-#: for all the others.
-_LEAST_FOLLOWED = 0.2
 
 
 def from_each_on(values: Array) -> Array:
@@ -75,10 +72,13 @@ def pinball_losses(y: Array, quantiles: Array, levels: Array = LEVELS) -> Array:
 
 
 def score_horizon(y: Array, censored: Array, mass: Array | None = None) -> float:
-    """Return where a score cuts the outcomes off. Without censoring, that is nowhere."""
+    """Return where a score cuts outcomes off: the longest time for which a fifth are followed.
+
+    Beyond it, a few rows would stand for all the others. Without censoring it is infinite.
+    """
     if not censored.any():
         return np.inf
-    is_ended = survival(y, y, ~censored, mass) < _LEAST_FOLLOWED
+    is_ended = survival(y, y, ~censored, mass) < 0.2
     return y[is_ended].min(initial=y.max())
 
 

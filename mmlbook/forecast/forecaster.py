@@ -178,9 +178,9 @@ class Forecaster(MetricLearner):
         _, damped = self._sampling()
         self._metric = maps.metric
         self._kernel = replace(trial.kernel, rate=maps.rate, damped=damped, copy_radius=copy_radius)
-        self._fit_trend(sample, maps, trial.kernel)
         if self._seen.has_repeats or copy_radius:
             self._kernel = with_credibility(self._kernel, self._metric, sample, rng)
+        self._fit_trend(sample, maps, trial.kernel)
         return trial
 
     def _report(self, maps: Maps, trial: Trial, rng: np.random.Generator) -> None:
