@@ -71,7 +71,7 @@ class Spread:
             _latest(self.horizons, horizons[later]),
         )
 
-    def _summary(self) -> tuple[float, float, float]:
+    def _values(self) -> tuple[float, float, float]:
         """Return the spread within the training time, a usual horizon, and the spread up to it.
 
         Beyond that horizon, a trend's error grows in proportion to the time.
@@ -82,7 +82,7 @@ class Spread:
 
     def without_rows(self) -> Self:
         """Return the same spread, without the score of any one row."""
-        within, horizon, later = self._summary()
+        within, horizon, later = self._values()
         count = min(self.horizons.size, 1)
         return type(self)(np.full(1, within), np.full(count, later), np.full(count, horizon))
 
@@ -93,7 +93,7 @@ class Spread:
         the training range it needs a share of the trend's `extrapolation`, even if no column is
         known to be a time.
         """
-        within, horizon, later = cached(self, "summary", self._summary)
+        within, horizon, later = cached(self, "values", self._values)
         spreads = within * np.maximum(1 - own, 0) + tuned.EXTRAPOLATION_SPREAD * abs(extrapolation)
         growth = (horizons > 0) * np.maximum(horizons / horizon, 1)
         return np.maximum(spreads, later * growth)

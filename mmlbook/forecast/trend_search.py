@@ -34,9 +34,9 @@ _LOSS_WEIGHTS = 0.4, 0.4, 0.2
 _ALLOWANCE = 0.008
 #: The least `belief` in a model's slope with which it is used: near to three standard errors.
 _LEAST_BELIEF = 0.9
-#: The shares that "auto" tries, each with how much of the neighbours' weight it keeps. The last is
-#: for residuals that are all noise; it saved 7% of the pinball loss on one of eight later tables.
-_TRIED = (0.5, 1.0), (1.0, 1.0), (1.0, 0.25)
+#: What the neighbours keep of their weight if a trend leaves them only noise. Trying this saved 7%
+#: of the pinball loss on one of eight later tables, and it tells the trend's two forms apart.
+_KEPT = 0.25
 
 
 class Candidate(NamedTuple):
@@ -48,8 +48,8 @@ class Candidate(NamedTuple):
     #: The share of the neighbours' weight that does not go to the overall distribution.
     kept: float = 1.0
 
-    def with_share(self, share: float, kept: float = 1.0) -> "Candidate":
-        """Return the same model, with this share."""
+    def with_share(self, share: float, kept: float) -> "Candidate":
+        """Return the same model, with these shares of the trend and of the neighbours."""
         return self._replace(trend=replace(self.trend, share=share), kept=kept)
 
 
@@ -135,10 +135,14 @@ class TrendSearch:
         """Return each form of the trend with this `share`, or for "auto" with none, half or all."""
         models = self._linear_models() if share else []
         believed = [model for model in models if model.is_believed]
-        if not isinstance(share, str):
-            return [model.with_share(share) for model in believed or models[:1]] or [self.no_trend]
-        adjusted = [model.with_share(*each) for model in believed for each in _TRIED]
-        return [believed[-1] if believed else self.no_trend, *adjusted]
+        if isinstance(share, str):
+            tried = [(0.5, 1.0), (1.0, 1.0), (1.0, _KEPT)]
+            unadjusted = believed[-1:] or [self.no_trend]
+        else:
+            tried = [(share, 1.0), (share, _KEPT)]
+            unadjusted = [] if models else [self.no_trend]
+            believed = believed or models[:1]
+        return unadjusted + [model.with_share(*each) for model in believed for each in tried]
 
     def _linear_models(self) -> list[Candidate]:
         """Fit a model of the outcome on each fold, and if possible one of its logarithm."""
@@ -208,10 +212,10 @@ class TrendSearch:
         """Return what a trend may lose, by how far the latest fold's mean lies from the others'."""
         if self.encoder.time is None:
             return 0.0
-        latest, earlier = self.held[0], self.known[0]
-        drift: float = np.average(latest.values, 0, latest.mass)
-        drift -= np.average(earlier.values, 0, earlier.mass)
-        return tuned.TREND_SLACK * min(abs(drift) / rmse, 1) ** 2
+        latest_fold = self.held[0], self.known[0]
+        latest, earlier = (np.average(each.values, 0, each.mass) for each in latest_fold)
+        drift = float(abs(latest - earlier) / rmse)
+        return tuned.TREND_SLACK * min(drift, 1) ** 2
 
     def _spread(self, forecasts: Array, logarithmic: bool) -> Spread:
         """Return the spread that the intervals of some `forecasts` need."""
