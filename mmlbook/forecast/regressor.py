@@ -96,7 +96,7 @@ class ForecastRegressor(RegressorMixin, Forecaster):
 
         The map is learned again, from all the rows, once they have grown by half, or the new ones
         are forecast clearly worse than held-out ones were, or a constant column starts to vary.
-        The trend and the spread are brought up to date at every call.
+        The spread, and a trend whose share is above 0, are brought up to date at every call.
         The arguments are those of `fit`. A group may go on from one call to the next.
         """
         about = {"counts": counts, "groups": groups, "censored": censored}
