@@ -59,9 +59,6 @@ class DeepLearner(Forecaster):
     def _floats_needed(self, n: int, d: int) -> float:
         return 30.0 * (d + tuned.BATCH_SIZE) * (self.n_hidden + tuned.BATCH_SIZE) + 80.0 * n
 
-    def _scale_rate(self, factor: float) -> None:
-        self._metric = self._metric.scaled(factor)
-
     def _learn_maps(self, sample: Sample, folds: list[Fold], rng: np.random.Generator) -> Maps:
         kernel = Kernel(squared=False)
         validation = Validation(folds, kernel, rng, n_known=_SEARCHED)

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from ..forecast import tuned
+from ..forecast.importances import permutation_importances
 from ..forecast.linear import Rows, fit_linear
 from ..forecast.observations import TINY
 from ..forecast.sample import Sample
@@ -98,12 +99,12 @@ class Blend:
         return climb(mixture, shares, start, slack)
 
     def importances(self, rng: np.random.Generator) -> Array:
-        """Return `Validation.importances`, from fewer points if the columns are many."""
+        """Return `permutation_importances`, from fewer points if the columns are many."""
         folds = self.validation.folds
         n_known = tuned.SAMPLE_SIZE // 2
         n_held = np.clip(_SHUFFLED_CELLS // folds[0].held.Z.shape[1], 200, n_known)
         few = Validation(folds, self.validation.kernel, rng, n_held, n_known)
-        return few.importances(self.maps[:-1], self.trial.kernel, rng)
+        return permutation_importances(few, self.maps[:-1], self.trial.kernel, rng)
 
 
 def _total(distances: list[Array]) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.metrics import Metric
 from ..kernels.types import Array
+from .importances import permutation_importances
 from .sample import Fold, Sample
 from .validation import Trial, Validation
 from .weights import Kernel, credibility
@@ -25,7 +26,7 @@ class Maps(NamedTuple):
     #: A map for each fold of the `validation`, and their trial, which is not yet shrunk.
     fold_metrics: list[Metric]
     trial: Trial
-    #: `Validation.importances`, if the learner has them already.
+    #: `permutation_importances`, if the learner has them already.
     importances: Array | None = None
 
 
@@ -48,7 +49,7 @@ def column_importances(
     """Return each column's share of the held-out loss that shuffling the columns adds."""
     found = maps.importances
     if found is None:
-        found = maps.validation.importances(maps.fold_metrics, kernel, rng)
+        found = permutation_importances(maps.validation, maps.fold_metrics, kernel, rng)
     if not found.any():  # Nothing tells the columns apart, so all that vary count the same.
         found = np.bincount(maps.validation.held[0].sources) > 0
     return np.pad(found / found.sum(), (0, n_columns - len(found)))

@@ -1,14 +1,15 @@
 """Held-out forecasts: they score a map, and set its kernel's rate and its shrinkage."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from ..core.metrics import EmbeddedMetric, Metric
+from ..core.gallery import Gallery
+from ..core.metrics import Metric
 from ..kernels.batch import bar_pairs, pick_probabilities
 from ..kernels.blocks import block_rows, map_items, run_blocks
-from ..kernels.dense import distance_factors
 from ..kernels.types import Array
 from . import tuned
 from .observations import TINY
@@ -20,13 +21,13 @@ from .weights import Kernel
 _PRIORS = 4.0 ** np.arange(-5, 4)
 #: The powers of a step by which a kernel's rate may change.
 _POWERS = range(-12, 13)
-#: The most columns that are shuffled one at a time.
-_MOST_SHUFFLES = 128
+#: With many classes, fewer points are held out: their forecasts hold about so many numbers.
+_MOST_FORECASTS, _FEWEST_HELD = 2**18, 400
 
 
 def belief(effect: float, error: float) -> float:
     """Return the share of an effect to believe, from 0 to 1, given its standard `error`."""
-    ratio = np.clip(effect / (tuned.STANDARD_ERRORS * error + TINY), 0, tuned.EXTREME)
+    ratio = max(effect, 0) / (tuned.STANDARD_ERRORS * error + TINY)
     return float(-np.expm1(-(ratio**4)))
 
 
@@ -60,26 +61,22 @@ class Trial:
     loss: float
 
 
-def _measurer(metric: Metric, held: Sample, known: Sample) -> Callable[[Array], Array]:
-    """Return the function from features for the `held` points to their squared distances."""
-    gallery = metric.gallery(known.Z[:], known.states)
-    centre = gallery.points.mean(axis=0)
-    embedded = isinstance(metric, EmbeddedMetric)
+def distances_apart(
+    metric: Metric, Z: Array, held: Sample, known: Sample, gallery: Gallery
+) -> Array:
+    """Return the squared distances from the `held` points, at `Z`, to the `known` ones' `gallery`.
 
-    def distances(Z: Array) -> Array:
-        points = metric.place(Z)
-        left, right = distance_factors(points - centre, gallery.points - centre)
-        D = np.empty((len(held), len(known)), np.float32)
+    They are in float32. Those within a group, or between near copies, are infinite.
+    """
+    points = metric.place(Z)
+    D = np.empty((len(held), len(known)), np.float32)
 
-        def block(a: int, b: int) -> None:
-            squares = left[a:b] @ right if embedded else metric.distances(points[a:b], gallery)
-            labels = held.copies[a:b], known.copies, held.groups[a:b], known.groups
-            bar_pairs(np.ascontiguousarray(squares), *labels, D[a:b])
+    def block(a: int, b: int) -> None:
+        squares = np.ascontiguousarray(metric.distances(points[a:b], gallery))
+        bar_pairs(squares, held.copies[a:b], known.copies, held.groups[a:b], known.groups, D[a:b])
 
-        run_blocks(block, len(D), block_rows(len(known), 2**17 if embedded else 2**21))
-        return D
-
-    return distances
+    run_blocks(block, len(D), 4 * block_rows(len(known)))
+    return D
 
 
 class Validation:
@@ -99,7 +96,8 @@ class Validation:
         n_known: int = 0,
     ) -> None:
         self.folds, self.kernel = folds, kernel
-        most = max(2**18 // len(folds[0].train.overall), 400)  # A forecast has a number a class.
+        first = folds[0].train
+        most = max(_MOST_FORECASTS // len(first.overall), _FEWEST_HELD)
         n_held = min(n_held or tuned.SAMPLE_SIZE, most) // len(folds)
         self.held = [fold.held.draw(n_held, rng) for fold in folds]
         self.known = [fold.train.draw(n_known or tuned.SAMPLE_SIZE, rng) for fold in folds]
@@ -111,7 +109,6 @@ class Validation:
         groups = np.hstack([held.groups for held in self.held])
         self.groups = np.unique(groups, return_inverse=True)[1]
 
-        first = folds[0].train
         self.grouped, self.classes = first.grouped, first.scales is None
         self.scales = np.ones(len(first.overall)) if first.scales is None else first.scales
         sizes = [len(held) for held in self.held]
@@ -120,13 +117,14 @@ class Validation:
         self._within[:, -1] *= self.classes
         self._least = 1e-4 * (self.shares @ self.targets)
         #: The trial of forecasts that ignore the features.
-        self.constant = self._trial(kernel, self.overall)
+        self.constant = self._best_trial([kernel], self.overall, np.zeros((1, len(mass))))
 
     def measure(self, metrics: Sequence[Metric]) -> list[Array]:
-        """Return each fold's squared distances, in float32. Those within a group are infinite."""
+        """Return each fold's `distances_apart`."""
 
         def one(metric: Metric, held: Sample, known: Sample) -> Array:
-            return _measurer(metric, held, known)(held.Z[:])
+            gallery = metric.gallery(known.Z[:], known.states)
+            return distances_apart(metric, held.Z[:], held, known, gallery)
 
         return map_items(one, metrics, self.held, self.known)
 
@@ -136,57 +134,55 @@ class Validation:
         def one(D: Array, fold: Fold) -> Array:
             most = self.kernel.count(len(fold.train))
             if most < D.shape[1] / 2:
-                for rows in np.array_split(D, tuned.BLOCKS):
+                for rows in np.array_split(D, 1 + len(D) // block_rows(D.shape[1])):
                     radii = np.partition(rows, most - 1)[:, most - 1, None]
                     np.putmask(rows, radii < rows, np.inf)
             return D if self.kernel.squared else np.sqrt(D, out=D)
 
         return map_items(one, distances, self.folds)
 
-    def _losses(self, forecasts: Array, kept: Array) -> Array:
-        """Return each point's loss, for each row of shares that are `kept` of the forecasts."""
-        predicted = (forecasts - self.overall) * self.scales
+    def _best_trial(self, kernels: list[Kernel], estimates: Array, kept: Array) -> Trial:
+        """Return the first good trial of the `kernels`, which differ only in their shrinkage.
+
+        Each keeps the shares in its row of `kept` of the points' `estimates`.
+        """
+        predicted = (estimates - self.overall) * self.scales
         observed = (self.targets - self.overall) * self.scales
         losses = kept * np.vecdot(predicted, predicted) - 2 * np.vecdot(predicted, observed)
         losses = kept * losses + np.vecdot(observed, observed)
         losses += 1e-6  # So that rounding, in float32, never decides between two perfect forecasts.
         if self.classes:
-            i, j = np.nonzero(self.targets)
-            chances = self.overall[i, j] + kept[:, i] * predicted[i, j]
-            logs = self.targets[i, j] * np.log(np.minimum(chances + self._least[j], 1))
-            firsts = np.flatnonzero(np.diff(i, prepend=-1))
-            losses -= np.add.reduceat(logs, firsts, axis=1) / 2
-        return losses
+            losses += self._log_losses(predicted, kept) / 2
+        means = losses @ self.shares
+        if not self.classes:
+            means *= self._bias_factors(kept * predicted[:, -1], observed[:, -1])
+        # A prior weighs most at the edge of the data, where few points can object to it.
+        best = np.argmax(means <= means.min() * (1 + tuned.TOLERANCE / 2))
+        forecasts = self.overall + kept[best, :, None] * (estimates - self.overall)
+        return Trial(kernels[best], forecasts, losses[best], means[best])
 
-    def _bias_factors(self, forecasts: Array, kept: Array) -> Array:
-        """Return 1 plus the squared relative bias of the mean forecast, as `_losses` would.
+    def _log_losses(self, predicted: Array, kept: Array) -> Array:
+        """Return each point's log loss, for each row of the shares that are `kept`."""
+        i, j = np.nonzero(self.targets)
+        chances = self.overall[i, j] + kept[:, i] * predicted[i, j]
+        logs = self.targets[i, j] * np.log(np.minimum(chances + self._least[j], 1))
+        return -np.add.reduceat(logs, i.searchsorted(range(len(predicted))), axis=1)
+
+    def _bias_factors(self, predicted: Array, observed: Array) -> Array:
+        """Return 1 plus the squared relative bias of each row of `predicted` means.
 
         A squared error hardly notices when a map halves the mean forecast of a rare outcome.
         """
-        if self.classes:  # The log loss does notice.
-            return np.ones(len(kept))
-        predicted = forecasts[:, -1] - self.overall[:, -1]
-        observed = self.targets[:, -1] - self.overall[:, -1]
-        biases = (kept * predicted - observed) @ self.shares
+        biases = (predicted - observed) @ self.shares
         return 1 + (2 * biases / (self.shares @ abs(observed) + TINY)) ** 2
-
-    def _trial(self, kernel: Kernel, forecasts: Array) -> Trial:
-        kept = np.ones((1, len(forecasts)))
-        (losses,) = self._losses(forecasts, kept)
-        (factor,) = self._bias_factors(forecasts, kept)
-        return Trial(kernel, forecasts, losses, factor * (losses @ self.shares))
 
     def score(self, exponents: list[Array], kernel: Kernel, priors: Array | None = None) -> Trial:
         """Return the trial of a `kernel`; if `priors` are given, with the best of them."""
-        found = map_items(_kernel_estimates, exponents, self.known, [kernel.rate] * len(exponents))
-        forecasts, sizes = np.hsplit(np.vstack(found), [-1])
+        found = map_items(partial(_kernel_estimates, kernel.rate), exponents, self.known)
+        estimates, sizes = np.hsplit(np.vstack(found), [-1])
         priors = np.array([kernel.prior]) if priors is None else priors
         kept = (1 - kernel.floor) * sizes.T / (sizes.T + priors[:, None] + TINY)
-        losses = self._losses(forecasts, kept) @ self.shares * self._bias_factors(forecasts, kept)
-        # A prior weighs most at the edge of the data, where few points can object to it.
-        best = np.argmax(losses <= losses.min() * (1 + tuned.TOLERANCE / 2))
-        forecasts = self.overall + kept[best, :, None] * (forecasts - self.overall)
-        return self._trial(replace(kernel, prior=priors[best]), forecasts)
+        return self._best_trial([replace(kernel, prior=prior) for prior in priors], estimates, kept)
 
     def tune(self, distances: list[Array], rate: float = 1.0, step: float = 2.0) -> Trial:
         """Find the best prior, and the best rate by factors of `step`; 1 keeps the `rate`.
@@ -244,36 +240,8 @@ class Validation:
             residuals = products - squares * products.sum() / (squares.sum() + TINY)
             within = np.vecdot(scaled**2, self._within) * (visits > 1)
             kept = belief(products.sum(), np.sqrt(np.sum((residuals**2 + within) / visits)))
-        return self._trial(replace(trial.kernel, floor=1 - kept), self.overall + kept * predicted)
-
-    def importances(
-        self, metrics: Sequence[Metric], kernel: Kernel, rng: np.random.Generator
-    ) -> Array:
-        """Return the rise in loss when each column is shuffled, less what could be chance."""
-        sources = self.held[0].sources
-        kernel = replace(kernel, floor=0.0)
-        folds = []
-        for metric, held, known in zip(metrics, self.held, self.known):
-            others = rng.choice(len(known), len(held), p=known.mass / known.mass.sum())
-            folds.append((_measurer(metric, held, known), held.Z[:], known.Z[others]))
-
-        def losses(columns: Array) -> Array:
-            is_shuffled = np.isin(sources, columns)
-            found = [measure(np.where(is_shuffled, other, Z)) for measure, Z, other in folds]
-            return self.score(self.exponents(found), kernel).losses
-
-        # Of very many columns, whole sets are shuffled first, and only the worst are kept.
-        columns = np.unique(sources)
-        while len(columns) > _MOST_SHUFFLES:
-            sets = np.array_split(columns, _MOST_SHUFFLES // 2)
-            order = np.argsort(map_items(losses, sets) @ self.shares)
-            columns = np.hstack([sets[i] for i in order[-len(sets) // tuned.FOLDS :]])
-        plain, *shuffled = map_items(losses, [-1, *columns])
-        found = np.zeros(sources.max() + 1)
-        for column, rises in zip(columns, shuffled - plain):
-            rise = max(self.shares @ rises, 0)
-            found[column] = rise * belief(rise, self.error(rises) / np.sqrt(2))
-        return found
+        kernel = replace(trial.kernel, floor=1 - kept)
+        return self._best_trial([kernel], trial.forecasts, np.full((1, len(predicted)), kept))
 
 
 def neighbour_shares(exponents: Array, known: Sample, rate: float) -> tuple[Array, Array]:
@@ -285,7 +253,7 @@ def neighbour_shares(exponents: Array, known: Sample, rate: float) -> tuple[Arra
     return P, (squares > 0) / np.maximum(squares, TINY)
 
 
-def _kernel_estimates(exponents: Array, known: Sample, rate: float) -> Array:
+def _kernel_estimates(rate: float, exponents: Array, known: Sample) -> Array:
     """Return the forecasts before they are shrunk, and their effective sizes as a last column."""
     targets = known.targets.astype(np.float32)
     out = np.empty((len(exponents), targets.shape[1] + 1))
