@@ -32,6 +32,11 @@ def distinct_states(cells: Array) -> tuple[Array, Array]:
     return cells[first], state
 
 
+def _compact(values: Array) -> Array:
+    """Return the values; if all are equal, as a view of one number, which takes no memory."""
+    return values if np.ptp(values) else np.broadcast_to(values[0], values.shape)
+
+
 def _index(X: Any) -> Array | None:
     """Return a pandas frame's index, unless it only numbers the rows."""
     if not hasattr(X, "iloc") or np.array_equal(X.index, np.arange(len(X))):
@@ -109,10 +114,10 @@ class Observations:
             level=level,
             rows=rows,
             n_rows=n,
-            weights=weights[rows],
-            counts=counts[rows],
+            weights=_compact(weights[rows]),
+            counts=_compact(counts[rows]),
             censored=flags[rows],
-            groups=numbers,
+            groups=_compact(numbers),
             group_names=tuple(map(str, names)),
             index=_index(X),
         )
