@@ -10,9 +10,10 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .core.fitting import fitting
-from .inputs.columns import Column, read_cells
+from .inputs.cells import read_cells
+from .inputs.columns import Column
 from .inputs.features import Features, forget_rare
-from .inputs.reading import distinct_labels, read_target
+from .inputs.labels import distinct_labels, read_target
 from .kernels.types import Array
 
 #: A numeric target with more values is a number, and not classes. Rarer classes are not averaged.

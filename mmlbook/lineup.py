@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 
 import mmlbook
 from mmlbook import evaluation
-from mmlbook.inputs.reading import distinct_labels, read_numbers, read_target
+from mmlbook.inputs.labels import distinct_labels, read_numbers, read_target
 
 
 class _Method(NamedTuple):

@@ -12,8 +12,9 @@ from .core.classifier import Unsupervised
 from .core.fitting import fitting
 from .core.pipelines import count_rows, pair_distances, steps_of
 from .core.thresholds import best_threshold, fit_on_pairs, seen_distances, unseen_distances
+from .inputs.judgements import read_rows, read_same
 from .inputs.parameters import FRACTION, POSITIVE, one_of
-from .inputs.reading import read_rows, read_same, read_table
+from .inputs.reading import read_table
 from .inputs.rows import distinct_rows
 from .kernels.types import Array
 from .single.mahalanobis import Mahalanobis

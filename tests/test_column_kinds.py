@@ -15,10 +15,11 @@ from sklearn.utils import estimator_checks
 import mmlbook
 from mmlbook import GMML, DeepNCA, DeepNCARegressor, TableEncoder
 from mmlbook.inputs import free_text
-from mmlbook.inputs.columns import read_cells
+from mmlbook.inputs.cells import read_cells
 from mmlbook.inputs.features import Features, forget_rare
+from mmlbook.inputs.labels import read_numbers, read_target, read_weights
 from mmlbook.inputs.raw import given_values, join_texts, read_texts, reconsider
-from mmlbook.inputs.reading import read_numbers, read_table, read_target, read_weights
+from mmlbook.inputs.reading import read_table
 
 libraries = pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* is left out", "ignore:Most of column")

@@ -14,7 +14,8 @@ from types import ModuleType
 TUNED = "mmlbook.forecast.tuned"
 
 # The numbers of these modules cannot change a result: they set formats, limits and block sizes.
-_INERT = "book", "saving", "plotting", "inputs.reading", "inputs.parameters", "kernels"
+_READERS = "inputs.reading", "inputs.labels", "inputs.judgements", "inputs.parameters"
+_INERT = "book", "saving", "plotting", "kernels", *_READERS
 _KERNELS_WITH_FORMULAS = "kernels.batch", "kernels.outcomes", "kernels.losses", "kernels.curves"
 
 # Every learner shares these, whose unnamed numbers set budgets of memory, rounding and warnings.

@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from ..inputs import reading
+from ..inputs.judgements import read_rows, read_same, refuse_judgements
+from ..inputs.labels import distinct_labels, read_labels, read_target, read_weights
 from ..inputs.parameters import COUNT
 from ..inputs.scaling import Training
 from ..kernels.blocks import threads
@@ -21,10 +22,10 @@ from .vote import Vote
 
 def accuracy(y: Any, predicted: Array, sample_weight: Any) -> float:
     """Return the share of right predictions, for labels of any type."""
-    y = reading.read_target(y, len(predicted))
+    y = read_target(y, len(predicted))
     unknown_to_sklearn = y.dtype.kind in "OMmS" and not isinstance(y[0], str)
     if unknown_to_sklearn:
-        _, codes = reading.distinct_labels(np.append(y, predicted))
+        _, codes = distinct_labels(np.append(y, predicted))
         y, predicted = codes.reshape(2, -1)
     return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
@@ -81,8 +82,8 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
         """
         with self._fitting() as model:
             X = model._read(X)
-            pairs = reading.read_rows(pairs, X.shape[0], 2, "pairs")
-            same = reading.read_same(same, len(pairs))
+            pairs = read_rows(pairs, X.shape[0], 2, "pairs")
+            same = read_same(same, len(pairs))
             training = model._fit_scaling(X)
             pairs, same = sorted_pairs(training, pairs, same)
             model._keep(model._learn_pairs(training.Z, pairs, same), training)
@@ -91,12 +92,12 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
     def _fit_judged_rows(self, X: Any, rows: Any, name: str, weights: Any = None) -> Self:
         with self._fitting() as model:
             X = model._read(X)
-            rows = reading.read_rows(rows, X.shape[0], 3 if name == "triplets" else 4, name)
+            rows = read_rows(rows, X.shape[0], 3 if name == "triplets" else 4, name)
             training = model._fit_scaling(X)
             quadruplets, kept = sorted_comparisons(X, training, rows)
             options = {}
             if weights is not None:
-                options["weights"] = reading.read_weights(weights, len(rows))[kept]
+                options["weights"] = read_weights(weights, len(rows))[kept]
             model._keep(model._learn_comparisons(training.Z, quadruplets, **options), training)
         return self
 
@@ -126,15 +127,15 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
 
     def _fit_labelled(self, X: Any, y: Any) -> tuple[Training, Array]:
         """Fit the scaling and the vote; return the training rows, and their classes' numbers."""
-        reading.refuse_judgements(self, X, y)
+        refuse_judgements(self, X, y)
         X = self._read(X)
-        self.classes_, classes = reading.read_labels(y, X.shape[0])
+        self.classes_, classes = read_labels(y, X.shape[0])
         training = self._fit_scaling(X)
         self._vote = Vote.among(classes[training.rows], len(self.classes_))
         return training, self._vote.labels
 
     def _label_gallery(self, y: Any) -> None:
-        self.classes_, classes = reading.read_labels(y, len(self._gallery.rows))
+        self.classes_, classes = read_labels(y, len(self._gallery.rows))
         self._vote = Vote.among(classes[self._gallery.rows], len(self.classes_))
 
     def _probabilities(self, Z: Array) -> Array:

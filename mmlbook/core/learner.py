@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 from ..inputs import reading, streaming
+from ..inputs.judgements import read_rows
 from ..inputs.parameters import COUNT, REDUCE_FEATURES, Rule, one_of, require_memory
 from ..inputs.rows import sort_rows
 from ..inputs.scaling import Scaling, Training, fit_scaling, varying_columns
@@ -254,7 +255,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def pair_distances(self, X: Any, pairs: Any) -> Array:
         """Return the unsquared distance from ``X[i]`` to ``X[j]`` for each (i, j) in `pairs`."""
         Z = self._scaled(X)
-        pairs = reading.read_rows(pairs, Z.shape[0], 2, "pairs")
+        pairs = read_rows(pairs, Z.shape[0], 2, "pairs")
         with threads(self.n_jobs):
             return np.sqrt(np.maximum(self._metric.paired(Z, pairs), 0))
 

@@ -8,7 +8,8 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing as take
 
-from ..inputs.reading import read_rows, read_table
+from ..inputs.judgements import read_rows
+from ..inputs.reading import read_table
 from ..kernels.types import Array
 
 

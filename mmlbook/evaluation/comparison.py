@@ -26,8 +26,9 @@ from mmlbook.evaluation._tuning import Grid, group_folds, tune_and_fit
 from mmlbook.evaluation.experiment import Row, run_experiment
 from mmlbook.evaluation.ranks import ranks_in_rows
 from mmlbook.evaluation.splits import random_split, take_split
-from mmlbook.inputs.columns import Column, read_cells
-from mmlbook.inputs.reading import distinct_labels, read_labels, read_numbers, read_target
+from mmlbook.inputs.cells import read_cells
+from mmlbook.inputs.columns import Column
+from mmlbook.inputs.labels import distinct_labels, read_labels, read_numbers, read_target
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ..forecast.censoring import censoring_weights as censoring_weights
 from ..forecast.censoring import read_outcomes
 from ..forecast.distributions import read_levels, read_thresholds
-from ..inputs.reading import read_numbers
+from ..inputs.labels import read_numbers
 from ..kernels.types import Array
 
 _LEVELS = (np.arange(400) + 0.5) / 400  # A distribution's mean is the mean of its quantiles.

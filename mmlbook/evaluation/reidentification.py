@@ -13,8 +13,8 @@ from sklearn.utils.validation import has_fit_parameter
 from tqdm import tqdm
 
 from mmlbook.core.pipelines import embed, finite, fit_front, take
+from mmlbook.inputs.labels import distinct_labels, read_target
 from mmlbook.inputs.parameters import COUNT, FRACTION
-from mmlbook.inputs.reading import distinct_labels, read_target
 from mmlbook.inputs.series import factorize
 
 Split = tuple[np.ndarray, np.ndarray, np.ndarray]

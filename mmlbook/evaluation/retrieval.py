@@ -8,8 +8,10 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from ..core.ranking import average_precision_at_r
+from ..inputs.judgements import read_rows
+from ..inputs.labels import distinct_labels, read_target
 from ..inputs.parameters import COUNT, one_of
-from ..inputs.reading import distinct_labels, read_rows, read_table, read_target
+from ..inputs.reading import read_table
 from ..kernels.blocks import block_rows, map_blocks, run_blocks, threads
 from ..kernels.dense import spaced_rows
 from ..kernels.gathered import fill_screen, gathered_distances

@@ -10,7 +10,8 @@ from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
 from sklearn.utils import check_array
 
 from mmlbook.datasets.benchmarks import load_benchmark
-from mmlbook.inputs.reading import read_table, read_target
+from mmlbook.inputs.labels import read_target
+from mmlbook.inputs.reading import read_table
 
 Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 

@@ -13,8 +13,9 @@ from tqdm import tqdm
 from mmlbook.core.pipelines import count_rows, pair_distances, rows_in
 from mmlbook.core.thresholds import best_threshold, fit_on_pairs, unseen_distances
 from mmlbook.evaluation.reidentification import numbered
+from mmlbook.inputs.judgements import read_rows, read_same
+from mmlbook.inputs.labels import read_target
 from mmlbook.inputs.parameters import COUNT, FRACTION
-from mmlbook.inputs.reading import read_rows, read_same, read_target
 
 _ENOUGH_PAIRS = 800  # To set a threshold on.
 

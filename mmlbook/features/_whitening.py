@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from mmlbook.core.linalg import matrix_power, within_groups
 from mmlbook.features._describe import read_sides
+from mmlbook.inputs.labels import distinct_labels, read_target
 from mmlbook.inputs.parameters import COUNT, POSITIVE
-from mmlbook.inputs.reading import distinct_labels, read_target
 
 
 @dataclass(eq=False, repr=False)

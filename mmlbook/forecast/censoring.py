@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.reading import read_numbers, read_weights
+from ..inputs.labels import read_numbers, read_weights
 from ..kernels.types import Array
 
 #: The levels of the quantiles by which a whole distribution is scored.

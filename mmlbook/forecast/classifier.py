@@ -8,7 +8,8 @@ from sklearn.base import ClassifierMixin
 
 from ..core.classifier import accuracy
 from ..core.gallery import Gallery
-from ..inputs.reading import read_labels, read_target, refuse_judgements
+from ..inputs.judgements import refuse_judgements
+from ..inputs.labels import read_labels, read_target
 from ..kernels.types import Array
 from .cases import Cases
 from .forecaster import Forecaster

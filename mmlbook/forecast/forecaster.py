@@ -16,7 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.gallery import Gallery
 from ..core.learner import MetricLearner
-from ..inputs.columns import Column, read_cells
+from ..inputs.cells import read_cells
+from ..inputs.columns import Column
 from ..inputs.features import Features, forget_rare, is_graded
 from ..inputs.parameters import COUNT, NONE, Rule
 from ..inputs.parts import cached

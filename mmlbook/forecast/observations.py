@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from ..inputs.labels import distinct_labels, read_target, read_weights
 from ..inputs.parts import cached, part
 from ..inputs.raw import join_texts
-from ..inputs.reading import distinct_labels, read_target, read_weights
 from ..inputs.rows import distinct_rows
 from ..kernels.types import Array
 from .extremes import are_outlying, capped_weights, damping_factors

@@ -9,8 +9,8 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from ..core.gallery import Gallery
-from ..inputs.columns import read_cells
-from ..inputs.reading import read_numbers
+from ..inputs.cells import read_cells
+from ..inputs.labels import read_numbers
 from ..inputs.scaling import OutlierWarning
 from ..inputs.warning import warn
 from ..kernels.types import Array

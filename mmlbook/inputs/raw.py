@@ -6,7 +6,8 @@ import numpy as np
 
 from ..kernels.types import Array
 from .categories import is_gap
-from .columns import FEWEST_IDENTIFIERS, Column, split_columns, stack_cells, to_strings
+from .cells import split_columns, stack_cells
+from .columns import FEWEST_IDENTIFIERS, Column, to_strings
 from .series import to_objects
 
 #: By the place of a column of identifiers or free text, a string or None for each row.

@@ -13,8 +13,8 @@ from ..evaluation.forecasts import exceeded
 from ..forecast import display
 from ..forecast.censoring import read_censored
 from ..forecast.distributions import read_thresholds
+from ..inputs.labels import read_numbers
 from ..inputs.parameters import COUNT
-from ..inputs.reading import read_numbers
 from ..kernels.search import group_rows
 from ..kernels.types import Array
 from ._style import BLUE, draw_curves, get_axes, legend

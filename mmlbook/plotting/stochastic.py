@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from scipy.spatial.distance import cdist
 from sklearn.metrics import auc, roc_curve
 
+from ..inputs.labels import read_target
 from ..inputs.parameters import COUNT, one_of
-from ..inputs.reading import read_table, read_target
+from ..inputs.reading import read_table
 from ..inputs.rows import distinct_rows
 from ..kernels.search import group_rows
 from ..kernels.types import Array

@@ -9,7 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inputs.reading import read_target
+from ..inputs.labels import read_target
 from ..inputs.warning import warn
 from ..kernels.types import Array
 from ._clock import lost_rows, read_times

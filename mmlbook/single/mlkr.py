@@ -8,8 +8,8 @@ from scipy.stats import rankdata
 from sklearn.base import RegressorMixin
 
 from ..core.optimise import add_penalty
+from ..inputs.labels import read_numbers
 from ..inputs.outliers import inlier_ranges, shorten_tails
-from ..inputs.reading import read_numbers
 from ..inputs.scaling import warn_of_target_outliers
 from ..kernels.blocks import block_rows, map_rows, threads
 from ..kernels.dense import all_pairs_objective, distance_factors

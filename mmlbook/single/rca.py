@@ -9,7 +9,7 @@ from ..core.classifier import MetricClassifier
 from ..core.constraints import chains
 from ..core.linalg import covariance, require_matches, within_groups
 from ..core.metrics import LinearMetric, Metric
-from ..inputs.reading import distinct_labels, read_target
+from ..inputs.labels import distinct_labels, read_target
 from ..inputs.warning import warn
 from ..kernels.types import Array
 from ._whitening import fisher_directions, ridge_for

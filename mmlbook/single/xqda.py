@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..core.linalg import class_covariances, discriminant_directions
+from ..inputs.labels import distinct_labels, read_target
 from ..inputs.parameters import POSITIVE
-from ..inputs.reading import distinct_labels, read_target
 from ..inputs.warning import warn
 from ..kernels.types import Array
 from ._covariances import CovarianceLearner

@@ -11,8 +11,9 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from ..forecast.observations import distinct_states
+from ..inputs.labels import read_target, read_weights
 from ..inputs.parameters import NONE, POSITIVE
-from ..inputs.reading import read_features, read_target, read_weights
+from ..inputs.reading import read_features
 from ..kernels.types import Array
 
 

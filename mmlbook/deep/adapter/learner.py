@@ -10,9 +10,9 @@ from ...core.classifier import MetricClassifier
 from ...core.gallery import Gallery
 from ...core.linalg import pad_rows, require_matches
 from ...core.metrics import EmbeddedMetric
+from ...inputs.judgements import read_rows, read_same
 from ...inputs.parameters import FLAG, number
 from ...inputs.parts import part
-from ...inputs.reading import read_rows, read_same
 from ...inputs.rows import first_equal_rows, sort_rows
 from ...inputs.scaling import Scaling, Training, varying_columns
 from ...inputs.streaming import MOST_CELLS, ScaledRows, generator, sample

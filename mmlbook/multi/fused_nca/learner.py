@@ -16,8 +16,8 @@ from ...forecast.observations import Observations
 from ...forecast.sample import Fold, Sample, enough_folds
 from ...forecast.validation import Validation
 from ...forecast.weights import Kernel, NearestRows
+from ...inputs.labels import distinct_labels, read_target, read_weights
 from ...inputs.parameters import AUTO, COUNT, NON_NEGATIVE, NONE, POSITIVE, Rule, one_of
-from ...inputs.reading import distinct_labels, read_target, read_weights
 from ...kernels.blocks import map_items
 from ...kernels.types import Array, Seed
 from ...stochastic.search import first_good

@@ -11,7 +11,7 @@ from ...core.linalg import class_covariances
 from ...core.metrics import ReferenceMetric
 from ...core.pipelines import rows_in
 from ...core.vote import vote
-from ...inputs.reading import read_rows
+from ...inputs.judgements import read_rows
 from ...kernels.pairs import PairList
 from ...kernels.search import Index
 from ...kernels.types import Array
