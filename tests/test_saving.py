@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 
 import mmlbook
 from mmlbook import GMML, MMLLMF
+from mmlbook.saving import format2
 
 #: Models as each format wrote them, fitted on `X, y`, and their outputs then. Never regenerate.
 FORMAT_1 = Path(__file__).parent / "saved_models" / "format1"
@@ -245,3 +246,23 @@ def test_a_seed_of_any_generator_is_kept(kind, tmp_path):
     mmlbook.save(model, tmp_path / "model.npz")
     loaded = mmlbook.load(tmp_path / "model.npz")
     assert loaded.random_state.normal() == model.random_state.normal()
+
+
+def test_a_file_of_format_2_without_its_training_rows_forecasts_and_adds_rows(
+    monkeypatch, tmp_path
+):
+    expected = output(mmlbook.load(FORMAT_2 / "DeepNCA.npz"))
+    migrate = format2.migrate
+
+    def without_rows(model, parts):
+        parts["observations"].X = None
+        migrate(model, parts)
+
+    monkeypatch.setattr(format2, "migrate", without_rows)
+    model = mmlbook.load(FORMAT_2 / "DeepNCA.npz")
+    assert_allclose(output(model), expected, atol=1e-6)
+    mmlbook.save(model.partial_fit(X_NEW[:5], Y_NEW[:5]), tmp_path / "again.npz")
+    again = mmlbook.load(tmp_path / "again.npz")
+    assert again.kneighbors(X_NEW[:5], 1)[1].ravel().tolist() == list(range(len(X), len(X) + 5))
+    with pytest.raises(ValueError, match="did not hold its training rows"):
+        again.explain(X_NEW[:1])
