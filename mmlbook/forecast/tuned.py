@@ -70,9 +70,9 @@ STEPS = 12
 CLEAR_GAIN = 0.01
 #: The group lasso's penalty, over the root of the features per row. A penalty that ignored the
 #: number of features lost either .6% on the tables, or 9% on House prices, the widest.
-SPARSITY = 0.05
+SPARSITY = 0.075
 #: The pieces of a column's piecewise-linear encoding (Gorishniy et al. 2022).
-RAMPS = 8
+RAMPS = 4
 #: As in Gower's distance, another category is farther away than a usual difference in a number.
 MISMATCH = 2.2
 #: The trees' depth and learning rate.
