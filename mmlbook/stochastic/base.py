@@ -146,11 +146,7 @@ class StateLearner(Forecaster):
     def _learn_maps(self, sample: Sample, folds: list[Fold], rng: np.random.Generator) -> Maps:
         search = self._search(sample, folds, rng)
         rank = None if self.n_components == "auto" else self._rank(sample.Z.shape[1])
-        square = search.choose_features() if search.is_tuned else search.on_all_features()
-        if search.is_tuned and not rank:
-            chosen = search.choose_rank(square)
-        else:
-            chosen = search.score(square.penalty, square.maps, rank)
+        chosen = search.choose(rank)
         points = _draw_by_class(sample, _BATCHES * self.max_states, rng)
         L = self._fit_final_map(points, chosen, drops_rows=not (search.is_tuned or rank))
         validation, trial, self.width_ = search.validation, chosen.trial, 1.0

@@ -65,6 +65,13 @@ class MapSearch:
         """Whether the held-out points make the choices, and set the kernel's rate."""
         return len(self.penalties) > 1
 
+    def choose(self, rank: int | None) -> Candidate:
+        """Choose the features and the penalty, and then the rank unless it is given."""
+        square = self.choose_features() if self.is_tuned else self.on_all_features()
+        if self.is_tuned and not rank:
+            return self.choose_rank(square)
+        return self.score(square.penalty, square.maps, rank)
+
     def score(
         self, penalty: float, maps: list[Map], rank: int | None = None, rate: float = 0.0
     ) -> Candidate:
