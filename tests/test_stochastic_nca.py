@@ -218,7 +218,11 @@ def test_batches_come_near_to_all_pairs(noisy, monkeypatch):
     X, y = sample(1500, levels=40)
     test = sample(1000, levels=40, seed=1)[0]
     y, truth = (y, law(test)) if noisy else (law(X) > 0.5, law(test) > 0.5)
-    dense = StochasticNCA(2, n_init=1).fit(X, y)
+
+    def error(models):
+        return np.mean([(m.predict_proba(test)[:, 1] - truth) ** 2 for m in models])
+
+    dense = [StochasticNCA(2, n_init=1, random_state=seed).fit(X, y) for seed in (0, 1)]
     sizes = []
 
     def counted(D, *labels):
@@ -226,9 +230,9 @@ def test_batches_come_near_to_all_pairs(noisy, monkeypatch):
         exclude_pairs(D, *labels)
 
     monkeypatch.setattr("mmlbook.core.likelihood.exclude_pairs", counted)
-    model = StochasticNCA(2, n_init=1, max_states=400).fit(X, y)
-    errors = [((m.predict_proba(test)[:, 1] - truth) ** 2).mean() for m in (model, dense)]
-    assert errors[0] < 2 * errors[1] < 0.2 * truth.var()
+    batched = [clone(each).set_params(max_states=400).fit(X, y) for each in dense]
+    assert error(batched) < 2 * error(dense) < 0.2 * truth.var()
+    model = batched[0]
     assert max(sizes) <= 120
     assert_array_equal(clone(model).set_params(n_jobs=2).fit(X, y).components_, model.components_)
 

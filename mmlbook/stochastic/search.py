@@ -1,7 +1,7 @@
 """Choosing stochastic NCA's features, penalty and rank on held-out points."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -44,8 +44,12 @@ def plain_start(basis: Array) -> Map:
 
 
 def first_good(validation: Validation, trials: list[Trial]) -> int:
-    """Return the place of the first trial that is within one standard error of the best."""
+    """Return the place of the first trial that is within one standard error of the best.
+
+    Between nearly equal forecasts that error is tiny, so the usual tolerance is allowed too.
+    """
     best = min(trials, key=lambda trial: trial.loss)
+    best = replace(best, loss=best.loss * (1 + tuned.TOLERANCE))
     return [validation.beats(best, trial) for trial in trials].index(False)
 
 

@@ -63,7 +63,7 @@ class FusedNCA(KeepsPath, ForecastClassifier):
     ----------
     n_metrics : int or "auto", default="auto"
         How many metrics to keep; fewer if the groups would have under 20 rows. "auto" takes the
-        fewest within one standard error of the best.
+        fewest within one standard error, and 0.2%, of the best.
     penalty : float or "auto", default="auto"
         How strongly the global map is held near a multiple of the identity. "auto" tries 300,
         40, 6 and 1.
