@@ -91,9 +91,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             has_categories = any(column.levels for column in model._columns)
             if y is None or not (has_categories or features.daily_means):
                 return np.array(features.apply(cells))
-            targets = _read_targets(y, len(cells))
-            folds = np.random.default_rng(0).permutation(len(cells)) % _N_FOLDS
-            return features.fit_means(cells, model._columns, targets, np.ones(len(cells)), folds)
+            n_rows = len(cells)
+            targets = _read_targets(y, n_rows)
+            folds = np.random.default_rng(0).permutation(n_rows) % _N_FOLDS
+            return features.fit_means(cells, model._columns, targets, np.ones(n_rows), folds)
 
     def transform(self, X: Any) -> Array:
         """Return the features of new rows."""

@@ -83,18 +83,17 @@ def extend_levels(levels: tuple[Any, ...], spellings: Spellings, declared: bool)
     known_spellings = set(map(spelling_of, levels))
     new = []
     for key, rows in sorted(spellings.items()):
-        commonest = Counter(rows).most_common()
         least_for_word = _DECLARED_SHARE * sum(rows.values()) if declared else np.inf
         distinct = {}
-        for value, count in commonest:
-            spelling = spelling_of(value)
-            is_common = count >= FEWEST_ROWS and str(value) == str(value).strip()
+        for value, count in Counter(rows).most_common():
+            text, spelling = str(value), spelling_of(value)
+            is_common = count >= FEWEST_ROWS and text == text.strip()
             if is_common and (count >= least_for_word or _CODE.fullmatch(spelling)):
                 distinct[spelling] = value
         if len(distinct) > 1:
             new += [value for name, value in distinct.items() if name not in known_spellings]
         elif key not in known_keys:
-            new.append(commonest[0][0])
+            new.append(max(rows, key=rows.get))  # type: ignore[arg-type]
     return (*levels, *new)
 
 

@@ -35,20 +35,16 @@ def split_columns(model: Any, X: Any) -> list[Any]:
         return list(X.T)
     names = nw.from_native(X, eager_only=True).columns
     own = [column.name for column in model._columns]
+    known, present = set(own), set(names)
     has_only_places = own == list(range(len(own)))
-    if has_only_places and set(own) != set(names):
+    if has_only_places and known != present:
         validate_data(model, X, reset=False, skip_check_array=True)
         return [X[name] for name in names]
-    return _series_by_name(X, model._columns, names)
-
-
-def _series_by_name(X: Any, columns: list[Column], names: list[Any]) -> list[Any]:
-    """Find each column's series by its name, or else by another spelling of that."""
-    own, present = {column.name for column in columns}, set(names)
-    respelt = {key_of(name): name for name in names if name not in own}
+    # A column is found by its name, or else by another spelling of that.
+    respelt = {key_of(name): name for name in names if name not in known}
     series: list[Any] = []
     missing = []
-    for column in columns:
+    for column in model._columns:
         name = column.name
         if name not in present:
             name = respelt.get(key_of(name), name)
@@ -106,10 +102,11 @@ def read_cells(model: Any, X: Any, *, learn: bool = False, counts: Any = None) -
 
     A row stands for `counts` rows, so a table with one row for each category has no identifiers.
     """
-    first = not hasattr(model, "_columns")
+    columns = getattr(model, "_columns", ())
+    first = not columns
     X = batch_as_table(X)
     is_frame = nw.dependencies.is_into_dataframe(X)
-    kinds = {column.kind for column in getattr(model, "_columns", ())}
+    kinds = {column.kind for column in columns}
     if is_frame or kinds - {"number", "empty"}:
         if first:
             _name_columns(model, nw.from_native(X, eager_only=True).columns)

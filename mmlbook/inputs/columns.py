@@ -45,8 +45,8 @@ def _kind(values: Array) -> str:
     if values.dtype != object:
         scalar: Any = values.dtype.type
         return kind_of_type(scalar) if np.count_nonzero(values == values) else "empty"
-    kinds = kinds_of(filterfalse(is_gap, set(values))) or {"empty"}
-    return "text" if len(kinds) > 1 else kinds.pop()
+    kind, *others = kinds_of(filterfalse(is_gap, set(values))) or {"empty"}
+    return "text" if others else kind
 
 
 def _for_numpy(value: Any) -> Any:
@@ -126,8 +126,9 @@ class Column:
             problem = f"Column {self.name!r} is text, but mostly {kind}, such as {examples}."
             raise UnparsedText(problem, REMEDIES[kind])
         sizes = list(totals.values())
-        if len(sizes) >= FEWEST_IDENTIFIERS and np.median(sizes) < FEWEST_ROWS:
-            is_unique = len(sizes) >= _UNIQUE_SHARE * sum(sizes)
+        n_distinct = len(sizes)
+        if n_distinct >= FEWEST_IDENTIFIERS and np.median(sizes) < FEWEST_ROWS:
+            is_unique = n_distinct >= _UNIQUE_SHARE * sum(sizes)
             texts = [min(map(str, rows)).strip() for rows in spellings.values()]
             embedding = TextEmbedding.fit(texts) if is_unique or not self.declared else None
             if embedding or is_unique:

@@ -4,15 +4,11 @@ import numpy as np
 
 from ..kernels.types import Array
 
+_WEEK, YEAR = 604_800.0, 31_556_952.0
 #: The cycles of a date, in seconds.
-PERIODS = {"day": 86_400.0, "week": 604_800.0, "year": 31_556_952.0}
+PERIODS = {"day": 86_400.0, "week": _WEEK, "year": YEAR}
 #: The parts of a date's calendar. Each is used if the dates span more than these many seconds.
-LEAST_SPANS = {
-    "weekday": PERIODS["week"],
-    "day of month": PERIODS["year"] / 12,
-    "month": PERIODS["year"],
-    "day of year": PERIODS["year"],
-}
+LEAST_SPANS = {"weekday": _WEEK, "day of month": YEAR / 12, "month": YEAR, "day of year": YEAR}
 DAYS_IN_YEAR = 366
 #: The days of a leap year before each month, so that 1 March is the same day in every year.
 _DAYS_BEFORE = np.cumsum([0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30])

@@ -11,9 +11,10 @@ from ..kernels.blocks import block_rows, run_blocks
 from ..kernels.types import Array
 from .categories import FEWEST_ROWS
 from .columns import Column
-from .dates import DAYS_IN_YEAR, LEAST_SPANS, PERIODS, calendar
+from .dates import DAYS_IN_YEAR, LEAST_SPANS, PERIODS, YEAR, calendar
 from .means import SAMPLE_ROWS, FoldMeans, LevelMeans
 from .parts import cached, part
+from .streaming import evenly_spaced
 
 #: The most categories of a column that get an indicator each, commonest first.
 _MOST_INDICATORS = 32
@@ -21,7 +22,7 @@ _MOST_INDICATORS = 32
 _FEW_LEVELS = 4
 #: Dates that span longer can meet a holiday five times. Trees alone forecast 30 to 40 for one of
 #: 200 that was seen seven times; with the mean outcome of each day of the year, 200.
-_DAILY_MEANS_SPAN = (FEWEST_ROWS - 1) * PERIODS["year"]
+_DAILY_MEANS_SPAN = (FEWEST_ROWS - 1) * YEAR
 
 #: A feature's column, its kind, and what tells it from the column's others of that kind.
 _Feature = tuple[int, str, Any]
@@ -34,11 +35,11 @@ def is_graded(F: Array) -> Array:
 
 def _typical(values: Array) -> float:
     """Return the mean of the middle half of the values that are not gaps, or 0 if all are."""
-    some = values[:: 1 + len(values) // SAMPLE_ROWS]
+    some = evenly_spaced(values, SAMPLE_ROWS)
     ordered = np.sort(some[~np.isnan(some)]).astype(float)
-    quarter = len(ordered) // 4
-    middle = ordered[quarter : len(ordered) - quarter]
-    return float(middle.mean()) if len(middle) else 0.0
+    n = len(ordered)
+    quarter = n // 4
+    return ordered[quarter : n - quarter].mean() if n else 0.0
 
 
 def _count_codes(cells: Array, rows: Array | None, n_levels: int) -> Array:
@@ -100,11 +101,11 @@ class Features:
     def fit(cls, cells: Array, columns: list[Column], rows: Array | None = None) -> Self:
         """Choose all features but the mean outcomes. A row of cells stands for so many `rows`."""
         gaps = np.isnan(cells).sum(axis=0)
-        features = cls(np.empty(0), np.empty(0), gaps, counts=category_counts(columns, cells, rows))
+        unset = np.empty(0)
+        features = cls(unset, unset, gaps, counts=category_counts(columns, cells, rows))
         numbers, indicators = [], []
-        for c, column in enumerate(columns):
-            values = cells[:, c]
-            has_gaps = 0 < gaps[c] < len(cells)
+        for c, (column, values, n_gaps) in enumerate(zip(columns, cells.T, gaps)):
+            has_gaps = 0 < n_gaps < len(cells)
             if column.kind == "category":
                 indicators += features._choose_indicators(c, values, len(column.levels))
             elif column.kind == "time":
@@ -162,14 +163,15 @@ class Features:
         if not many:
             return self.apply(cells)
         outcomes = FoldMeans(targets, weights, folds)
-        out_of_fold = {}
-        for c, n_levels in many.items():
+        out_of_fold = []
+        for c, n_levels in sorted(many.items()):
             codes = self._mean_codes(cells, c, n_levels)
             fewest = FEWEST_ROWS if c in self.daily_means else 0
-            self.means[c], out_of_fold[c] = outcomes.encode(codes, n_levels, fewest)
+            self.means[c], of_rows = outcomes.encode(codes, n_levels, fewest)
+            out_of_fold.append(of_rows)
         F = self.apply(cells)
         is_mean = self.kinds(columns) == "mean"
-        F[:, is_mean] = np.hstack([out_of_fold[c] for c in sorted(many)])
+        F[:, is_mean] = np.hstack(out_of_fold)
         return F
 
     def _mean_codes(self, cells: Array, c: int, n_levels: int) -> Array:
@@ -195,7 +197,7 @@ class Features:
             sizes, _, prior_rows = outcomes.sums(self._mean_codes(cells, c, n_levels), n_levels)
             enough = np.flatnonzero((held >= FEWEST_ROWS) & (sizes[:-1] >= prior_rows))
             common = np.flatnonzero(trained[1:] >= FEWEST_ROWS)
-            new += [(c, code) for code in np.setdiff1d(enough, common).tolist()]
+            new += [(c, code) for code in np.setdiff1d(enough, common)]
         return replace(self, new_categories=new)
 
     def strata(self, cells: Array) -> Array:
@@ -209,8 +211,8 @@ class Features:
 
         def build() -> tuple[list[_Feature], Array]:
             waves = [(c, f"{w} of {cycle}") for w in ("sine", "cosine") for c, cycle in self.cycles]
-            listed: list[_Feature] = [(c, "number", None) for c in self.numbers.tolist()]
-            listed += [(c, "indicator", code) for c, code in self.indicators.tolist()]
+            listed: list[_Feature] = [(c, "number", None) for c in self.numbers]
+            listed += [(c, "indicator", code) for c, code in self.indicators]
             listed += [(c, "calendar", name) for c, name in waves + self.calendar]
             listed += [(c, "number", earlier) for c, earlier, _ in self.differences]
             for c, width in Counter(self.components).items():
@@ -225,23 +227,26 @@ class Features:
     @property
     def sources(self) -> Array:
         """The user's column that each feature comes from."""
-        return np.array([c for c, _, _ in self._layout()[0]], np.int64)
+        listed, _ = self._layout()
+        return np.array([c for c, _, _ in listed], np.int64)
 
     def kinds(self, columns: list[Column]) -> Array:
         """Say whether each feature is a "number" or the running time of a "date", both unbounded.
 
         The others are "calendar", which includes cycles, "indicator", "mean" and "text".
         """
+        listed, _ = self._layout()
         kinds = []
-        for c, kind, detail in self._layout()[0]:
+        for c, kind, detail in listed:
             own = columns[c].kind
             kinds.append(own if detail is None and own in ("date", "text") else kind)
         return np.array(kinds)
 
     def names(self, columns: list[Column]) -> list[Any]:
         """Return a name for each feature."""
+        listed, _ = self._layout()
         names = []
-        for c, kind, detail in self._layout()[0]:
+        for c, kind, detail in listed:
             column = columns[c]
             if kind == "indicator":
                 level = "gap" if detail < 0 else column.levels[detail]
@@ -256,15 +261,17 @@ class Features:
     def apply(self, cells: Array) -> Array:
         """Return the features of some cells. Plain numbers without gaps are not copied."""
         _, order = self._layout()
-        is_plain = len(order) == len(self.numbers) == cells.shape[1]
+        n_rows, n_columns = cells.shape
+        n_features = len(order)
+        is_plain = n_features == len(self.numbers) == n_columns
         if is_plain and not np.isnan(cells.min()):
             return cells
-        F = np.empty((len(cells), len(order)))
+        F = np.empty((n_rows, n_features))
 
         def fill(a: int, b: int) -> None:
             F[a:b] = self._unordered(cells[a:b]).take(order, axis=1)
 
-        run_blocks(fill, len(cells), 2 * block_rows(len(order)))
+        run_blocks(fill, n_rows, 2 * block_rows(n_features))
         return F
 
     def _unordered(self, cells: Array) -> Array:
@@ -319,16 +326,18 @@ def forget_rare(
         cells = np.empty((0, len(columns)))
     columns, means, counts = list(columns), dict(features.means), dict(features.counts)
     for c, held in category_counts(columns, cells, rows).items():
-        trained = counts.get(c, np.zeros(1))
+        column, trained = columns[c], counts.get(c, np.zeros(1))
+        n_trained = len(trained)  # Categories that arrived later have the later codes.
         is_common = trained >= FEWEST_ROWS
-        is_kept = is_common | (held[: len(trained)] >= trained)
+        is_kept = is_common | (held[:n_trained] >= trained)
         counts[c] = trained * is_kept
         if c in means:
-            gap_last = np.roll(is_kept[: len(means[c]), None], -1)
-            means[c] = np.where(gap_last, means[c], 0.0)
+            table = means[c]
+            gap_last = np.roll(is_kept[: len(table), None], -1)
+            means[c] = np.where(gap_last, table, 0.0)
         is_named = held > 0
-        is_named[: len(trained)] |= is_common
-        pairs = zip(columns[c].levels, is_named[1:])
+        is_named[:n_trained] |= is_common
+        pairs = zip(column.levels, is_named[1:])
         levels = tuple(level if named else None for level, named in pairs)
-        columns[c] = replace(columns[c], levels=levels)
+        columns[c] = replace(column, levels=levels)
     return columns, replace(features, means=means, counts=counts)

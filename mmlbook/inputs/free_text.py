@@ -15,6 +15,7 @@ from ..kernels.types import Array
 from .categories import FEWEST_ROWS
 from .parts import cached, part
 from .series import factorize
+from .streaming import evenly_spaced
 
 #: A token is a Chinese or Japanese character, a word, or a mark of punctuation. Saved files depend
 #: on these arguments.
@@ -72,8 +73,9 @@ class TextEmbedding:
     @classmethod
     def fit(cls, texts: Collection[str]) -> Self | None:
         """Fit distinct `texts`. Return None unless most are phrases, with some words in common."""
-        texts = sorted(texts)[:: 1 + len(texts) // _MOST_TEXTS]
-        judged = texts[:: 1 + len(texts) // _MOST_JUDGED]
+        texts = evenly_spaced(sorted(texts), _MOST_TEXTS)
+        n_texts = len(texts)
+        judged = evenly_spaced(texts, _MOST_JUDGED)
         if np.mean([_is_phrase(text) for text in judged]) < 0.5:
             return None
         occurrences = _occurrences(texts)
@@ -82,16 +84,16 @@ class TextEmbedding:
         hashes = commonest[counts[commonest] >= FEWEST_ROWS]
         if not len(hashes):
             return None
-        weights = 1 + np.log(len(texts) / counts[hashes])
+        weights = 1 + np.log(n_texts / counts[hashes])
         embedding = cls(hashes.astype(np.int32), weights.astype(np.float32), np.empty(0))
-        n_components = min(_MOST_COMPONENTS, len(texts) // _TEXTS_PER_COMPONENT)
+        n_components = min(_MOST_COMPONENTS, n_texts // _TEXTS_PER_COMPONENT)
         tfidf = embedding._tfidf(occurrences).astype(np.float32)  # The axes keep only float16.
         _, sizes, axes = randomized_svd(tfidf, n_components, random_state=0)
         embedding.axes = axes[sizes > _NEGLIGIBLE * sizes[0]].T.astype(np.float16)
         return embedding
 
     def _tfidf(self, occurrences: Any) -> Any:
-        return normalize(occurrences[:, self.hashes].multiply(self.weights).tocsr())
+        return normalize(occurrences[:, self.hashes].multiply(self.weights))
 
     def transform(self, texts: Array) -> Array:
         """Return the components of each text. Those of a gap are zero."""

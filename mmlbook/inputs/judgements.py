@@ -7,17 +7,18 @@ import numpy as np
 from ..kernels.types import Array
 from .series import decode_dictionary
 
-_JUDGEMENT_METHODS = {
-    2: "fit_pairs(X, pairs, same)",
-    3: "fit_triplets(X, triplets)",
-    4: "fit_quadruplets(X, quadruplets)",
+#: By the number of rows in a judgement, the method that learns from it and its arguments.
+_METHODS = {
+    2: ("fit_pairs", "X, pairs, same"),
+    3: ("fit_triplets", "X, triplets"),
+    4: ("fit_quadruplets", "X, quadruplets"),
 }
 
 
 def read_rows(rows: Any, n: int, width: int, name: str) -> Array:
     """Return an (m, `width`) array of row numbers below `n`."""
     rows = np.asarray(rows)
-    if rows.ndim != 2 or rows.shape[1] != width or not len(rows):
+    if rows.shape[1:] != (width,) or not rows.size:
         raise ValueError(f"{name} must be row numbers of shape (m, {width}), not {rows.shape}.")
     if rows.dtype.kind not in "iuf" or (rows != np.round(rows)).any():
         raise ValueError(f"{name} must hold whole row numbers of X.")
@@ -41,10 +42,11 @@ def read_same(same: Any, m: int) -> Array:
 
 def _are_labelled_pairs(X: Array, y: Any) -> bool:
     """Say whether the labels are -1 and 1, and two columns of integers draw from one pool."""
-    largest = X.max()
+    first, second = X.T
+    smaller, largest = sorted(X.max(axis=0))
     has_signs = set(np.ravel(y).tolist()) == {-1, 1}
-    share_a_range = X.max(axis=0).min() >= largest / 3
-    n_equal = np.sum(X[:, 0] == X[:, 1])
+    share_a_range = smaller >= largest / 3
+    n_equal = np.sum(first == second)
     seldom_equal = n_equal <= len(X) / min(20, 2 * largest + 2)
     return has_signs and share_a_range and seldom_equal
 
@@ -54,17 +56,18 @@ def refuse_judgements(model: Any, X: Any, y: Any) -> None:
     if not isinstance(X, np.ndarray | list | tuple):
         return
     X = np.asarray(X)
-    method = _JUDGEMENT_METHODS.get(X.shape[1]) if X.ndim > 1 else None
-    if method is None or not X.size:
+    width = X.shape[1] if X.ndim > 1 else 0
+    if width not in _METHODS or not X.size:
         return
-    offered = hasattr(model, method.partition("(")[0])
-    rows = offered and X.ndim == 2 and X.dtype.kind in "iu" and X.min() >= 0
-    if rows and y is not None:
-        rows = X.shape[1] == 2 and _are_labelled_pairs(X, y)
-    if rows or X.ndim == 3:
+    method, arguments = _METHODS[width]
+    offered = hasattr(model, method)
+    are_rows = offered and X.ndim == 2 and X.dtype.kind in "iu" and X.min() >= 0
+    if are_rows and y is not None:
+        are_rows = width == 2 and _are_labelled_pairs(X, y)
+    if are_rows or X.ndim == 3:
         who = "" if offered else f", on a learner that has it, as {type(model).__name__} does not"
-        features = " If these really are features, pass them as floats, with y." if rows else ""
+        features = " If these really are features, pass them as floats, with y." if are_rows else ""
         raise ValueError(
-            f"fit takes a table of features and labels, and this looks like groups of "
-            f"{X.shape[1]} rows. Call {method}, with row numbers of X{who}.{features}"
+            f"fit takes a table of features and labels, and this looks like groups of {width} "
+            f"rows. Call {method}({arguments}), with row numbers of X{who}.{features}"
         )

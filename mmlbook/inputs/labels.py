@@ -46,16 +46,14 @@ def read_target(y: Any, n: int | None = None, name: str = "y") -> Array:
             y = np.array(y, dtype=str if all(is_text) else object)
     if np.ma.is_masked(y):
         raise ValueError(f"{name} has missing values. Drop the rows without a label.")
-    if isinstance(y, np.ndarray) and y.dtype.kind == "T":
-        y = y.astype(object)
-    if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind == "c":
-        y = column_or_1d(y, warn=True)
-    if n is not None and len(y) != n:
+    y = column_or_1d(y, warn=True)
+    n_labels = len(y)
+    if n not in (None, n_labels):
         raise ValueError(
-            f"X and {name} have inconsistent numbers of samples (lengths {n} and {len(y)})."
+            f"X and {name} have inconsistent numbers of samples (lengths {n} and {n_labels})."
         )
-    if y.dtype == object:
-        y = _plain_objects(y, name)
+    if y.dtype.kind in "OT":  # T is NumPy's StringDType.
+        y = _plain_objects(y.astype(object), name)
     if y.dtype.kind in "fMm" and not np.isfinite(y).all():
         raise ValueError(f"{name} contains NaN or infinity. Drop the rows without a label.")
     return y
@@ -66,8 +64,8 @@ def _advice(y: Array) -> str:
     if y.dtype.kind in "Mm":
         return ". Convert it to seconds"
     example = least_numeric(y)
-    n_numeric = sum(bool(re.match(r"\W*\d", str(value))) for value in y)
-    if 2 * n_numeric <= len(y):
+    starts_as_number = [bool(re.match(r"\W*\d", str(value))) for value in y]
+    if np.mean(starts_as_number) <= 0.5:
         return f": it holds text, such as {example!r}. A classifier takes classes"
     return (
         f": it holds text, such as {example!r}. If it is from a file, tell pandas.read_csv how "
@@ -90,9 +88,10 @@ def read_numbers(y: Any, n: int | None = None, name: str = "y") -> Array:
 
 def distinct_labels(y: Array) -> tuple[Array, Array]:
     """Return the sorted labels of a checked target, and each row's place. An Enum has its order."""
-    if not isinstance(y[0], Enum):
+    kind = type(y[0])
+    if not issubclass(kind, Enum):
         return np.unique(y, return_inverse=True)
-    place = {member: i for i, member in enumerate(type(y[0]))}
+    place = {member: i for i, member in enumerate(kind)}
     _, first, codes = np.unique([place[v] for v in y], return_index=True, return_inverse=True)
     return y[first], codes
 
@@ -107,7 +106,7 @@ def read_labels(y: Any, n: int) -> tuple[Array, Array]:
         )
     classes, codes = distinct_labels(y)
     if len(classes) < 2:
-        raise ValueError(f"y has only one class ({classes.tolist()[0]!r}); two are needed.")
+        raise ValueError(f"y has only one class ({classes.item()!r}); two are needed.")
     return classes, codes
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..kernels.types import Array
+from .streaming import evenly_spaced
 
 #: About this many rows give a column's typical value, and the outcomes' principal axes.
 SAMPLE_ROWS = 4096
@@ -16,7 +17,7 @@ _TINY = 1e-300
 def _principal_targets(targets: Array, weights: Array) -> Array:
     """Return the centred targets on their first principal axes, whose signs are fixed."""
     centred = targets - np.average(targets, axis=0, weights=weights)
-    some = centred[:: 1 + len(centred) // SAMPLE_ROWS]
+    some = evenly_spaced(centred, SAMPLE_ROWS)
     _, _, axes = np.linalg.svd(some, full_matrices=False)
     width = centred.shape[1]
     axes = axes[: np.clip(width - 1, 1, _MOST_MEANS)]
@@ -29,7 +30,7 @@ class LevelMeans:
 
     def __init__(self, targets: Array, weights: Array) -> None:
         self.weights = weights
-        self.weighted = [weights * values for values in targets.T]
+        self.weighted = np.multiply(weights, targets.T, order="C")
         self.total = weights @ np.square(targets).sum(axis=1) + _TINY
 
     def sums(self, codes: Array, n_levels: int) -> tuple[Array, Array, float]:
@@ -62,7 +63,8 @@ class FoldMeans:
         self.everyone = LevelMeans(self.targets, weights)
         self.folds = []
         for fold in np.unique(folds):
-            held, kept = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+            is_held = folds == fold
+            held, kept = np.flatnonzero(is_held), np.flatnonzero(~is_held)
             self.folds.append((held, kept, LevelMeans(self.targets[kept], weights[kept])))
 
     def encode(self, codes: Array, n_levels: int, fewest_rows: int) -> tuple[Array, Array]:

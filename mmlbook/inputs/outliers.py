@@ -26,28 +26,29 @@ def inlier_ranges(X: Array) -> tuple[Array, Array]:
     Outliers lie beyond a gap, which a long tail lacks. Only distinct values are counted, so a code
     that fills many rows is still one far value, and a column that is mostly zero has a spread.
     """
-    values = np.array(X.T, order="C")
-    values.sort(axis=1)
+    n_rows = len(X)
+    values = np.sort(X.T)
     low, high = values.T[[0, -1]]
-    if len(X) < _FEWEST_ROWS:
+    if n_rows < _FEWEST_ROWS:
         return low, high
     distinct = values.copy()
     repeated = np.diff(values) <= 1e-14 * abs(values[:, 1:])  # Equal, or nearly.
     np.putmask(distinct[:, 1:], repeated, np.inf)
     distinct.sort(axis=1)
-    counts = len(X) - repeated.sum(axis=1)
+    counts = n_rows - repeated.sum(axis=1)
     distinct = distinct[:, : counts.max()]
     median = _middle(distinct, counts)
     distances = np.sort(abs(distinct - median), axis=1)
     limits = _GAP * np.maximum(distances[:, :-1], _LEAST_REACH * _middle(distances, counts))
     for c, place in np.argwhere(distances[:, 1:] > limits)[::-1]:  # The innermost gap counts.
-        n_beyond = counts[c] - place - 1
-        if 0 < n_beyond <= max(2, counts[c] / 4):
+        n_distinct = counts[c]
+        n_beyond = n_distinct - place - 1
+        if 0 < n_beyond <= max(2, n_distinct / 4):
             column = values[c]
             inliers = column[abs(column - median[c]) <= limits[c, place]]
             rounding = 1e-13 * min(1, distances[c, place + 1])
             is_rounding = abs(inliers).max() < rounding
-            if 2 * len(inliers) > len(X) and not is_rounding:
+            if 2 * len(inliers) > n_rows and not is_rounding:
                 low[c], high[c] = inliers[[0, -1]]
     return low, high
 

@@ -33,9 +33,8 @@ def number(test: Callable[[Any], bool], text: str, kind: type = Real) -> Rule:
     """Allow finite numbers that pass `test`."""
 
     def allows(value: Any) -> bool:
-        if isinstance(value, bool) or not isinstance(value, kind):
-            return False
-        return isfinite(value) and test(value)  # type: ignore[arg-type]
+        is_number = isinstance(value, kind) and not isinstance(value, bool)
+        return is_number and isfinite(value) and test(value)
 
     return Rule(allows, text)
 
@@ -62,11 +61,11 @@ _INIT = one_of("auto", "identity", "pca", "lda") | ARRAY
 _PRIOR = one_of("identity", "covariance") | ARRAY
 _N_JOBS = number(lambda v: v != 0, "a non-zero integer", Integral) | NONE
 
-_COUNTS = "max_iter", "n_neighbors", "n_metrics", "n_bases", "k"
 _CONSTRAINT_COUNTS = "n_targets", "n_impostors", "n_partners", "n_pairs", "n_quadruplets"
+_COUNTS = "max_iter", "n_neighbors", "n_metrics", "n_bases", "k", *_CONSTRAINT_COUNTS
 
 #: Arguments that mean the same in every learner that has no rule of its own for them.
-COMMON = dict.fromkeys(_COUNTS + _CONSTRAINT_COUNTS, COUNT) | {
+COMMON = dict.fromkeys(_COUNTS, COUNT) | {
     "standardize": FLAG,
     "warm_start": FLAG,
     "n_components": COUNT | NONE,

@@ -62,13 +62,14 @@ def read_table(X: Any, accept_sparse: bool = False) -> Array:
         X = np.asarray(X)
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OUSTMm":
         X = np.column_stack([_numbers(name, column) for name, column in enumerate(X.T)])
-    if sparse.issparse(X) and not accept_sparse:
+    is_sparse = sparse.issparse(X)
+    if is_sparse and not accept_sparse:
         raise TypeError(
             "Sparse input is taken only by NCA and LMNN with n_components. Reduce it with "
             "sklearn.decomposition.TruncatedSVD, or make it dense with X.toarray()."
         )
     X = check_array(X, accept_sparse="csr", dtype=_FLOATS, order="C", ensure_all_finite=False)
-    return sparse.csr_array(X, dtype=float) if sparse.issparse(X) else X
+    return sparse.csr_array(X, dtype=float) if is_sparse else X
 
 
 def column_names(estimator: Any) -> Any:
@@ -92,8 +93,8 @@ def read_features(estimator: Any, X: Any, *, reset: bool, accept_sparse: bool = 
     if nw.dependencies.is_pandas_like_dataframe(X):
         _check_order(estimator, X, reset)
     table = read_table(X, accept_sparse)
-    named = X is not table and nw.dependencies.is_into_dataframe(X)
-    validate_data(estimator, X if named else table, reset=reset, skip_check_array=True)
+    is_frame = X is not table and nw.dependencies.is_into_dataframe(X)
+    validate_data(estimator, X if is_frame else table, reset=reset, skip_check_array=True)
     if not np.isfinite([table.min(), table.max()]).all():
         cells = sparse.coo_array(table)
         first = np.argmin(np.isfinite(cells.data))

@@ -26,9 +26,10 @@ def _break_ties(X: Array, order: Array, is_first: Array, coarse: bool) -> None:
     start = 0
     while start < X.shape[1]:
         tied = np.flatnonzero(~(is_first & np.append(is_first[1:], True)))
-        if not len(tied):
+        n_tied = len(tied)
+        if not n_tied:
             return
-        width = min(4 * start, 2**22 // len(tied))
+        width = min(4 * start, 2**22 // n_tied)
         stop = start + max(1, width)
         rows = order[tied]
         values = X[rows, start:stop].astype(float, order="F")
@@ -66,7 +67,8 @@ def distinct_rows(X: Any, steady: bool = False) -> tuple[Array, Array]:
 def sort_rows(X: Any, steady: bool = False) -> tuple[Array, Array]:
     """Return the stable order of the rows, and which sorted rows differ from the one before."""
     first, numbers = distinct_rows(X, steady)
-    order = np.argsort(numbers * len(numbers) + np.arange(len(numbers)))
+    n = len(numbers)
+    order = np.argsort(numbers * n + np.arange(n))  # Quicker than a stable sort of the numbers.
     return order, order == first[numbers[order]]
 
 

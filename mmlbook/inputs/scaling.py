@@ -53,14 +53,15 @@ class Scaling:
     def apply(self, X: Any, rows: Array | None = None, dtype: Any = float) -> Any:
         """Scale all rows of `X`, or these. Sparse rows stay sparse unless they must be centred."""
         rows = np.arange(X.shape[0]) if rows is None else rows
-        if sparse.issparse(X) and not self.centre.any():
-            return sparse.csr_array(X[rows][:, self.columns] @ sparse.diags_array(1 / self.scale))
-        Z = np.empty((len(rows), len(self.columns)), dtype)
+        n_rows, is_sparse = len(rows), sparse.issparse(X)
+        if is_sparse and not self.centre.any():
+            return X[rows][:, self.columns] @ sparse.diags_array(1 / self.scale)
+        Z = np.empty((n_rows, len(self.columns)), dtype)
         largest = min(1e60, float(np.finfo(dtype).max))
 
         def fill(a: int, b: int) -> None:
             block = X[rows[a:b]]
-            block = (block.toarray() if sparse.issparse(X) else block).take(self.columns, axis=1)
+            block = (block.toarray() if is_sparse else block).take(self.columns, axis=1)
             block = self._within_bounds(block.astype(float, copy=False))
             block -= self.centre
             block /= self.scale
@@ -68,7 +69,7 @@ class Scaling:
                 raise ValueError("Some features are too large to measure: check their units.")
             Z[a:b] = block
 
-        run_blocks(fill, len(rows), 2 * block_rows(self.n_features))
+        run_blocks(fill, n_rows, 2 * block_rows(self.n_features))
         return Z
 
     def _within_bounds(self, values: Array) -> Array:
@@ -106,10 +107,10 @@ class Training:
 def varying_columns(X: Any, weights: Array | None, names: Sequence[Any]) -> Array:
     """Return the columns that vary, beyond rounding, over the rows of positive weight."""
     used = X if weights is None or weights.all() else X[weights > 0]
-    low, high = used.min(axis=0), used.max(axis=0)
+    extremes = [used.min(axis=0), used.max(axis=0)]
     if sparse.issparse(X):
-        low, high = low.toarray().ravel(), high.toarray().ravel()
-    low, high = low.astype(float) / 2, high.astype(float) / 2  # So that nothing overflows.
+        extremes = [row.toarray() for row in extremes]
+    low, high = np.vstack(extremes, dtype=float) / 2  # So that nothing overflows.
     size = np.maximum(abs(low), abs(high))
     steps = (high - low) / np.spacing(size)
     is_large_integer = (size > 2**52) & (size < 2**63)
@@ -126,43 +127,40 @@ def varying_columns(X: Any, weights: Array | None, names: Sequence[Any]) -> Arra
 
 
 def _moments(values: Array, low: Array, high: Array, weights: Array) -> tuple[Array, Array]:
-    """Return the mean and standard deviation of each row of `values`, all from `low` to `high`."""
-    span, total = high - low, weights.sum(axis=-1)
-    unit = values - low[:, None]
-    unit /= span[:, None]  # So that its squares cannot overflow.
-    mean = (unit * weights).sum(axis=1) / total
-    unit -= mean[:, None]
-    unit *= unit
-    unit *= weights
-    return low + span * mean, span * np.sqrt(unit.sum(axis=1) / total)
+    """Return the mean and standard deviation of each column of `values`, from `low` to `high`."""
+    span, total = high - low, weights.sum(axis=0)
+    unit = (values - low) / span  # So that its squares cannot overflow.
+    mean = (unit * weights).sum(axis=0) / total
+    variance = ((unit - mean) ** 2 * weights).sum(axis=0) / total
+    return low + span * mean, span * np.sqrt(variance)
 
 
-def _describe(X: Array, rows: Array, columns: Array, weights: Array, is_first: Array) -> Array:
-    """Return five rows: each column's least and largest inlier, outliers, mean and deviation.
+def _describe(
+    X: Array, rows: Array, columns: Array, weights: Array, is_first: Array
+) -> tuple[Array, ...]:
+    """Return each column's least and largest inlier, number of outliers, mean and deviation.
 
     Where one state has nearly all the weight, scaling by weight would put the others far apart.
     Each distinct row, which `is_first` marks, then counts once.
     """
     may_collapse = 16 * weights.min() * is_first.sum() < weights.sum()
 
-    def block(a: int, b: int) -> Array:
-        values = X.T[columns[a:b]].take(rows, axis=1).astype(float, copy=False)
-        low, high = inlier_ranges(values.T)
-        inside, outliers = np.True_, np.zeros_like(low)
-        has_outliers = (low > values.min(axis=1)) | (high < values.max(axis=1))
-        if has_outliers.any():
-            clipped = values.clip(low[:, None], high[:, None])
-            values, inside = clipped, values == clipped
-            outliers = len(rows) - inside.sum(axis=1)
-        moments = distinct = _moments(values, low, high, inside * weights)
+    def block(a: int, b: int) -> list[Array]:
+        values = X.T[columns[a:b]].take(rows, axis=1).T.astype(float, copy=False)
+        low, high = inlier_ranges(values)
+        clipped = values.clip(low, high)
+        inside = values == clipped
+        moments = distinct = _moments(clipped, low, high, inside * weights[:, None])
         if may_collapse:
-            distinct = _moments(values, low, high, inside & is_first)
-        return np.array([low, high, outliers, *moments, *distinct])
+            distinct = _moments(clipped, low, high, inside & is_first[:, None])
+        return [low, high, np.sum(~inside, axis=0), *moments, *distinct]
 
     block_size = max(2, 2**16 // len(rows))  # So many columns stay in the cache.
-    table = np.hstack(list(map_blocks(block, len(columns), block_size)))
-    has_collapsed = may_collapse and np.median(table[4] / table[6]) < 0.25
-    return table[[0, 1, 2, 5, 6]] if has_collapsed else table[:5]
+    blocks = list(map_blocks(block, len(columns), block_size))
+    low, high, outliers, mean, deviation, distinct_mean, distinct_deviation = np.hstack(blocks)
+    if may_collapse and np.median(deviation / distinct_deviation) < 0.25:
+        mean, deviation = distinct_mean, distinct_deviation
+    return low, high, outliers, mean, deviation
 
 
 def fit_scaling(
@@ -187,8 +185,9 @@ def fit_scaling(
     rows = used[order]
     weights = weights[rows]
     if sparse.issparse(X):
-        deviation = np.sqrt(mean_variance_axis(X[rows], 0, weights)[1][columns])
-        low = high = outliers = centre = np.zeros(len(columns))
+        _, variance = mean_variance_axis(X[rows], 0, weights)
+        deviation = np.sqrt(variance[columns])
+        low = high = outliers = centre = np.zeros_like(deviation, float)
     else:
         low, high, outliers, centre, deviation = _describe(X, rows, columns, weights, is_first)
     scale = deviation
@@ -198,12 +197,12 @@ def fit_scaling(
             distances = abs(X[rows, columns[c]] - centre[c])
             outliers[c] *= distances.max() > 1e-4 * largest
         spread = largest * np.sqrt(np.mean((deviation / largest) ** 2))
-        scale = np.full(len(columns), spread if unit_spread else 1.0)
+        scale = np.full_like(centre, spread if unit_spread else 1.0)
     scaling = Scaling(n_features, columns, centre, scale)
     if not outliers.any():
         Z = scaling.apply(X, rows, dtype)
         return scaling, Training(Z, Z, rows)
-    _warn_of_outliers([names[column] for column in columns.tolist()], outliers, low, high)
+    _warn_of_outliers([names[column] for column in columns], outliers, low, high)
     reach = np.where(outliers, deviation, np.inf)
     scaling.bounds = centre + np.outer([-1e6, 1e6], reach)
     scaling.tail_units = 1e3 * deviation
@@ -223,7 +222,8 @@ def _warn_of_outliers(names: list[Any], counts: Array, low: Array, high: Array) 
     ]
     if not found:
         return
-    more = f"; and {len(found) - 20} more columns" if len(found) > 20 else ""
+    unlisted = found[20:]
+    more = f"; and {len(unlisted)} more columns" if unlisted else ""
     warn(
         f"Some values are outliers: {'; '.join(found[:20])}{more}. They were left out of the "
         "scaling, and drawn nearer for learning. If they stand for missing values, mark them as "
@@ -233,8 +233,8 @@ def _warn_of_outliers(names: list[Any], counts: Array, low: Array, high: Array) 
 
 
 def warn_of_target_outliers(y: Array) -> None:
-    """Name gross outliers in a numeric target. They may be real, so they are left as they are."""
-    (low,), (high,) = inlier_ranges(y.astype(float)[:, None])
+    """Name gross outliers in a target of floats. They may be real, so they are left as they are."""
+    (low,), (high,) = inlier_ranges(y[:, None])
     if count := np.count_nonzero((y < low) | (y > high)):
         warn(
             f"The target y has {count} value(s) far outside {low:.4g} to {high:.4g}, which will "

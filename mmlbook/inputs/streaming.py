@@ -20,7 +20,12 @@ def generator(random_state: Seed) -> np.random.Generator:
 
 def sample(rows: Array, size: int, rng: np.random.Generator) -> Array:
     """Return at most `size` of `rows`, in random order."""
-    return rows[rng.choice(len(rows), min(size, len(rows)), replace=False)]
+    return rng.choice(rows, min(size, len(rows)), replace=False)
+
+
+def evenly_spaced(values: Any, most: int) -> Any:
+    """Return at most `most` of the `values`, at equal steps from the first."""
+    return values[:: 1 + len(values) // most]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +53,12 @@ class ScaledRows:
 
 def _extreme_rows(X: Array, rows: Array) -> Array:
     """Return those of `rows` that hold each column's least and largest value."""
-
-    def extremes(some: Array) -> Array:
-        values = X[some]
-        return some[np.concatenate([values.argmin(axis=0), values.argmax(axis=0)])]
-
     found = rows[:0]
     for start in range(0, len(rows), 16_384):
-        found = np.unique(extremes(np.concatenate([found, rows[start : start + 16_384]])))
+        some = np.append(found, rows[start : start + 16_384])
+        values = X[some]
+        extremes = [values.argmin(axis=0), values.argmax(axis=0)]
+        found = np.unique(some.take(extremes))
     return found
 
 
