@@ -27,8 +27,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     It holds the training rows, scaled or embedded, since prediction needs them: share it as you
     would share the data, or save ``model.without_gallery()``.
     """
-    if type(model) not in models().values():
-        raise TypeError(f"save takes a learner of mmlbook; pickle a {type(model).__name__}.")
+    kind = type(model)
+    if kind not in models().values():
+        raise TypeError(f"save takes a learner of mmlbook; pickle a {kind.__name__}.")
     check_is_fitted(model)
     if hasattr(model, "without_rare_categories"):
         model = model.without_rare_categories()

@@ -12,20 +12,14 @@ _DROPPED = "_learned", "_index", "_state_index", "_n_features_out", "_smoothing"
 
 def migrate(cls: type, old: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Turn the attributes of a model of the class `cls` into today's, and retired parts."""
-    state = {name: value for name, value in old.items() if name not in _DROPPED}
 
     def build(kind: str, *names: str, **more: Any) -> Any:
         """Make a part whose first fields are the old attributes of these names."""
         return PARTS[kind](*(old.get(name) for name in names), **more)
 
     bases = {base.__name__ for base in cls.__mro__}
-    scaling = state["_scaling"] = build(
-        "scaling", "n_features_in_", "_columns", "_centre", "_scale"
-    )
-    state["_gallery"] = build("gallery", "_points", "_rows", "_owner", "_repeats")
-    retired = {}
-    if "_class_codes" in old:
-        retired["vote"] = state["_vote"] = build("vote", "_class_codes", "_labels")
+    scaling = build("scaling", "n_features_in_", "_columns", "_centre", "_scale")
+    gallery = build("gallery", "_points", "_rows", "_owner", "_repeats")
     if "_map" in old:
         metric = build("linear", "_map")
     elif "_owner" in old:
@@ -38,10 +32,13 @@ def migrate(cls: type, old: dict[str, Any]) -> tuple[dict[str, Any], dict[str, A
         kernel = "_landmarks", "_width", "_kernel_mean", "_kernel_axes"
         metric = build("composition", "_basis", *kernel, "_coefficients")
     else:
-        anchors = old["_points"] if "LIFT" in bases else None
+        anchors = gallery.points if "LIFT" in bases else None
         metric = build("cluster", "_maps", "_centres", anchors=anchors)
         metric.by_anchor = old.get("assign") == "neighbour"
-    state["_metric"] = metric
+    state = dict(old, _scaling=scaling, _gallery=gallery, _metric=metric)
+    retired = {}
+    if "_class_codes" in old:
+        retired["vote"] = state["_vote"] = build("vote", "_class_codes", "_labels")
     if "_basis" in old:
         state["basis_"] = scaling.to_raw(old["_basis"])
     if "FusedNCA" in bases:
@@ -53,7 +50,8 @@ def migrate(cls: type, old: dict[str, Any]) -> tuple[dict[str, Any], dict[str, A
         retired |= {"log": _log(old), "smoother": SimpleNamespace(cap=np.inf)}
         state.update(penalty_=old["penalty"], width_=1.0, shrinkage_=0.0, held_out_gain_=np.nan)
     kept = {*cls._saved.values(), "_sklearn_output_config"}  # type: ignore[attr-defined]
-    gone = {*old["_learned"], "_vote"} - kept
+    unused = {*old["_learned"], "_vote"} - kept
+    gone = {*unused, *_DROPPED}
     return {name: v for name, v in state.items() if name.endswith("_") or name not in gone}, retired
 
 
@@ -69,5 +67,5 @@ def _log(old: dict[str, Any]) -> SimpleNamespace:
         weights = counts[state, level]
     log = SimpleNamespace(states=old["states_"], levels=levels, state=state, level=level)
     log.weights, log.censored, log.groups = weights, np.zeros(len(state), bool), None
-    log.n_rows, log.learned_from = int(old["_rows"].max()) + 1, np.inf
+    log.n_rows, log.learned_from = old["_rows"].max() + 1, np.inf
     return log

@@ -1,7 +1,7 @@
 """The migration from format 2, in which each forecaster kept its rows in a way of its own.
 
 Its parts named in `RETIRED` open as plain records, and become `Observations` and a `Kernel`. The
-map is untouched, and so is the rule for the weights: all states are heard, as they then were.
+map is untouched, and so is the rule for the weights: all states get a weight, as they then did.
 """
 
 from dataclasses import replace
@@ -44,101 +44,133 @@ def migrate(model: Any, old: dict[str, Any]) -> None:
     fills[model._scaling.columns] = model._scaling.centre
     model._features = Features(np.arange(d), fills, np.zeros(d, np.int64))
     model.columns_ = dict.fromkeys(names, "number")
-    convert = _deep if "kernel" in old else _fused if "path_" in held else _stochastic
-    if seen := convert(model, old):
-        levels = seen["levels"].astype(float) if model._numeric else model.classes_
-        groups = seen.pop("groups", np.full(len(seen["rows"]), -1))
-        named = tuple(f"earlier group {g}" for g in range(groups.max() + 1))
-        seen |= {
-            "levels": levels,
-            "numeric": model._numeric,
-            "groups": groups,
-            "group_names": named,
-        }
-        model._seen = Observations(**seen)
-        model._drift = Drift(old.get("learned_from", model._seen.counts.sum()))
+    if "kernel" in old:
+        _deep(model, old)
+    elif "path_" in held:
+        _fused(model, old)
+    else:
+        _stochastic(model, old)
 
 
-def _deep(model: Any, old: dict[str, Any]) -> dict[str, Any] | None:
+def _set_observations(
+    model: Any,
+    learned_from: float | None,
+    *,
+    rows: Array,
+    levels: Array,
+    groups: Array | None = None,
+    **fields: Any,
+) -> None:
+    """Give the model its observations. By default, its map was `learned_from` all of them."""
+    groups = np.full_like(rows, -1) if groups is None else groups
+    seen = model._seen = Observations(
+        rows=rows,
+        levels=levels.astype(float) if model._numeric else model.classes_,
+        numeric=model._numeric,
+        groups=groups,
+        group_names=tuple(f"earlier group {g}" for g in range(groups.max() + 1)),
+        **fields,
+    )
+    model._drift = Drift(seen.counts.sum() if learned_from is None else learned_from)
+
+
+def _deep(model: Any, old: dict[str, Any]) -> None:
     kernel, seen = old["kernel"], old.get("observations")
     model._kernel = Kernel(False, 1.0, kernel.prior, 0.0, kernel.credibility, **_AS_THEY_WERE)
     model.likeness_ = model.tree_share_ = 0.0
     del vars(model)["prior_weight_"]
     if seen is None:
-        return None
+        return
     gallery = model._gallery
-    rows, state = gallery.rows[gallery.user_order], gallery.point_of_row[gallery.user_order]
-    levels = getattr(model, "classes_", np.unique(seen.y[rows]))
+    rows, state = gallery.rows[gallery.user_order], gallery.user_points
+    y = seen.y[rows]
+    levels = getattr(model, "classes_", np.unique(y))
     counts = seen.weights[rows] / min(1.0, seen.weights.sum() / len(gallery.points))
+    states = learned_from = None
     if seen.X is not None:
-        old["learned_from"] = old["learned from"] * counts.mean()
-    return {
-        "states": None if seen.X is None else seen.X[rows[np.unique(state, return_index=True)[1]]],
-        "levels": levels,
-        "state": state,
-        "level": levels.searchsorted(seen.y[rows]),
-        "rows": rows,
-        "n_rows": len(seen.y),
-        "weights": np.ones(len(rows)),
-        "counts": counts,
-        "censored": seen.censored[rows],
-        "groups": seen.groups[rows],
-    }
+        _, first = np.unique(state, return_index=True)
+        states, learned_from = seen.X[rows[first]], old["learned from"] * counts.mean()
+    _set_observations(
+        model,
+        learned_from,
+        states=states,
+        levels=levels,
+        state=state,
+        level=levels.searchsorted(y),
+        rows=rows,
+        n_rows=len(seen.y),
+        weights=np.ones_like(counts),
+        counts=counts,
+        censored=seen.censored[rows],
+        groups=seen.groups[rows],
+    )
 
 
-def _stochastic(model: Any, old: dict[str, Any]) -> dict[str, Any] | None:
+def _stochastic(model: Any, old: dict[str, Any]) -> None:
     """The log did not say which of a state's rows had which outcome: its first row gets all."""
     held, log = vars(model), old.get("log")
     shrinkage = held.pop("shrinkage_"), 0.0, held.pop("prior_visits_")
-    damped = log is None or old["smoother"].cap < np.inf
-    model._kernel = Kernel(True, 1.0, *shrinkage, damped=damped, **_AS_THEY_WERE)
+    model._kernel = Kernel(True, 1.0, *shrinkage, **_AS_THEY_WERE)
     if log is None:
-        return None
+        return
+    model._kernel.damped = old["smoother"].cap < np.inf
     del held["states_"], held["counts_"]
-    gallery, old["learned_from"] = model._gallery, log.learned_from
+    gallery = model._gallery
     firsts = np.cumsum(gallery.repeats) - gallery.repeats
     others = np.delete(np.arange(len(gallery.rows)), firsts)
-    entry_of_state = np.unique(log.state, return_index=True)[1]
+    _, entry_of_state = np.unique(log.state, return_index=True)
     entries = np.append(np.arange(len(log.state)), entry_of_state[gallery.point_of_row[others]])
     rows = gallery.rows[np.append(firsts[log.state], others)]
     order = np.argsort(rows, kind="stable")
-    named = [
-        name for name in ("state", "level", "censored", "groups") if vars(log)[name] is not None
-    ]
-    return {name: vars(log)[name][entries[order]] for name in named} | {
-        "states": log.states,
-        "levels": log.levels,
-        "rows": rows[order],
-        "n_rows": log.n_rows,
-        "weights": np.ones(len(rows)),
-        "counts": np.append(log.weights, np.zeros(len(others)))[order],
-    }
+    entries = entries[order]
+    counts = np.append(log.weights, np.zeros_like(others))
+    _set_observations(
+        model,
+        log.learned_from,
+        states=log.states,
+        levels=log.levels,
+        state=log.state[entries],
+        level=log.level[entries],
+        rows=rows[order],
+        n_rows=log.n_rows,
+        weights=np.ones_like(counts),
+        counts=counts[order],
+        censored=log.censored[entries],
+        groups=None if log.groups is None else log.groups[entries],
+    )
 
 
-def _fused(model: Any, old: dict[str, Any]) -> dict[str, Any] | None:
+def _fused(model: Any, old: dict[str, Any]) -> None:
     temperatures, floors = model._kernels.T
     model._kernels = np.column_stack([1 / temperatures, 0 * floors, floors])
-    options = _AS_THEY_WERE | {"most": model.n_candidates, "damped": False}
+    options = dict(_AS_THEY_WERE, most=model.n_candidates, damped=False)
     model._kernel = Kernel(True, *model._kernels[model.path_.step].tolist(), **options)
     if (voters := old.get("voters")) is None:
-        return None
+        return
     gallery, vote, scaling = model._gallery, old["vote"], model._scaling
-    state = np.unique(gallery.points, axis=0, return_inverse=True)[1].ravel()
-    state = np.argsort(state[voters.rows])[state]
-    mass = csr_array((voters.counts, voters.classes, voters.starts))[state, vote.labels]
-    weights = mass / csr_array((np.ones(len(state)), (state, vote.labels)))[state, vote.labels]
+    _, distinct = np.unique(gallery.points, axis=0, return_inverse=True)
+    distinct = distinct.ravel()
+    state = np.argsort(distinct[voters.rows])[distinct]
+    ones = np.ones_like(state, float)
+    cells = state, vote.labels
+    mass = csr_array((voters.counts, voters.classes, voters.starts))[cells]
+    weights = mass / csr_array((ones, cells))[cells]
+    kept = gallery.take(voters.rows)
     states = np.full((len(voters.rows), scaling.n_features), np.nan)
-    states[:, scaling.columns] = gallery.points[voters.rows] * scaling.scale + scaling.centre
+    states[:, scaling.columns] = kept.points * scaling.scale + scaling.centre
     order, rows = gallery.user_order, gallery.rows[np.argsort(state, kind="stable")]
-    model._gallery = replace(gallery.take(voters.rows), rows=rows, repeats=np.bincount(state))
-    return {
-        "states": states,
-        "state": state[order],
-        "level": np.argsort(vote.codes)[vote.labels[order]],
-        "rows": gallery.rows[order],
-        "n_rows": int(rows.max()) + 1,
-        "weights": weights[order] / weights.mean(),
-        "counts": np.ones(len(rows)),
-        "censored": np.zeros(len(rows), bool),
-        "balanced": model.class_weight == "balanced",
-    }
+    model._gallery = replace(kept, rows=rows, repeats=np.bincount(state))
+    _set_observations(
+        model,
+        None,
+        states=states,
+        levels=model.classes_,
+        state=state[order],
+        level=np.argsort(vote.codes)[vote.labels[order]],
+        rows=gallery.rows[order],
+        n_rows=rows.max() + 1,
+        weights=weights[order] / weights.mean(),
+        counts=ones,
+        censored=np.zeros_like(state, bool),
+        balanced=model.class_weight == "balanced",
+    )

@@ -20,9 +20,11 @@ def migrate(model: Any) -> None:
     if "trend" in model._saved:
         model._trend, model._spread = Trend(), Spread()
     seen = getattr(model, "_seen", None)
-    if seen is not None and seen.states is not None:
+    if seen is None:
+        return
+    if seen.states is not None:
         model._features.counts = category_counts(model._columns, seen.states, seen.state_counts)
-    elif seen is not None:
+    else:
         # Without the training rows, no query can be moved to their edge, nor have a gap filled.
         model._seen = WithoutRows(**contents(seen))
         model._kernel.is_plain = True

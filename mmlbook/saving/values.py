@@ -35,15 +35,18 @@ def _date_time(text: str, zone: str | None) -> datetime.datetime:
 
 
 def _timestamp(moment: np.datetime64, zone: Any) -> Any:
-    stamp = _pandas("Timestamp")(moment)
-    if zone is None:
-        return stamp
-    named = isinstance(zone, str)
-    return stamp.tz_localize("UTC").tz_convert(zone if named else datetime.timezone(zone))
+    """`moment` is in UTC. `zone` is a name, an offset, or None for a time without a zone."""
+    if isinstance(zone, datetime.timedelta):
+        zone = datetime.timezone(zone)
+    return _pandas("Timestamp")(moment).tz_localize("UTC").tz_convert(zone)
 
 
 def _zone(moment: Any) -> str | None:
     return getattr(moment.tzinfo, "key", None)
+
+
+def _as_text(value: Any) -> list[str]:
+    return [str(value)]
 
 
 _BYTES = lambda v: [v.hex()], bytes.fromhex
@@ -53,9 +56,9 @@ _VALUES: dict[str, tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
     "RandomState": (lambda v: [v.get_state(legacy=False)], _generator),
     "bytes": _BYTES,
     "bytes_": _BYTES,
-    "Decimal": (lambda v: [str(v)], Decimal),
-    "date": (lambda v: [v.isoformat()], datetime.date.fromisoformat),
-    "time": (lambda v: [v.isoformat()], datetime.time.fromisoformat),
+    "Decimal": (_as_text, Decimal),
+    "date": (_as_text, datetime.date.fromisoformat),
+    "time": (_as_text, datetime.time.fromisoformat),
     "datetime": (lambda v: [v.isoformat(), _zone(v)], _date_time),
     "timedelta": (lambda v: [v.days, v.seconds, v.microseconds], datetime.timedelta),
     "datetime64": _NUMPY_TIME,
@@ -64,14 +67,8 @@ _VALUES: dict[str, tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
     "Timedelta": (lambda v: [v.to_timedelta64()], _pandas("Timedelta")),
     "Interval": (lambda v: [v.left, v.right, v.closed], _pandas("Interval")),
     "Period": (lambda v: [v.start_time, v.freqstr], _pandas("Period")),
-    "csr_array": (
-        lambda v: [(v.data, v.indices, v.indptr), v.shape],
-        lambda cells, shape: sparse.csr_array(cells, shape=shape),
-    ),
+    "csr_array": (lambda v: [(v.data, v.indices, v.indptr), v.shape], sparse.csr_array),
 }
-
-
-_BUILDERS: dict[str, Any] = {"tuple": tuple, "dict": dict, "random": _generator}
 
 
 def models() -> dict[str, Any]:
@@ -107,7 +104,7 @@ def _rebuild(description: dict[str, Any], version: int) -> Any:
     held |= description["attributes"]
     held |= {own: parts.pop(name) for name, own in model._saved.items() if name in parts}
     migrate_forecaster(model, parts, version)
-    if (output := description["output"]) is not None:
+    if output := description["output"]:
         model._sklearn_output_config = output
     return model
 
@@ -125,8 +122,9 @@ def encode(value: Any, arrays: dict[int, Array]) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype.hasobject:
             return {"objects": encode([value.shape, *value.flat], arrays)}
-        arrays[id(value)] = value
-        return {"array": f"array{list(arrays).index(id(value))}"}
+        key = id(value)
+        arrays[key] = value
+        return {"array": f"array{list(arrays).index(key)}"}
     if isinstance(value, list):
         return [encode(item, arrays) for item in value]
     if isinstance(value, tuple):
@@ -159,22 +157,37 @@ def decode(data: Any, arrays: Mapping[str, Array], version: int) -> Any:
     if kind == "objects":
         shape, *items = [-1, *content] if version == 1 else content
         return np.fromiter(items, object).reshape(shape)
-    if kind == "value":
-        name, *items = content
-        _, build = _VALUES[name]
-        return build(*items)
-    if kind == "part":
-        return _build_part(*content)
-    if kind == "record":  # Format 1 had one kind.
-        return PARTS["path"](**content[1])
     if kind == "model":
         return _rebuild(content, version)
     return _BUILDERS[kind](content)
 
 
-def _build_part(name: str, held: dict[str, Any]) -> Any:
+def _build_value(content: list[Any]) -> Any:
+    name, *items = content
+    _, build = _VALUES[name]
+    return build(*items)
+
+
+def _build_part(content: list[Any]) -> Any:
+    name, held = content
     if name in format2.RETIRED:
         return SimpleNamespace(**held)
     cls = PARTS[name]
     own = {field.name.lstrip("_"): field.name for field in fields(cls)}
     return cls(**{own[field]: item for field, item in held.items()})
+
+
+def _build_record(content: list[Any]) -> Any:
+    _, held = content  # Format 1 had one kind of record.
+    return PARTS["path"](**held)
+
+
+#: How to build each kind of value that needs nothing but its decoded content.
+_BUILDERS: dict[str, Callable[[Any], Any]] = {
+    "tuple": tuple,
+    "dict": dict,
+    "random": _generator,
+    "value": _build_value,
+    "part": _build_part,
+    "record": _build_record,
+}
