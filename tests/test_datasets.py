@@ -143,7 +143,7 @@ def test_the_users_folder_comes_first_and_is_checked(server, tmp_path, monkeypat
     find_file("a.bin", source="its owner", url=server.url)
     monkeypatch.setenv("MMLBOOK_DATA", str(tmp_path))
     (tmp_path / "unpacked").mkdir()
-    assert find_file(["a.bin", "unpacked"], source="", known_hash=HASH) == tmp_path / "unpacked"
+    assert find_file("a.bin", "unpacked", source="", known_hash=HASH) == tmp_path / "unpacked"
     (tmp_path / "a.bin").write_bytes(CONTENT[:-1])
     with pytest.raises(ValueError, match="a.bin is damaged"):
         find_file("a.bin", source="its owner", known_hash=HASH)

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 import pooch
+from pooch.hashes import hash_matches
 
 #: The data that come with the package.
 EMBEDDED = Path(__file__).with_name("data")
@@ -12,12 +14,12 @@ EMBEDDED = Path(__file__).with_name("data")
 
 def cache_folder() -> Path:
     """Return the user's cache folder for this package. It may not exist yet."""
-    return Path(pooch.os_cache("mmlbook"))
+    return pooch.os_cache("mmlbook")
 
 
 def find_file(
-    names: str | Sequence[str],
-    *,
+    preferred: str,
+    *others: str,
     source: str = "",
     url: str | Sequence[str] = (),
     known_hash: str | None = None,
@@ -27,8 +29,8 @@ def find_file(
 
     Parameters
     ----------
-    names : str or sequence of str
-        The files or folders that would do. A download is saved under the first name.
+    preferred, *others : str
+        The names of the files or folders that would do. A download is saved under the first.
     source : str, optional
         Where a person can get the file, for the error message. By default at `url`.
     url : str or sequence of str, optional
@@ -46,23 +48,20 @@ def find_file(
     ValueError
         If the file that was found has another hash.
     """
-    names = [names] if isinstance(names, str) else names
     urls = [url] if isinstance(url, str) else url
     source = source or " or ".join(urls)
     own = os.environ.get("MMLBOOK_DATA")
     cache = cache_folder()
     folders = [Path(own).expanduser(), cache] if own else [cache]
-    preferred = names[0]
-    for path in (folder / name for folder in folders for name in names):
+    for folder, name in product(folders, [preferred, *others]):
+        path = folder / name
         if not path.exists():
             continue
-        if known_hash and path.name == preferred:
-            algorithm, _, wanted = known_hash.rpartition(":")
-            if pooch.file_hash(str(path), algorithm or "sha256") != wanted:
-                raise ValueError(
-                    f"{path} is damaged, incomplete or another version: its hash is not "
-                    f"{known_hash}. Delete it, or replace it with the file from {source}"
-                )
+        if name == preferred and not hash_matches(path, known_hash):  # None matches all.
+            raise ValueError(
+                f"{path} is damaged, incomplete or another version: its hash is not "
+                f"{known_hash}. Delete it, or replace it with the file from {source}"
+            )
         return path
     failures = ""
     for address in urls if download else ():

@@ -6,7 +6,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -14,31 +14,32 @@ from PIL import Image, ImageOps
 SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 
 
-def read_files(root: Path, wanted: Callable[[PurePosixPath], bool]) -> dict[PurePosixPath, bytes]:
+def read_files(root: Path, wanted: Callable[[PurePath], bool]) -> dict[PurePath, bytes]:
     """Return the contents of the `wanted` files under `root`, by their paths within it.
 
     Hidden files and folders, and macOS's ``__MACOSX`` folders, are never wanted.
     """
 
-    def keep(name: str) -> bool:
-        path = PurePosixPath(name)
+    def keep(name: str | PurePath) -> bool:
+        path = PurePath(name)
         return not any(part.startswith((".", "__MACOSX")) for part in path.parts) and wanted(path)
 
     if not root.exists():
         raise FileNotFoundError(f"{root} does not exist.")
     if root.is_dir():
         walk = os.walk(root, followlinks=True)
-        paths = [Path(folder, name) for folder, _, files in walk for name in files]
-        names = [path.relative_to(root).as_posix() for path in paths]
-        return {PurePosixPath(name): (root / name).read_bytes() for name in filter(keep, names)}
+        paths = [
+            Path(folder, name).relative_to(root) for folder, _, files in walk for name in files
+        ]
+        return {path: (root / path).read_bytes() for path in filter(keep, paths)}
     try:
         if root.suffix.lower() == ".zip":
             with zipfile.ZipFile(root) as archive:
                 names = [item.filename for item in archive.infolist() if not item.is_dir()]
-                return {PurePosixPath(name): archive.read(name) for name in filter(keep, names)}
+                return {PurePath(name): archive.read(name) for name in filter(keep, names)}
         with tarfile.open(root) as tar:
             streams = ((item.name, tar.extractfile(item)) for item in tar if item.isfile())
-            return {PurePosixPath(name): s.read() for name, s in streams if s and keep(name)}
+            return {PurePath(name): s.read() for name, s in streams if s and keep(name)}
     except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, OSError) as error:
         raise ValueError(
             f"{root} is damaged, incomplete or not a zip or tar file ({error}). "

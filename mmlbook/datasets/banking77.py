@@ -22,7 +22,7 @@ _SHA256 = {
 def _read(part: str, download: bool) -> tuple[np.ndarray, np.ndarray]:
     url = _URL.format(part)
     names = [f"banking77_{part}.csv", "banking77.zip", "banking_data"]
-    path = find_file(names, url=url, known_hash=_SHA256[part], download=download)
+    path = find_file(*names, url=url, known_hash=_SHA256[part], download=download)
     file: Path | zipfile.Path = path
     if path.suffix != ".csv":
         file = (zipfile.Path(path) if path.suffix == ".zip" else path) / f"{part}.csv"

@@ -2,7 +2,7 @@
 
 import os
 import re
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath
 
 import numpy as np
 from sklearn.utils import Bunch
@@ -55,22 +55,22 @@ def load_cameras(
     FileNotFoundError, ValueError
         Naming the folder that is missing, or the file that is damaged.
     """
-    given = [folder for folder in (path, second, *more) if folder is not None]
-    root, *others = (Path(folder).expanduser() for folder in given)
+    given = path, second, *more
+    root, *others = (Path(folder).expanduser() for folder in given if folder is not None)
     if others:
-        views = [_view(folder, None) for folder in (root, *others)]
+        views = [_view(folder) for folder in (root, *others)]
     else:
         views = [_view(root, "cam_a"), _view(root, "cam_b")]
     rows = [(camera, *item) for camera, view in enumerate(views) for item in view]
     cameras, numbers, files, contents = zip(*rows, strict=True)
-    distractor = np.array([bool(_DISTRACTOR.match(file.name)) for file in files])
+    distractor = np.array([_DISTRACTOR.match(file.name) for file in files], dtype=bool)
     people = np.where(distractor, -np.cumsum(distractor), numbers)
     if len(set(people)) < 2:
         raise ValueError(
             f"Every image in {root} is of person {people[0]}, as in {files[0].name}. "
             "The first number in a file's name must be the person."
         )
-    images = [decode(content, file) for content, file in zip(contents, files, strict=True)]
+    images = list(map(decode, contents, files))
     names = [str(file) for file in files]
     return Bunch(images=images, people=people, cameras=np.array(cameras), files=names)
 
@@ -84,7 +84,7 @@ def load_viper(*, download: bool = True) -> Bunch:
     Returns what `load_cameras` does.
     """
     names = ["VIPeR.v1.0.zip", "viper.zip", "VIPeR", "viper"]
-    path = find_file(names, url=_VIPER_URLS, known_hash=_VIPER_HASH, download=download)
+    path = find_file(*names, url=_VIPER_URLS, known_hash=_VIPER_HASH, download=download)
     return _complete(path, 632)
 
 
@@ -97,14 +97,14 @@ def load_prid450s() -> Bunch:
     """
     page = "https://www.tugraz.at/institute/icg/research/team-bischof/lrs/downloads/prid450s/"
     names = ["prid450s.zip", "prid_450s.zip", "prid450s", "prid_450s"]
-    return _complete(find_file(names, source=page), 450)
+    return _complete(find_file(*names, source=page), 450)
 
 
-def _view(root: Path, camera: str | None) -> list[tuple[int, Path, bytes]]:
+def _view(root: Path, camera: str = "") -> list[tuple[int, Path, bytes]]:
     """Return (person, file, content) for the images in the folder `camera`, or in `root` itself."""
 
-    def wanted(name: PurePosixPath) -> bool:
-        in_folder = name.parent.name.lower() == (camera or "")
+    def wanted(name: PurePath) -> bool:
+        in_folder = name.parent.name.lower() == camera
         is_image = name.suffix.lower() in SUFFIXES
         return in_folder and is_image and not _IGNORED.search(name.stem.lower())
 
@@ -112,8 +112,9 @@ def _view(root: Path, camera: str | None) -> list[tuple[int, Path, bytes]]:
     folders = sorted({str(name.parent) for name in found})
     if len(folders) > 1:
         raise ValueError(f"{root} holds several {camera} folders, {folders}. Give one set's path.")
-    numbers = {name: re.search(r"\d+", name.stem) for name in found}
-    numbered = sorted((int(number[0]), name) for name, number in numbers.items() if number)
+    numbered = sorted(
+        (int(number[0]), name) for name in found if (number := re.search(r"\d+", name.stem))
+    )
     if not numbered:
         where = f"a folder {camera} within {root}" if camera else root
         raise FileNotFoundError(f"No image with a person's number in its name is in {where}.")

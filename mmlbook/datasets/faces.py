@@ -86,7 +86,8 @@ def load_lfw(
     _require(data.names, located, root, ".jpg")
     data.variant = variants[0]
     data.images = []
-    for name in map(located.__getitem__, data.names):
+    for stem in data.names:
+        name = located[stem]
         file = root / name
         image = decode(found[name], file, "RGB" if colour or not crop else "L")
         if crop and image.shape[:2] != (250, 250):
@@ -123,7 +124,7 @@ def load_lfw_embeddings(
         try:
             arrays = np.load(stream)
             X, names = arrays["X"].astype(np.float64), arrays["names"].astype(str)
-            rows = dict(zip(names, range(len(X)), strict=True))
+            rows = dict(zip(names, X, strict=True))
         except (zipfile.BadZipFile, ValueError, EOFError, LookupError) as error:
             raise ValueError(
                 f"{location} is damaged, or is not an .npz with X and as many names ({error})."
@@ -133,14 +134,14 @@ def load_lfw_embeddings(
         root = _find_lfw(path, download=False)
     data = _read_pairs(root, download)
     _require(data.names, rows, location, "")
-    data.X = X[[rows[name] for name in data.names]]
+    data.X = np.array([rows[name] for name in data.names])
     return data
 
 
 def _find_lfw(path: str | os.PathLike[str] | None, download: bool) -> Path:
     if path is not None:
         return Path(path).expanduser()
-    return find_file(_LFW_NAMES, url=_IMAGES_URL, known_hash=_IMAGES_SHA256, download=download)
+    return find_file(*_LFW_NAMES, url=_IMAGES_URL, known_hash=_IMAGES_SHA256, download=download)
 
 
 def _find_pairs(root: Path | None, download: bool) -> tuple[Path, bytes]:
@@ -155,7 +156,7 @@ def _find_pairs(root: Path | None, download: bool) -> tuple[Path, bytes]:
         if beside.exists():
             return beside, beside.read_bytes()
     names = ["lfw_pairs.txt", "pairs.txt"]  # A copy at hand may have other line ends than the hash.
-    file = find_file(names, url=_PAIRS_URL, known_hash=_PAIRS_SHA256, download=download)
+    file = find_file(*names, url=_PAIRS_URL, known_hash=_PAIRS_SHA256, download=download)
     return file, file.read_bytes()
 
 
@@ -165,8 +166,9 @@ def _read_pairs(root: Path | None, download: bool) -> Bunch:
         header, *lines = (line.split() for line in content.decode().strip().splitlines())
         n_folds, half = map(int, header)
         folds = np.arange(n_folds).repeat(2 * half)
-        if len(lines) != len(folds):
-            raise ValueError(f"it lists {len(lines)} pairs, not {len(folds)}")
+        n_listed, n_promised = len(lines), len(folds)
+        if n_listed != n_promised:
+            raise ValueError(f"it lists {n_listed} pairs, not {n_promised}")
         same = np.array([len(line) == 3 for line in lines])
         for line in compress(lines, same):
             line.insert(2, line[0])  # A matched pair gives its name once: name, number, number.

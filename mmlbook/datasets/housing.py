@@ -34,6 +34,6 @@ def load_housing(*, download: bool = True) -> Bunch:
     cells = np.loadtxt(path, dtype=str, delimiter=",")
     text = cells[1:, :9]
     numbers = np.where(text == "", "nan", text).astype(np.float64)
-    X, y = numbers[:, :8].copy(), numbers[:, 8].copy()
+    X, y = numbers[:, :8], numbers[:, 8]
     names = cells[0, :8].tolist()
     return Bunch(X=X, y=y, feature_names=names, ocean_proximity=cells[1:, 9])

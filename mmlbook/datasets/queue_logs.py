@@ -4,8 +4,6 @@ import os
 import zipfile
 from typing import Any
 
-import numpy as np
-
 from ._files import find_file
 
 _RAW = "https://raw.githubusercontent.com"
@@ -22,6 +20,10 @@ _MONTHS = {
         "4004237dcb32355816e9bf98b9a61401ec4ded56c5c66c4a51d3e78f9802cf46",
     ),
 }
+_BANK_FIELDS = (
+    *("priority", "type", "date", "outcome"),
+    *("vru_entry", "q_start", "q_time", "ser_start", "ser_time"),
+)
 _KTH = (
     f"{_RAW}/algo74/predictsim/3bb276a297756487d0aa12f72f8d93bd796220ac/data/swf_filtered/"
     "KTH-SP2.swf",
@@ -65,15 +67,14 @@ def load_bank_calls(*, download: bool = True) -> Any:
     """
     import pandas as pd
 
-    wanted = "priority type date vru_entry q_start q_time outcome ser_start ser_time".split()  # noqa: SIM905
     months = []
     for name, (url, sha256) in _MONTHS.items():
         path = find_file(
-            [name, "bank.zip"], source=_BANK, url=url, known_hash=sha256, download=download
+            name, "bank.zip", source=_BANK, url=url, known_hash=sha256, download=download
         )
         place = zipfile.Path(path, name) if path.suffix == ".zip" else path
         with place.open("rb") as file:
-            months.append(pd.read_csv(file, sep=r"\s+", usecols=wanted))
+            months.append(pd.read_csv(file, sep=r"\s+", usecols=_BANK_FIELDS))
     log = pd.concat(months, ignore_index=True)
     queued, served = log.q_time > 0, log.outcome == "AGENT"
     keep = (log.outcome != "PHANTOM") & (queued | (served & (log.ser_time > 0)))
@@ -132,7 +133,7 @@ def load_swf(path: str | os.PathLike[str] | None = None, *, download: bool = Tru
         source = "https://www.cs.huji.ac.il/labs/parallel/workload/"
         names = ["KTH-SP2.swf", "kth.zip"]
         url, sha256 = _KTH
-        path = find_file(names, source=source, url=url, known_hash=sha256, download=download)
+        path = find_file(*names, source=source, url=url, known_hash=sha256, download=download)
     advice = f"{path} is not in the Standard Workload Format, of 18 numbers a line"
     try:
         options = {"comment": ";", "dtype": float, "encoding_errors": "replace"}
@@ -145,15 +146,20 @@ def load_swf(path: str | os.PathLike[str] | None = None, *, download: bool = Tru
         raise ValueError(f"{advice}. Is it cut short?")
     jobs = jobs.where(jobs >= 0)
     part = jobs.status.between(2, 4)
-    parts = jobs[part & ~jobs.job.isin(jobs.job[~part])]
+    whole = jobs[~part]
+    parts = jobs[part & ~jobs.job.isin(whole.job)]
     runs = parts.groupby("job").run_time.transform("sum", min_count=1)
-    jobs = pd.concat([jobs[~part], parts.assign(run_time=runs).drop_duplicates("job")])
+    jobs = pd.concat([whole, parts.assign(run_time=runs).drop_duplicates("job")])
     jobs = jobs.sort_index().dropna(subset=["arrival", "wait"], ignore_index=True)
     if jobs.empty:
         raise ValueError(f"{path} gives no job both an arrival and a wait: -1 means unknown.")
-    jobs["processors"] = jobs.processors.fillna(jobs.processors_used)
-    jobs["cancelled"] = (jobs.status == 5) & ~(jobs.run_time > 0)
-    jobs["start"] = np.where(jobs.cancelled, np.nan, jobs.arrival + jobs.wait)
-    jobs["end"] = jobs.arrival + jobs.wait + jobs.run_time.mask(jobs.cancelled, 0)
+    cancelled = (jobs.status == 5) & ~(jobs.run_time > 0)
+    left_queue = jobs.arrival + jobs.wait
+    jobs = jobs.assign(
+        processors=jobs.processors.fillna(jobs.processors_used),
+        cancelled=cancelled,
+        start=left_queue.mask(cancelled),
+        end=left_queue + jobs.run_time.mask(cancelled, 0),
+    )
     first = ["arrival", "start", "end", "wait", "cancelled", "processors", "time_asked"]
     return jobs[[*first, *jobs.columns.drop(first)]]

@@ -36,13 +36,13 @@ def describe(
     `name` holds its every setting, and a revision to raise when its values change. `width` is
     the number of columns to return for no images.
     """
-    if isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] in (3, 4):
+    if isinstance(images, np.ndarray) and images.shape[2:] in [(3,), (4,)]:
         raise ValueError("images looks like one colour image. Give a sequence: [image].")
     checked = [_checked(image, number) for number, image in enumerate(images)]
     folder = None
     if cache:
-        folder = Path(pooch.os_cache("mmlbook") / "descriptors" if cache is True else cache)
-        folder = folder.expanduser() / name
+        root = pooch.os_cache("mmlbook") / "descriptors" if cache is True else cache
+        folder = Path(root, name).expanduser()
         folder.mkdir(parents=True, exist_ok=True)
 
     def block(start: int, stop: int) -> list[np.ndarray]:
@@ -76,9 +76,10 @@ def _checked(image: Any, number: int) -> np.ndarray:
     if isinstance(image, Image.Image) and not image.mode.startswith(("I", "F")):
         image = image.convert("RGB")
     pixels = np.asarray(image)
-    if pixels.shape[2:] == (1,):
+    channels = pixels.shape[2:]
+    if channels == (1,):
         pixels = pixels[:, :, 0]
-    if pixels.ndim < 2 or pixels.shape[2:] not in [(), (2,), (3,), (4,)] or not pixels.size:
+    if pixels.ndim < 2 or channels not in [(), (1,), (2,), (3,), (4,)] or not pixels.size:
         raise ValueError(
             f"Image {number} has shape {pixels.shape}. Give a sequence of pixel arrays, each "
             "(height, width) or (height, width, channels) with up to 4 channels and not empty."

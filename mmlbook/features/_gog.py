@@ -114,16 +114,17 @@ class GOGNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
 
 def _describe_one(pixels: np.ndarray) -> np.ndarray:
-    root, bands = _layout()
-    rgb = np.ascontiguousarray(pixels.transpose(2, 0, 1)) / 255
+    root, cuts = _layout()
+    planes = np.ascontiguousarray(pixels.transpose(2, 0, 1))
+    rgb = planes / 255
     shared = _position_and_gradient(rgb)
     regions = []
-    for colour in _colour_spaces(rgb):
+    for colour in _colour_spaces(rgb, _LINEAR[planes]):
         mean, covariance = patch_gaussians(np.concatenate([shared, colour]))
         ridge = 1e-3 * np.maximum(np.trace(covariance), 1e-2)
         patches = flatten_gaussians(mean, covariance, ridge)
         patches *= root
-        regions.append(_strip_gaussians(patches, root, bands))
+        regions.append(_strip_gaussians(patches, root, cuts))
     rows = []
     for alike in (regions[:3], regions[3:]):  # Of one size, so one call.
         mean, covariance = (np.concatenate(part).T.copy() for part in zip(*alike, strict=True))
@@ -133,24 +134,23 @@ def _describe_one(pixels: np.ndarray) -> np.ndarray:
 
 
 @remember
-def _layout() -> tuple[np.ndarray, list[slice]]:
-    """Return the square root of each patch's weight, and the patches in each band of 16 rows."""
+def _layout() -> tuple[np.ndarray, np.ndarray]:
+    """Return the square root of each patch's weight, and the cuts between bands of 16 rows."""
     row, column = np.mgrid[2 : _HEIGHT - 2 : 2, 2 : _WIDTH - 2 : 2].reshape(2, -1)
     offset = column - (_WIDTH - 1) / 2
     weight = np.exp(-(offset**2) / (2 * (_WIDTH / 4) ** 2))
-    bands = [slice(*np.searchsorted(row, [top, top + 16])) for top in range(0, _HEIGHT, 16)]
-    return np.sqrt(weight), bands
+    return np.sqrt(weight), np.searchsorted(row, range(16, _HEIGHT, 16))
 
 
 def _strip_gaussians(
-    scaled: np.ndarray, root: np.ndarray, bands: list[slice]
+    scaled: np.ndarray, root: np.ndarray, cuts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each strip's moments, from columns already multiplied by the `root` of their weights.
 
     A strip is two adjacent bands, so strips that overlap share a band's sums.
     """
-    parts = [(scaled[:, band], root[band]) for band in bands]
-    sums = zip(*((r @ r, v @ r, v @ v.T) for v, r in parts), strict=True)
+    bands = zip(np.hsplit(scaled, cuts), np.split(root, cuts), strict=True)
+    sums = zip(*((r @ r, v @ r, v @ v.T) for v, r in bands), strict=True)
     total, first, second = (each[:-1] + each[1:] for each in map(np.array, sums))
     mean = first / total[:, None]
     return mean, second / total[:, None, None] - mean[:, :, None] * mean[:, None]
@@ -165,15 +165,14 @@ def _position_and_gradient(rgb: np.ndarray) -> np.ndarray:
     magnitude = np.sqrt(dx * dx + dy * dy)
     vertical = magnitude * np.arctan2(np.abs(dy), np.abs(dx)) * (2 / np.pi)
     horizontal = magnitude - vertical
-    row = np.broadcast_to(np.arange(_HEIGHT)[:, None] / _HEIGHT, dx.shape)
+    row, _ = np.indices(dx.shape) / _HEIGHT
     right, left = horizontal * (dx > 0), horizontal * (dx < 0)
     down, up = vertical * (dy > 0), vertical * (dy < 0)
     return np.array([row, right, down, left, up])
 
 
-def _colour_spaces(rgb: np.ndarray) -> list[np.ndarray]:
-    """RGB, Lab, HSV and nRnG, channels first, each channel within [0, 1]."""
-    linear = _LINEAR[np.rint(255 * rgb).astype(np.intp)]
+def _colour_spaces(rgb: np.ndarray, linear: np.ndarray) -> list[np.ndarray]:
+    """RGB, Lab, HSV and nRnG, channels first, within [0, 1]. `linear` is `rgb` without gamma."""
     xyz = np.tensordot(_RGB_TO_XYZ / _RGB_TO_XYZ.sum(axis=1, keepdims=True), linear, 1)
     near_black = xyz * (29 / 6) ** 2 / 3 + 4 / 29
     x, y, z = np.where(xyz > (6 / 29) ** 3, np.cbrt(xyz), near_black)
@@ -187,5 +186,5 @@ def _colour_spaces(rgb: np.ndarray) -> list[np.ndarray]:
     sixths = np.where(g == value, 2 * chroma + b - r, g - b)
     sixths = np.where(b == value, 4 * chroma + r - g, sixths)
     hue = sixths / (6 * np.maximum(chroma, 1e-12))
-    hsv = np.array([hue + (hue < 0), chroma / np.maximum(value, 1e-12), value])
-    return [rgb, lab, hsv, rgb[:2] / np.maximum(r + g + b, 1e-12)]
+    hsv = np.array([hue % 1, chroma / np.maximum(value, 1e-12), value])
+    return [rgb, lab, hsv, rgb[:2] / np.maximum(rgb.sum(axis=0), 1e-12)]

@@ -64,18 +64,19 @@ def _describe_one(grey: np.ndarray) -> np.ndarray:
         top, left = 2 + down, 2 + right
         return padded[top : top + height, left : left + width]
 
-    level = at(0, 0) - 1e-9  # A tie counts as brighter, whatever the rounding.
+    level = grey - 1e-9  # A tie counts as brighter, whatever the rounding.
     far = np.sqrt(2) - 1  # A diagonal point lies between the pixels 1 and 2 steps away.
     near = 1 - far
     code = np.zeros(grey.shape, dtype=np.uint8)
     circle = [(0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1)]
     for bit, (y, x) in enumerate(circle):
-        point = at(2 * y, 2 * x)
+        far_y, far_x = 2 * y, 2 * x
+        point = at(far_y, far_x)
         if x and y:
-            beside = at(y, 2 * x) + at(2 * y, x)
+            beside = at(y, far_x) + at(far_y, x)
             point = far**2 * point + far * near * beside
             point += near**2 * at(y, x)
-        code += (point >= level).view(np.uint8) * np.uint8(1 << bit)
+        code += (point >= level) * np.uint8(1 << bit)
     bins, first = _layout(height, width)
     counts = np.bincount((first + bins[code]).ravel(), minlength=first[-1, -1] + _BINS)
     return np.sqrt(counts) / _CELL

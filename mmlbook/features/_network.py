@@ -118,16 +118,17 @@ def _open(source: str, layers: list[int], shape: tuple[int, int], dtype: str) ->
             "network needs the extra mmlbook[network]: pip install torch transformers."
         ) from error
     config = AutoConfig.from_pretrained(source)
-    if type(config) not in MODEL_FOR_BACKBONE_MAPPING or not hasattr(config, "stage_names"):
+    kind = MODEL_FOR_BACKBONE_MAPPING.get(type(config), None)
+    if not kind or not hasattr(config, "stage_names"):
         raise ValueError(f"model {source} has no backbone in transformers. Try DINOv2 or a ResNet.")
     patch = getattr(config, "patch_size", None)
     if isinstance(patch, int):
         read_sides(shape, f"shape, for {source},", patch)
     stages = [name for name in config.stage_names if name != "stem"]  # It only embeds the pixels.
-    if layers[-1] > len(stages):
-        raise ValueError(f"layers goes up to {layers[-1]}, but {source} has {len(stages)} layers.")
+    deepest, n_layers = layers[-1], len(stages)
+    if deepest > n_layers:
+        raise ValueError(f"layers goes up to {deepest}, but {source} has {n_layers} layers.")
     # AutoBackbone would do this too, but it needs the network and opens no folder.
-    kind = MODEL_FOR_BACKBONE_MAPPING[type(config)]
     wanted = [stages[i - 1] for i in layers]
     backbone = kind.from_pretrained(source, out_features=wanted, dtype=getattr(torch, dtype))
     as_sized = {"do_resize": False, "do_center_crop": False, "do_pad": False}

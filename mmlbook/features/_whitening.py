@@ -80,9 +80,9 @@ class NetworkNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Return the normalised rows, in float64. A row equal to the mean becomes zero."""
         check_is_fitted(self, "mean_")
         Z = validate_data(self, X, dtype=[np.float64, np.float32], reset=False) - self.mean_
-        layers = _layers(Z, [len(W) for W in self.whitening_])
-        for layer, W in zip(layers, self.whitening_, strict=True):
-            cells = layer.reshape(-1, len(W))
+        channels = [len(W) for W in self.whitening_]
+        for layer, width, W in zip(_layers(Z, channels), channels, self.whitening_, strict=True):
+            cells = layer.reshape(-1, width)
             layer[:] = normalize((cells @ W).reshape(layer.shape))
         return Z
 
