@@ -18,10 +18,10 @@ def lemma1_inverses(V: Array, signs: Array, groups: Array, K: Array) -> Array:
     denominators = np.empty(m)
     u = np.empty(d)
     for sign in (1.0, -1.0):
-        for t in range(m):
+        for t, g in enumerate(groups):
             if signs[t] != sign:
                 continue
-            inverse = K[groups[t]]
+            inverse = K[g]
             denominator = 1 + sign * quadratic_form(inverse, V, t, u)
             denominators[t] = denominator
             for a in range(d):
@@ -40,7 +40,7 @@ def sweep_biases(known: Array, coupling: Array, K: Array, limits: Array) -> Arra
     n, r, d = known.shape
     size = r * d
     biases = np.zeros((n, size))
-    for g in range(n):
+    for g, limit in enumerate(limits):
         total = known[g].flatten()
         for h in range(g):
             for f in range(size):
@@ -51,10 +51,10 @@ def sweep_biases(known: Array, coupling: Array, K: Array, limits: Array) -> Arra
             for b in range(d):
                 for c in range(d):
                     row[c] += total[first + b] * K[g, b, c]
-            for c in range(d):
-                squared_norm += row[c] * row[c]
+            for entry in row:
+                squared_norm += entry * entry
         norm = np.sqrt(squared_norm)
-        if norm > limits[g]:
+        if norm > limit:
             for f in range(size):
-                biases[g, f] *= limits[g] / norm
+                biases[g, f] *= limit / norm
     return biases.reshape(n, r, d)

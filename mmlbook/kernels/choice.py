@@ -15,13 +15,13 @@ def best_maps(
     Point p holds the constraints ``held[starts[p]:starts[p + 1]]``. Ties go to the lower number.
     """
     ends, signs, offsets, map_of = constraints
-    d = X.shape[1]
-    tried = np.full(len(maps), -1)
+    n_maps, r, d = maps.shape
+    _, n_terms = signs.shape
+    tried = np.full(n_maps, -1)  # The last point that tried each map.
     v = np.empty(d)
-    for p in range(len(out)):
+    for p, best in enumerate(out):
         own = held[starts[p] : starts[p + 1]]
-        best = out[p]
-        mixed = False
+        mixed = False  # Whether there is anything to choose.
         for t in own:
             best = map_of[t]
             mixed |= best != map_of[own[0]]
@@ -34,11 +34,11 @@ def best_maps(
             loss = 0.0
             for t in own:
                 excess = -offsets[t]
-                for a in range(ends.shape[1]):
+                for a in range(n_terms):
                     i, j = ends[t, a, 0], ends[t, a, 1]
                     for f in range(d):
                         v[f] = X[i, f] - X[j, f]
-                    for row in range(maps.shape[1]):
+                    for row in range(r):
                         image = 0.0
                         for f in range(d):
                             image += maps[g, row, f] * v[f]

@@ -33,14 +33,16 @@ def first_copies(X: Array) -> Array:
     np.minimum.at(first, places, rows)
     first = first[places]
 
+    def bits(some: Array) -> Array:
+        return plain(X[some]).view(np.int64)
+
     def collisions(copies: Array) -> Array:
         """Return those that differ from the first row with their hash."""
-        own = plain(X[copies]).view(np.int64)
-        other = plain(X[first[copies]]).view(np.int64)
-        return copies[(own != other).any(axis=1)]
+        differs = bits(copies) != bits(first[copies])
+        return copies[differs.any(axis=1)]
 
     rows = map_rows(collisions, np.flatnonzero(first != rows), step)
-    keys = plain(X[rows]).view(f"V{8 * d}").ravel()
+    keys = bits(rows).view(f"V{8 * d}").ravel()
     _, index, inverse = np.unique(keys, return_index=True, return_inverse=True)
     first[rows] = rows[index][inverse]
     return first

@@ -56,19 +56,19 @@ def nearest_on_curve(square: Array, products: Array) -> Array:
     out = np.zeros((2, n))
     if not top:
         return out
-    best, curvature = out[0], out[1]
+    best, curvature = out
     n_terms = top + 1
     degree_of_slope = top - 1
     table = np.zeros((n_terms, n_terms))  # Row r holds derivative r.
-    fences = np.empty(top + 2)
+    fences = np.empty(n_terms)  # One derivative's roots, which bracket those of the one before.
     for i in range(n):
         for k in range(n_terms):
             table[0, k] = square[k]
         for k in range(top // 2):
             table[0, k + 1] -= 2 * products[i, k]
-        for row in range(1, top):
-            for k in range(1, n_terms - row + 1):
-                table[row, k - 1] = k * table[row - 1, k]
+        for row in range(degree_of_slope):
+            for k in range(1, n_terms - row):
+                table[row + 1, k - 1] = k * table[row, k]
         bound = 1e-9  # Fujiwara's, on the roots of the first derivative and so of the rest.
         for k in range(1, top):
             ratio = table[1, degree_of_slope - k] / table[1, degree_of_slope]
@@ -86,17 +86,18 @@ def nearest_on_curve(square: Array, products: Array) -> Array:
                 if (value < 0) != negative:
                     below, above = (left, right) if negative else (right, left)
                     fences[found] = _root(table, row, degree, below, above)
-                    found = found + 1
+                    found += 1
                     negative = not negative
                 left = right
             count = found
-        lowest = np.inf
+        lowest, nearest = np.inf, 0.0
         for s in range(0, count, 2):  # Minima and maxima alternate.
-            value, _ = _horner(table, 0, top, fences[s])
+            t = fences[s]
+            value, _ = _horner(table, 0, top, t)
             if value + 1e-12 * abs(value) < lowest:
-                lowest = value
-                best[i] = fences[s]
-        _, second_derivative = _horner(table, 1, degree_of_slope, best[i])
+                lowest, nearest = value, t
+        _, second_derivative = _horner(table, 1, degree_of_slope, nearest)
+        best[i] = nearest
         curvature[i] = second_derivative / 2
     return out
 
@@ -110,22 +111,24 @@ def speed_moments(squared_speed: Array, ends: Array) -> Array:
     """
     n, n_terms = len(ends), len(squared_speed)
     out = np.empty((n, n_terms))
+    nodes = range(32)
     t = np.empty(32)
     terms = np.empty(32)
-    for i in range(n):
-        half = ends[i] / 2
-        for s in range(32):
+    highest_first = squared_speed[::-1]
+    for i, end in enumerate(ends):
+        half = end / 2
+        for s in nodes:
             t[s] = half * (1 + _NODES[s])
             terms[s] = 0.0
-        for k in range(n_terms - 1, -1, -1):
-            for s in range(32):
-                terms[s] = terms[s] * t[s] + squared_speed[k]
-        for s in range(32):
+        for coefficient in highest_first:
+            for s in nodes:
+                terms[s] = terms[s] * t[s] + coefficient
+        for s in nodes:
             speed = np.sqrt(max(terms[s], 1e-16))
             terms[s] = half * _WEIGHTS[s] / speed
         for k in range(n_terms):
             total = 0.0
-            for s in range(32):
+            for s in nodes:
                 total += terms[s]
                 terms[s] *= t[s]
             out[i, k] = total

@@ -30,12 +30,13 @@ def matmul(A: Any, B: Any) -> Array:
         return product.toarray() if issparse(product) else product
     m, inner = A.shape
     _, n = B.shape
-    if inner > max(m, n) and m * n <= _SMALL:
+    outer = max(m, n)
+    if inner > outer and m * n <= _SMALL:
 
         def term(a: int, b: int) -> tuple[Array]:
             return (np.asarray(A[:, a:b], float) @ np.asarray(B[a:b], float),)
 
-        return sum_blocks(term, inner, _thickness(max(m, n)))[0]
+        return sum_blocks(term, inner, _thickness(outer))[0]
     out = np.empty((m, n))
     tall, other, target = (A, B, out) if m >= n else (B.T, A.T, out.T)
     other = np.asarray(other, float)
@@ -43,7 +44,7 @@ def matmul(A: Any, B: Any) -> Array:
     def fill(a: int, b: int) -> None:
         np.matmul(np.asarray(tall[a:b], float), other, out=target[a:b])
 
-    run_blocks(fill, len(tall), _thickness(max(other.shape)))
+    run_blocks(fill, outer, _thickness(max(other.shape)))
     return out
 
 
@@ -69,7 +70,8 @@ def gram(X: Any) -> Array:
     for start in range(0, n, 2048):
         run_blocks(partial(add, np.asarray(X[start : start + 2048], float)), d)
     for a in range(256, d, 256):
-        out[a : a + 256, :a] = out[:a, a : a + 256].T
+        strip = slice(a, a + 256)
+        out[strip, :a] = out[:a, strip].T
     return out
 
 
@@ -92,8 +94,9 @@ def spaced_rows(X: Any, most: int) -> Any:
 
 def middle(X: Array) -> Array:
     """Return the median of a sample of rows. Unlike the mean, an outlier cannot drag it away."""
-    if not len(X):
-        return np.zeros(X.shape[1])
+    n, d = X.shape
+    if not n:
+        return np.zeros(d)
     sample = np.sort(spaced_rows(X, 64), axis=0)
     return sample[len(sample) // 2].astype(float)
 
@@ -119,8 +122,9 @@ def distances_to(B: Array) -> Callable[[Array], Array]:
     step = 16 * block_rows(d)
 
     def distances(A: Array) -> Array:
+        m = len(A)
         left = _left_factor(A - centre)
-        out = np.empty((len(A), n))
+        out = np.empty((m, n))
 
         def fill(start: int, stop: int) -> None:
             factors = left[start:stop]
@@ -131,7 +135,7 @@ def distances_to(B: Array) -> Callable[[Array], Array]:
                 differences = A[start + i] - B[j]
                 D[i, j] = (differences**2).sum(axis=1)
 
-        run_blocks(fill, len(A), 4 * block_rows(n))
+        run_blocks(fill, m, 4 * block_rows(n))
         return out
 
     return distances
@@ -187,6 +191,8 @@ def all_pairs_objective(
     by_row = pulls[:, :-1]
     if thin:
         by_row[order] = own - by_row - by_column[:-1].T
-        return float(loss), 2 * matmul(by_row.T, X)
-    half = matmul(points.T, own - 2 * by_row)
-    return float(loss), L @ (half + half.T)
+        gradient = 2 * matmul(by_row.T, X)
+    else:
+        half = matmul(points.T, own - 2 * by_row)
+        gradient = L @ (half + half.T)
+    return float(loss), gradient

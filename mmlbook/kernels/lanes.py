@@ -5,7 +5,7 @@ compile several times faster than loops that it must vectorise by itself. `intri
 public way to write them; only `_address` depends on how llvmlite types a pointer.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -15,6 +15,7 @@ from numba.extending import intrinsic, models, register_model
 LANES = 64
 
 _HALF = LANES // 2
+_INT32 = ir.IntType(32)
 _VECTOR, _HALF_VECTOR = (ir.VectorType(ir.FloatType(), size) for size in (LANES, _HALF))
 
 
@@ -26,24 +27,27 @@ _lanes = _Lanes("lanes")
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def _widen(builder: Any, value: Any) -> Any:
-    """Return lanes as they are, and repeat a float32 number in every lane."""
-    if value.type == _VECTOR:
-        return value
-    first = builder.insert_element(_VECTOR(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
-
-
 def _pick(builder: Any, a: Any, b: Any, places: Iterable[int]) -> Any:
     """Return the numbers at these places of `a` and `b`, laid end to end."""
     places = list(places)
-    return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), len(places))(places))
+    return builder.shuffle_vector(a, b, ir.VectorType(_INT32, len(places))(places))
+
+
+def _widen(builder: Any, values: Iterable[Any]) -> Iterator[Any]:
+    """Yield each value as lanes: a float32 number is repeated in every lane."""
+    for value in values:
+        if value.type == _VECTOR:
+            yield value
+        else:
+            first = builder.insert_element(_VECTOR(None), value, _INT32(0))
+            yield _pick(builder, first, first, [0] * LANES)
 
 
 def _address(context: Any, builder: Any, kind: Any, values: Any, vector: Any) -> Any:
-    """Return the place of vector number ``values[1]`` in the array ``values[0]``."""
-    data = context.make_array(kind)(context, builder, values[0]).data
-    return builder.gep(builder.bitcast(data, vector.as_pointer()), [values[1]])
+    """Return the place of a `vector` in an array. `values` are the array and that vector's row."""
+    array, row = values
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.gep(builder.bitcast(data, vector.as_pointer()), [row])
 
 
 @intrinsic
@@ -72,10 +76,11 @@ def store_halves(_: Any, array: Any, row: Any, lanes: Any) -> Any:
     """Write the two halves of `lanes` at numbers ``32 * row`` and ``32 * row + 64``."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = _address(context, builder, array, values, _HALF_VECTOR)
-        for start in 0, _HALF:
-            half = _pick(builder, values[2], values[2], range(start, start + _HALF))
-            builder.store(half, builder.gep(first, [ir.IntType(32)(2 * start // _HALF)]), align=4)
+        *place, whole = values
+        first = _address(context, builder, array, place, _HALF_VECTOR)
+        for start, rows_on in (0, 0), (_HALF, 2):
+            half = _pick(builder, whole, whole, range(start, start + _HALF))
+            builder.store(half, builder.gep(first, [_INT32(rows_on)]), align=4)
 
     return types.void(array, types.intp, lanes), build
 
@@ -85,7 +90,7 @@ def halves(_: Any, a: Any, b: Any) -> Any:
     """Return the number `a` in the first half of the lanes, and `b` in the second."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        a, b = (_widen(builder, value) for value in values)
+        a, b = _widen(builder, values)
         return _pick(builder, a, b, range(_HALF, _HALF + LANES))
 
     return _lanes(a, b), build
@@ -96,7 +101,7 @@ def add_square(_: Any, total: Any, a: Any, b: Any) -> Any:
     """Return ``total + (a - b) ** 2``."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        total, a, b = (_widen(builder, value) for value in values)
+        total, a, b = _widen(builder, values)
         step = builder.fsub(a, b)
         return builder.fadd(total, builder.fmul(step, step, flags=["contract"]), flags=["contract"])
 
@@ -108,7 +113,7 @@ def clip(_: Any, x: Any, low: Any, high: Any) -> Any:
     """Return the number from `low` to `high` that is nearest to each lane of `x`."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        x, low, high = (_widen(builder, value) for value in values)
+        x, low, high = _widen(builder, values)
         x = builder.select(builder.fcmp_ordered(">", x, low), x, low)
         return builder.select(builder.fcmp_ordered("<", x, high), x, high)
 
@@ -120,7 +125,7 @@ def below(_: Any, a: Any, b: Any) -> Any:
     """Return an integer with one bit for each lane, set where ``a < b``."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        less = builder.fcmp_ordered("<", *(_widen(builder, value) for value in values))
+        less = builder.fcmp_ordered("<", *_widen(builder, values))
         return builder.bitcast(less, ir.IntType(LANES))
 
     return types.int64(a, b), build

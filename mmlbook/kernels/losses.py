@@ -19,10 +19,7 @@ def _least(distances: Array) -> float:
 
     Positive floats are ordered as their bits are, and a minimum of integers vectorises.
     """
-    bits = distances.view(np.int64)
-    low = bits[0]
-    for j in range(len(bits)):
-        low = min(low, bits[j])
+    low = distances.view(np.int64).min()
     return np.int64(low).view(np.float64)  # type: ignore[return-value]
 
 
@@ -35,18 +32,20 @@ def _times(row: Array, factor: float) -> None:
 @jit_simd
 def soft_radius(distances: Array, gamma: float) -> float:
     """Return ``-log(mean(exp(-gamma distances))) / gamma``; overwrite them with its slopes."""
+    n = len(distances)
     if abs(gamma) < 1e-6:
         mean = distances.mean()
-        distances[:] = 1 / len(distances)
+        distances[:] = 1 / n
         return mean
     edge = _least(distances) if gamma > 0 else distances.max()
     total = exponentiate(distances, edge, gamma)
     _times(distances, 1 / total)
-    return edge - log(total / len(distances)) / gamma
+    return edge - log(total / n) / gamma
 
 
 @jit_simd
 def _copy(source: Array, target: Array, factor: float, shift: float) -> None:
+    """Fill `target` with ``factor * source + shift``. `source` may be longer."""
     for j in range(len(target)):
         target[j] = factor * source[j] + shift
 
@@ -68,7 +67,7 @@ def anml_rows(
     outer = np.empty(n)
     for i in range(n_rows):
         row = D[i]
-        a, b = runs[i, 0], runs[i, 1]
+        a, b = runs[i]
         me = start + i
         before = me - a  # Rows of its class that come before it.
         size = b - a - 1
@@ -114,11 +113,12 @@ def margin_hinges(near: Array, anchors: Array, far: Array, slopes: Array) -> flo
     `h` is the smoothed hinge. `far` is overwritten with the sum's derivatives in
     it, and those in `near` are added to `slopes`. Minus infinity in `near` marks a gap.
     """
+    _, n_targets = near.shape
     total = 0.0
     for t in range(len(far)):
         i = anchors[t]
         push = 0.0
-        for j in range(near.shape[1]):
+        for j in range(n_targets):
             value, slope = hinge(1.0 + near[i, j] - far[t], _WIDTH)
             total += value
             slopes[i, j] += slope
@@ -134,11 +134,10 @@ def bregman_sweep(
     """Project `M` and the slack `bounds` onto each pair's constraint in turn, in place."""
     d = len(M)
     g = np.empty(d)
-    for t in range(len(V)):
+    for t, q in enumerate(signs):
         p = quadratic_form(M, V, t, g)
         if p <= 0.0:
             continue
-        q = signs[t]
         inverse_bound = 1 / bounds[t]
         projection = q / (1 + 1 / gamma) * (1 / p - inverse_bound)
         step = min(duals[t], projection)

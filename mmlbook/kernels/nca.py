@@ -13,17 +13,18 @@ def _nca_rows(D: Array, lowest: Array, runs: Array) -> float:
     real = D.dtype.type
     errors = 0.0
     for i in range(n_rows):
-        total = exponentiate(D[i], lowest[i], 1.0)
+        row = D[i]
+        total = exponentiate(row, lowest[i], 1.0)
         right = real(0)
-        a, b = np.uint64(runs[i, 0]), np.uint64(runs[i, 1])
+        a, b = runs[i]
         for j in range(a, b):
-            right += D[i, j]
+            right += row[j]
         error = 1 - right / total
         own = real(error / total)
         other = real((error - 1) / total)
         for j in range(n_columns):
-            in_class = np.uint64(j) - a < b - a
-            D[i, j] *= own if in_class else other
+            in_class = np.uint64(j) - a < b - a  # Unsigned, so a column before a wraps around.
+            row[j] *= own if in_class else other
         errors += error
     return errors
 
@@ -33,4 +34,4 @@ def nca_rows(D: Array, runs: Array) -> float:
 
     Row i's own class fills the columns from ``runs[i, 0]`` up to ``runs[i, 1]``.
     """
-    return _nca_rows(D, D.min(axis=1), runs)
+    return _nca_rows(D, D.min(axis=1), runs.astype(np.uint64))

@@ -129,10 +129,11 @@ def _accumulate(
         rank = stops[s]
         own, value = mass[rank], values[rank]
         if censored[rank]:
-            own += rest * (overall[rank, 0] - overall[rank + 1, 0])
-            later = weight + rest * overall[rank + 1, 0]
+            after = rank + 1
+            own += rest * (overall[rank, 0] - overall[after, 0])
+            later = weight + rest * overall[after, 0]
             if later > _LEAST_WEIGHT:
-                value = (moment + rest * overall[rank + 1, 1]) / later
+                value = (moment + rest * overall[after, 1]) / later
                 gain *= later / (later + own)
             else:
                 unknown += own
@@ -177,8 +178,9 @@ def summarise_lists(
     first, ranks, shares = entries
     values, _, censored_bits, overall = ranked
     logarithmic, lower, upper = limits
-    size, n_cuts = len(values), len(cuts)
-    out = np.empty((len(queries), 1 + n_cuts + len(levels)))
+    size = len(values)
+    first_quantile = 1 + len(cuts)
+    out = np.empty((len(queries), first_quantile + len(levels)))
     mass, room = np.zeros(size), np.empty(size, np.int64)
     all_local, all_gains = np.empty((size + 1, 2)), np.empty(size + 1)
     for q, (rest, shift, factor, spread, elapsed) in enumerate(queries):
@@ -199,11 +201,11 @@ def summarise_lists(
 
         out[q, 0] = _mean(elapsed, upper, curve)
         waiting = _survival(elapsed, spread, curve)
-        for c, cut in enumerate(cuts):
+        for column, cut in enumerate(cuts, 1):
             later = _survival(min(cut, upper), spread, curve)
-            out[q, 1 + c] = 1 - later / waiting if later < waiting else 0.0
-        for c, level in enumerate(levels):
+            out[q, column] = 1 - later / waiting if later < waiting else 0.0
+        for column, level in enumerate(levels, first_quantile):
             share = min(1 - level + _ROUNDING * (level < 1), 1 - _ROUNDING)
             found = max(_quantile(waiting * share, spread, curve), lower, elapsed)
-            out[q, 1 + n_cuts + c] = found if waiting > 0 and found <= upper else np.inf
+            out[q, column] = found if waiting > 0 and found <= upper else np.inf
     return out

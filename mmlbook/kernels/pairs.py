@@ -21,11 +21,12 @@ _PAIRS_PER_BLOCK = 2**16
 
 @jit_simd
 def _lengths(Z: Array, first: Array, second: Array, out: Array) -> None:
+    _, r = Z.shape
     for t in range(len(out)):
         i = first[t]
         j = second[t]
         total = 0.0
-        for f in range(Z.shape[1]):
+        for f in range(r):
             step = Z[i, f] - Z[j, f]
             total += step * step
         out[t] = total
@@ -34,10 +35,11 @@ def _lengths(Z: Array, first: Array, second: Array, out: Array) -> None:
 @jit
 def _incidence(first: Array, second: Array, starts: Array, other: Array, pair: Array) -> None:
     """List, point by point, the pairs that a point is in and their other ends."""
-    for t in range(len(first)):
-        for i, j in ((first[t], second[t]), (second[t], first[t])):
-            other[starts[i]] = j
-            pair[starts[i]] = t
+    for t, (a, b) in enumerate(zip(first, second)):
+        for i, j in (a, b), (b, a):
+            place = starts[i]
+            other[place] = j
+            pair[place] = t
             starts[i] += 1
 
 
@@ -51,7 +53,8 @@ def _pull(
     """
     starts, other, pair = lists
     weights, ends = scratch
-    for row in range(len(out)):
+    n_rows, width = out.shape
+    for row in range(n_rows):
         count = 0
         total = 0.0
         for s in range(starts[row], starts[row + 1]):  # Pairs of weight 0 are passed over.
@@ -62,12 +65,13 @@ def _pull(
             total += weight
         for s in range(3):
             weights[count + s] = 0.0
-        for f in range(X.shape[1]):
+        for f in range(width):
             out[row, f] = total * X[start + row, f]
         for s in range(0, count, 4):  # Four at a time, to write each row less often.
-            a, b, c, d = weights[s], weights[s + 1], weights[s + 2], weights[s + 3]
-            i, j, k, m = ends[s], ends[s + 1], ends[s + 2], ends[s + 3]
-            for f in range(X.shape[1]):
+            t, u, v = s + 1, s + 2, s + 3
+            a, b, c, d = weights[s], weights[t], weights[u], weights[v]
+            i, j, k, m = ends[s], ends[t], ends[u], ends[v]
+            for f in range(width):
                 out[row, f] -= a * X[i, f] + b * X[j, f] + c * X[k, f] + d * X[m, f]
 
 
@@ -93,20 +97,19 @@ class PairList:
         self._n_maps = n_maps
         n, d = X.shape
         # A slot is a point under one map. Slots are numbered map by map.
-        base = np.uint32(0) if owner is None else owner.astype(np.uint32) * np.uint32(n)
-        keys = [
-            np.broadcast_to(base + end.astype(np.uint32), self.shape) for end in (first, second)
-        ]
-        degree = sum(np.bincount(key.ravel(), minlength=n_maps * n) for key in keys)
+        base = 0 if owner is None else owner.astype(np.uint32) * n
+        ends = (base + end.astype(np.uint32) for end in (first, second))
+        keys = [np.broadcast_to(end, self.shape).ravel() for end in ends]
+        degree: Any = sum(np.bincount(key, minlength=n_maps * n) for key in keys)
         slots = np.flatnonzero(degree)
-        number = (np.cumsum(degree > 0) - 1).astype(np.uint32)
-        self._first, self._second = (number[key].ravel() for key in keys)
+        number = np.cumsum(degree > 0, dtype=np.uint32) - 1
+        self._first, self._second = (number[key] for key in keys)
         self._n_pairs = len(self._first)
         self._X = X
         self._rows = slots % n
         self._copy: Array | None = None
-        self._starts = np.concatenate([[0], np.cumsum(np.take(degree, slots))])
-        self._most_pairs = int(np.max(degree, initial=0))
+        self._starts = np.concatenate([[0], np.cumsum(degree[slots])])
+        self._most_pairs = degree.max(initial=0)
         self._other, self._pair = np.empty((2, 2 * self._n_pairs), np.uint32)
         _incidence(self._first, self._second, self._starts.copy(), self._other, self._pair)
         bounds = np.searchsorted(slots, n * np.arange(n_maps + 1)).tolist()
@@ -115,7 +118,8 @@ class PairList:
         for g, (first_slot, stop) in enumerate(pairwise(bounds)):
             starts = range(first_slot, stop, step)
             self._runs += [(g, start, min(start + step, stop)) for start in starts]
-        self._runs_per_block = 1 if self._n_pairs > _PAIRS_PER_BLOCK else len(self._runs) + 1
+        self._n_runs = len(self._runs)
+        self._runs_per_block = 1 if self._n_pairs > _PAIRS_PER_BLOCK else self._n_runs + 1
 
     def _centred(self) -> Array:
         """Return the point of every slot, less the mean."""
@@ -135,12 +139,13 @@ class PairList:
 
         def embed(a: int, b: int) -> None:
             for g, start, stop in self._runs[a:b]:
+                L = maps[g]
                 if thin:
-                    Z[start:stop] = points[self._rows[start:stop]] @ maps[g].T
+                    Z[start:stop] = points[self._rows[start:stop]] @ L.T
                 else:
-                    np.matmul(points[start:stop], maps[g].T, out=Z[start:stop])
+                    np.matmul(points[start:stop], L.T, out=Z[start:stop])
 
-        run_blocks(embed, len(self._runs), 4 * self._runs_per_block)
+        run_blocks(embed, self._n_runs, 4 * self._runs_per_block)
         return Z
 
     def _pulls(self, points: Array, w: Array, start: int, stop: int) -> Array:
@@ -159,7 +164,7 @@ class PairList:
 
         total = np.zeros((self._n_maps, height, self._X.shape[1]))
         per_block = min(self._runs_per_block, 1 + 2**20 // total[0].size)
-        for block in map_blocks(terms, len(self._runs), per_block):
+        for block in map_blocks(terms, self._n_runs, per_block):
             for g, matrix in block:
                 total[g] += matrix
         return total if self._several else total[0]
@@ -172,7 +177,7 @@ class PairList:
         def measure(a: int, b: int) -> None:
             _lengths(Z, self._first[a:b], self._second[a:b], out[a:b])
 
-        run_blocks(measure, len(out), _PAIRS_PER_BLOCK)
+        run_blocks(measure, self._n_pairs, _PAIRS_PER_BLOCK)
         return out.reshape(self.shape)
 
     def scatter(self, weights: Array) -> Array:
@@ -187,15 +192,14 @@ class PairList:
             return 2 * maps @ self.scatter(weights)
         w = np.ascontiguousarray(weights, float).reshape(self._n_pairs)
         Z = self._image(maps)
+        n_slots, r = Z.shape
+        X, rows = self._X, self._rows
         if self._several:
-            X = self._X
-            rows = self._rows
-            r = Z.shape[1]
             return 2 * self._sum_by_map(lambda a, b: self._pulls(Z, w, a, b).T @ X[rows[a:b]], r)
-        pulls = np.zeros((self._X.shape[0], Z.shape[1]))
+        pulls = np.zeros((X.shape[0], r))
 
         def fill(a: int, b: int) -> None:
-            pulls[self._rows[a:b]] = self._pulls(Z, w, a, b)
+            pulls[rows[a:b]] = self._pulls(Z, w, a, b)
 
-        run_blocks(fill, len(Z), 2048)
-        return 2 * matmul(pulls.T, self._X)
+        run_blocks(fill, n_slots, 2048)
+        return 2 * matmul(pulls.T, X)

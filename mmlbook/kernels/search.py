@@ -34,9 +34,10 @@ def _scratch(r: int) -> tuple[Array, ...]:
     """Return the working arrays of `walk`, for points of `r` features."""
     floats = aligned(2 * r + 4, LANES)
     packet = floats[:r]
-    queries = floats[r : 2 * r].reshape(LANES, r)
+    queries = floats[r:-4].reshape(LANES, r)
     sums = floats[-4:-2]
-    return packet, queries, sums, floats[-2], floats[-1], np.empty((_STACK, 3), np.int64)
+    reach, slack = floats[-2:]
+    return packet, queries, sums, reach, slack, np.empty((_STACK, 3), np.int64)
 
 
 def _in_order(best: Array, found: Array, tiny: float) -> tuple[Array, Array]:
@@ -52,14 +53,13 @@ def _in_order(best: Array, found: Array, tiny: float) -> tuple[Array, Array]:
 def _typical(squares: Array) -> float:
     """Return the upper quartile of the positive `squares`: a size that outliers do not set."""
     positive = np.sort(squares[squares > 0])
-    if not len(positive):
-        return 1.0
-    return float(positive[(len(positive) - 1) * 3 // 4])
+    n = len(positive)
+    return positive[(n - 1) * 3 // 4] if n else 1.0
 
 
 def _floor(scale: float) -> float:
     """Return a power of two far below `scale`, which the rounding leaves as it is."""
-    return float(2.0 ** np.floor(np.log2(max(scale, 1e-250)) - 40))
+    return 2.0 ** np.floor(np.log2(max(scale, 1e-250)) - 40)
 
 
 def smallest(D: Array, k: int, scale: float = 1.0) -> tuple[Array, Array]:
@@ -93,12 +93,12 @@ def is_bulky(X: Any) -> bool:
 
     Not so if they lie far from the origin, where the products cancel.
     """
-    sparse = issparse(X)
-    widest = 1024 if X.dtype == float and not sparse else 128
-    if X.shape[1] <= widest:
+    _, d = X.shape
+    if issparse(X):
+        return d > 128
+    widest = 1024 if X.dtype == float else 128
+    if d <= widest:
         return False
-    if sparse:
-        return True
     sample = spaced_rows(X, 64)
     offset = (sample.mean(axis=0) ** 2).sum()
     return bool(offset < 100 * sample.var(axis=0).sum())
@@ -157,18 +157,21 @@ class Index:
         else:
             groups = sorted(group_rows(owner), key=lambda group: -len(group[1]))
         self._maps = None
+        r = d
         if maps is not None:
+            r = maps.shape[-2]
             used = [g for g, _ in groups]
-            self._maps = maps.reshape(-1, *maps.shape[-2:])[used].astype(float)
-        points = np.empty((n, d if maps is None else maps.shape[-2]))
-        self._first = np.empty(n, np.int64)
+            self._maps = maps.reshape(-1, r, d)[used].astype(float)
+        points = np.empty((n, r))
+        self._first = np.empty(n, np.int64)  # Each point's first copy, which alone is in a tree.
+        distinct = []
         for tree, (_, rows) in enumerate(groups):
             self._place(X, rows, tree, points)
             placed = points if len(rows) == n else points[rows]
-            self._first[rows] = rows[first_copies(placed)]
+            self._first[rows] = first = rows[first_copies(placed)]
+            distinct.append(rows[first == rows])
         self._tiny = _floor(_typical(np.einsum("ij,ij->i", points, points)))
         self._scale = 2.0**-20 / np.sqrt(self._tiny)  # Brings typical points near 1.
-        distinct = [rows[self._first[rows] == rows] for _, rows in groups]
         self._forest = build_forest(points, distinct, self._scale)
         self._next_copy = next_copies(self._first)
 
@@ -178,13 +181,14 @@ class Index:
             rows = X.toarray() if issparse(X) else X
             return np.ascontiguousarray(rows - self._centre)[:, None]
         maps = self._maps[trees]
-        stacked = maps.reshape(-1, X.shape[1]).T
+        n_trees, r, d = maps.shape
+        stacked = maps.reshape(-1, d).T
         if issparse(X):  # Centring first would make it dense.
             Z = X @ stacked
             Z -= self._centre @ stacked
         else:
             Z = (X - self._centre) @ stacked
-        return np.ascontiguousarray(Z).reshape(-1, *maps.shape[:2])
+        return np.ascontiguousarray(Z).reshape(-1, n_trees, r)
 
     def _place(self, X: Any, rows: Array, tree: int, points: Array) -> None:
         """Write the image of a tree's `rows` into `points`, along principal axes if they pay."""
@@ -229,7 +233,7 @@ class Index:
         points, _, members, *_, roots = self._forest
         best, found = empty_neighbours(n, k)
         order = np.arange(n)
-        r = points.shape[1]
+        _, r = points.shape
         if own:  # Near points go into one packet.
             place = np.empty(n + 1, np.int64)
             place[members.ravel()] = np.arange(members.size)
@@ -245,8 +249,9 @@ class Index:
         def search(start: int, stop: int) -> None:
             rows = order[start:stop]
             Z = self._embed(Q[rows])
-            distances, neighbours = empty_neighbours(len(rows), k)
-            own_rows = rows if own else np.full(len(rows), -1)
+            n_rows = len(rows)
+            distances, neighbours = empty_neighbours(n_rows, k)
+            own_rows = rows if own else np.full(n_rows, -1)
             rules = next_copy, own_rows, codes, relation
             walk(
                 Z, self._forest, rules, self._scale, self._tiny, distances, neighbours, _scratch(r)

@@ -26,17 +26,18 @@ def _split(Z: Array, rows: Array, nodes: list[Any], leaves: list[Array]) -> int:
     A node is its range of leaves, its second child (the first comes next), and the feature and
     the row at which it is cut.
     """
+    n = len(rows)
     node = len(nodes)
     first_leaf = len(leaves)
     fork = (0, 0, 0)
     nodes.append(None)
-    if len(rows) <= LANES:
+    if n <= LANES:
         leaves.append(rows)
     else:
         sample = Z.take(spaced_rows(rows, 64), axis=0)
         sample -= sample.sum(axis=0) / len(sample)
         widest = np.einsum("ij,ij->j", sample, sample).argmax()
-        half = -(-len(rows) // LANES) // 2 * LANES
+        half = -(-n // LANES) // 2 * LANES  # The rows of half the leaves, all of them full.
         rows = rows[Z[rows, widest].argpartition(half)]
         _split(Z, rows[:half], nodes, leaves)
         fork = _split(Z, rows[half:], nodes, leaves), widest, rows[half]
@@ -83,5 +84,6 @@ def build_forest(points: Array, groups: list[Array], scale: float) -> tuple[Arra
     ranges = nodes[:, :2].ravel()
     low = np.minimum.reduceat(lows, ranges)[::2]
     high = np.maximum.reduceat(highs, ranges)[::2]
-    cuts = screened(points[nodes[:, 4], nodes[:, 3]])
+    *_, cut_features, cut_rows = nodes.T
+    cuts = screened(points[cut_rows, cut_features])
     return points, tiles, members, nodes, cuts, np.dstack([low, high]), roots

@@ -31,9 +31,8 @@ def weighted_lengths(Y: Array, anchors: Array, ends: Array, w: Array) -> Array:
     n, n_ends = ends.shape
     _, n_bases = Y.shape
     D = np.empty((n, n_ends))
-    for i in range(n):
+    for i, a in enumerate(anchors):
         for t in range(n_ends):
-            a = anchors[i]
             b = ends[i, t]
             total = 0.0
             for k in range(n_bases):
@@ -49,9 +48,8 @@ def weight_slopes(Y: Array, anchors: Array, ends: Array, W: Array) -> Array:
     n, n_ends = ends.shape
     _, n_bases = Y.shape
     G = np.zeros((n, n_bases))
-    for i in range(n):
+    for i, a in enumerate(anchors):
         for t in range(n_ends):
-            a = anchors[i]
             b = ends[i, t]
             slope = W[i, t]
             if slope != 0.0:

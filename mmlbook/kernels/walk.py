@@ -38,7 +38,7 @@ def _offer(distance: float, index: int, tiny: float, best: Array, found: Array, 
     child = 0
     while child < k:
         value, row = best[q, child], found[q, child]
-        if not (key < value) | ((key == value) & (index < row)):
+        if not (key, index) < (value, row):
             break
         if child:
             best[q, place] = value
@@ -50,10 +50,11 @@ def _offer(distance: float, index: int, tiny: float, best: Array, found: Array, 
             a, b = best[q, child], best[q, sibling]
             earlier = found[q, child] < found[q, sibling]
             child += (a < b) | ((a == b) & earlier)
-    if place >= 0:
+    belongs = place >= 0
+    if belongs:
         best[q, place] = key
         found[q, place] = index
-    return place >= 0
+    return belongs
 
 
 @jit
@@ -62,8 +63,9 @@ def select(D: Array, tiny: float, best: Array, found: Array) -> None:
     n_rows, n_columns = D.shape
     for q in range(n_rows):
         for j in range(n_columns):
-            if D[q, j] <= best[q, 0] * (1 + 1e-9):
-                _offer(D[q, j], j, tiny, best, found, q)
+            distance = D[q, j]
+            if distance <= best[q, 0] * (1 + 1e-9):
+                _offer(distance, j, tiny, best, found, q)
 
 
 @jit
@@ -88,25 +90,31 @@ def walk(
     next_copy, own_rows, labels, relation = rules
     packet, queries, sums, reach, slack, stack = scratch
     n_queries, n_trees, width = Z.shape
+    features = range(width)
     stretch = scale * (1 + 1e-7 * (width + 8))  # Covers the rounding of the screen's sums.
     n_packets = (n_queries + LANES - 1) // LANES
-    for task in range(n_packets * n_trees):
-        start = task // n_trees * LANES
-        tree = task % n_trees
+    zeros = add_square(_ZERO, _ZERO, _ZERO)
+
+    def update_reach(lane: int, q: int) -> None:
+        """Set the squared distance in the screen beyond which no point can enter q's heap."""
+        radius = sqrt(best[q, 0]) * stretch + slack[lane]
+        reach[lane] = radius * radius
+
+    for packet_number, tree in np.ndindex(n_packets, n_trees):
+        start = packet_number * LANES
         visitors = 0
         for lane in range(LANES):
             q = start + lane
             norm = 1e-16
             if q == n_queries:
                 break
-            for f in range(width):
+            for f in features:
                 x = Z[q, tree, f] * scale
                 x = max(min(x, LARGEST), -LARGEST)
                 packet[f, lane] = queries[lane, f] = x
                 norm += x * x
             slack[lane] = 2e-7 * sqrt(norm)  # Covers the rounding of its coordinates.
-            radius = sqrt(best[q, 0]) * stretch + slack[lane]
-            reach[lane] = radius * radius
+            update_reach(lane, q)
             visitors |= 1 << lane
         stack[0, 0] = roots[tree]
         stack[0, 1] = visitors
@@ -115,21 +123,27 @@ def walk(
         while top:
             top -= 1
             node, visitors, homeward = stack[top, 0], stack[top, 1], stack[top, 2]
-            gaps = add_square(_ZERO, _ZERO, _ZERO)
-            for f in range(width):
+            gaps = zeros
+            for f in features:
                 xs = load(packet, f)
                 gaps = add_square(gaps, xs, clip(xs, boxes[node, f, 0], boxes[node, f, 1]))
             visitors &= below(gaps, load(reach, 0))
             leaf, second = nodes[node, 0], nodes[node, 2]
             if visitors and second:
                 left = below(load(packet, nodes[node, 3]), cuts[node])
-                if not homeward:  # All follow the first.
+                if not homeward:  # All follow the first visitor.
                     left = -((left >> first_lane(visitors)) & 1)
-                for turn in range(4):  # The far children go in first, and come out last.
-                    going = visitors & (left if (turn + 1) & 2 == 0 else ~left)
-                    stack[top, 0] = node + 1 if turn & 1 else second
+                first, right = node + 1, ~left
+                for child, party, still_homeward in (
+                    (second, left, 0),  # The far children go in first, and come out last.
+                    (first, right, 0),
+                    (second, right, homeward),
+                    (first, left, homeward),
+                ):
+                    going = visitors & party
+                    stack[top, 0] = child
                     stack[top, 1] = going
-                    stack[top, 2] = homeward & (turn >> 1)
+                    stack[top, 2] = still_homeward
                     top += going != 0
                 continue
             side = 1
@@ -141,8 +155,8 @@ def walk(
                 if side == 0:  # Two queries share each load of the tile.
                     partner = first_lane(visitors) % LANES
                     for half in range(2):  # All the sums at once would overflow AVX2's registers.
-                        total = add_square(_ZERO, _ZERO, _ZERO)
-                        for f in range(width):
+                        total = zeros
+                        for f in features:
                             xs = load_twice(tiles, 2 * (leaf * width + f) + half)
                             both = halves(queries[lane, f], queries[partner, f])
                             total = add_square(total, xs, both)
@@ -158,12 +172,11 @@ def walk(
                         if allowed and index != me:
                             if distance < 0:
                                 distance = 0.0
-                                for f in range(width):
+                                for f in features:
                                     step = Z[q, tree, f] - points[index, f]
                                     distance += step * step
                             if not _offer(distance, index, tiny, best, found, q):
                                 break
-                            radius = sqrt(best[q, 0]) * stretch + slack[lane]
-                            reach[lane] = radius * radius
+                            update_reach(lane, q)
                             hits &= below(load(sums, side), reach[lane])
                         index = next_copy[index]

@@ -19,8 +19,7 @@ from .types import Array
 def compressed(values: Array, found: Array, width: int) -> csr_array:
     """Return lists of equal length as sparse rows. One list of columns may be `found` for all."""
     n, k = values.shape
-    columns = np.empty((n, k), np.int32)
-    columns[:] = found
+    columns = np.full((n, k), found, np.int32)
     starts = k * np.arange(n + 1, dtype=np.int32)
     return csr_array((values.ravel(), columns.ravel(), starts), (n, width))
 
@@ -35,16 +34,15 @@ def weighted_sums(W: csr_array, table: Any) -> Any:
 @jit_simd
 def _touched(Q: Array, radii: Array, low: Array, high: Array, gaps: Array, out: Array) -> None:
     """Mark the tiles whose box lies within each query's squared radius. `gaps` starts as zeros."""
-    n_queries, width = Q.shape
-    _, n_tiles = low.shape
-    for q in range(n_queries):
+    width, n_tiles = low.shape
+    for q, radius in enumerate(radii):
         for f in range(width):
             x = Q[q, f]
             for t in range(n_tiles):
                 gap = max(low[f, t] - x, x - high[f, t], 0.0)
                 gaps[t] += gap * gap
         for t in range(n_tiles):
-            out[q, t] = gaps[t] <= radii[q]
+            out[q, t] = gaps[t] <= radius
             gaps[t] = 0.0
 
 
@@ -56,19 +54,20 @@ def _collect(
     points, members = tiles
     ends, found, D, sums = out
     n_queries, width = Q.shape
-    for t in range(len(points)):
+    n_tiles, tile_size = members.shape
+    for t in range(n_tiles):
         for q in range(n_queries):
             if not touched[q, t]:
                 continue
             for f in range(0, width, 4):  # Four at a time, to write each sum less often.
                 x0, x1, x2, x3 = Q[q, f : f + 4]
                 tile = points[t, f : f + 4]
-                for j in range(len(sums)):
+                for j in range(tile_size):
                     a, b = tile[0, j] - x0, tile[1, j] - x1
                     c, d = tile[2, j] - x2, tile[3, j] - x3
                     sums[j] += a * a + b * b + c * c + d * d
             end, radius = np.uint64(ends[q]), radii[q]
-            for j in range(len(sums)):
+            for j in range(tile_size):
                 found[end] = members[t, j]
                 D[end] = distance = sums[j]
                 end += np.uint64(distance <= radius)
@@ -99,8 +98,9 @@ class Tiles:
         """Return the squared distances that are within the squared `radii`, ties included."""
         Q = np.pad(Q, ((0, 0), self._padding))
         radii = radii * (1 + 1e-8) + 1e-18
+        n_queries = len(Q)
         _, n_tiles = self._low.shape
-        touched = np.empty((len(Q), n_tiles), bool)
+        touched = np.empty((n_queries, n_tiles), bool)
         _touched(Q, radii, self._low, self._high, np.zeros(n_tiles), touched)
         room = LANES * touched.sum(axis=1) + 1
         begins, size = room.cumsum() - room, room.sum()
@@ -108,7 +108,7 @@ class Tiles:
         _collect(Q, radii, touched, self._tiles, (ends, found, D, np.zeros(LANES)))
         lists = [np.concatenate([v[a:b] for a, b in zip(begins, ends)]) for v in (D, found)]
         starts = np.append(0, ends - begins).cumsum(dtype=np.int32)
-        return csr_array((*lists, starts), (len(Q), len(self.order)))
+        return csr_array((*lists, starts), (n_queries, len(self.order)))
 
 
 @jit_simd
@@ -138,18 +138,18 @@ def _weigh(
     starts, found, D, lowest = lists
     masses, visits = states
     rate, prior, floor, credibility = kernel
-    for q in range(len(own)):
-        start, stop, own_state = starts[q], starts[q + 1], own[q]
+    for q, own_state in enumerate(own):
+        start, stop = starts[q], starts[q + 1]
         w, near = D[start:stop], found[start:stop]
         exponentiate(w, lowest[q], rate)
         total = squares = 0.0
         place = -1  # Of the query's own state.
-        for j in range(len(w)):
-            state = np.uint32(near[j])
+        for j, column in enumerate(near):
+            state = np.uint32(column)  # Unsigned, so that no index is checked for its sign.
             w[j] = weight = w[j] * masses[state]
             total += weight
             squares += weight * weight / visits[state]
-            if near[j] == own_state:
+            if column == own_state:
                 place = j
         size = total * total / squares
         kept = (1 - floor) / (1 + prior / size)
@@ -161,14 +161,13 @@ def _weigh(
             least = own_visits / (own_visits + credibility)
             if share < least:
                 bonus = (least - share) / (1 - share)
-                kept *= 1 - bonus
-                rest *= 1 - bonus
+                remaining = 1 - bonus
+                kept *= remaining
+                rest *= remaining
                 share = least
                 own_square = bonus * (2 * share - bonus) / own_visits
                 size = (1 - rest) ** 2 / (kept * kept / size + own_square)
-        scale = kept / total
-        for j in range(len(w)):
-            w[j] *= scale
+        w *= kept / total
         w[place] += bonus
         out[0, q], out[1, q], out[2, q] = rest, size, share
 
