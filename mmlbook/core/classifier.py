@@ -15,6 +15,7 @@ from ..kernels.blocks import threads
 from ..kernels.types import Array
 from .constraints import sorted_comparisons, sorted_pairs
 from .learner import MetricLearner
+from .measuring import nearest
 from .metrics import Metric
 from .optional import only_if
 from .vote import Vote
@@ -142,7 +143,7 @@ class MetricClassifier(ClassifierMixin, MetricLearner):
         """Return class probabilities, with columns as `_vote` numbers the classes."""
         COUNT.check("n_neighbors", self.n_neighbors)
         k = min(self.n_neighbors, len(self._gallery.rows))
-        _, neighbours = self._nearest(self._metric.place(Z), k)
+        _, neighbours = nearest(self._metric, self._gallery, self._metric.place(Z), k)
         return self._vote.shares(neighbours)
 
     def _to_classify(self, X: Any) -> Array:

@@ -98,7 +98,7 @@ def random_partners(runs: Array, places: Array, draws: Array, same: bool = True)
     Places count the rows as `class_runs` sorts them, and `draws` are uniform from 0 to 1. The one
     row of a class is its own partner.
     """
-    first, stop = runs[places, 0], runs[places, 1]
+    first, stop = runs.T[:, places]
     size = stop - first
     if same:
         skipped = (draws * (size - 1)).astype(int)
@@ -193,8 +193,9 @@ class Constraints:
         Row a holds the constraint. A triplet is the quadruplet (anchor, nearer, anchor, farther).
         """
         ends = quadruplets.reshape(-1, 2, 2)
-        signs = np.tile([1.0, -1.0], (len(ends), 1))
-        return cls(X, ends, signs, np.full(len(ends), -gamma / 2), ends[:, 0, :1])
+        m = len(ends)
+        signs = np.tile([1.0, -1.0], (m, 1))
+        return cls(X, ends, signs, np.full(m, -gamma / 2), quadruplets[:, :1])
 
     @classmethod
     def from_labels(
@@ -214,14 +215,14 @@ class Constraints:
         n = len(X)
         row = np.arange(n)[:, None]
         if kind == "ranked":
-            k1 = k2 = min(k1, k2, n)
+            k = min(k1, k2, n)
+            positives, negatives = class_neighbours(X, y, k, k)
+            return cls.from_quadruplets(X, row_tuples(row, positives, row, negatives), gamma)
         positives, negatives = class_neighbours(X, y, k1, k2)
         if kind == "pairs":
             pairs = row_tuples(row, np.hstack([positives, negatives]))
             same = np.tile(np.repeat([True, False], [k1, k2]), n)
             return cls.from_pairs(X, pairs, same, gamma, n_holders=1)
-        if kind == "ranked":
-            return cls.from_quadruplets(X, row_tuples(row, positives, row, negatives), gamma)
         far = row if kind == "triplets" else negatives[negatives, 0]
         columns = row[:, None], positives[:, :, None], far[:, None], negatives[:, None]
         return cls.from_quadruplets(X, row_tuples(*columns), gamma)
@@ -282,7 +283,7 @@ class Triplets:
     def __init__(self, Z: Array, y: Array, n_targets: int = 3, n_impostors: int = 10) -> None:
         require_matches(y)
         members = np.bincount(y)
-        split = min(n_targets, int(members.max()) - 1)
+        split = min(n_targets, members.max() - 1)
         targets, impostors = class_neighbours(Z, y, split, min(n_impostors, len(y) - 1))
         rows = np.flatnonzero(targets[:, 0] >= 0)
         self._list(rows[:, None], targets[rows], impostors[rows])
@@ -297,14 +298,15 @@ class Triplets:
 
     def _list(self, anchors: Array, targets: Array, impostors: Array) -> None:
         ends = np.hstack([targets, impostors])
+        m, width = ends.shape
         present = ends >= 0
         self._split = targets.shape[1]
         self.anchors = anchors
         self.ends = np.where(present, ends, anchors)
-        self.is_target = present & (np.arange(ends.shape[1]) < self._split)
+        self.is_target = present & (np.arange(width) < self._split)
         self._sizes = np.column_stack([(part >= 0).sum(axis=1) for part in (targets, impostors)])
         self.counts = self._sizes.prod(axis=1)
-        self._equal = np.full(len(ends), 1 / self.counts.sum())
+        self._equal = np.full(m, 1 / self.counts.sum())
 
     def covariances(self, X: Array) -> tuple[Array, Array]:
         """Return the mean of ``v v^T`` from anchors to targets, and to impostors."""

@@ -55,7 +55,7 @@ class FusionPath:
 def merge(groups: Array, values: Array) -> Array:
     """Add up the rows of `values` that `groups` gives the same number, counted from 0."""
     members = groups == np.arange(groups.max() + 1)[:, None]
-    return (members @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+    return np.tensordot(members, values, 1)
 
 
 def fuse(biases: Array, sizes: Array, groups: Array) -> tuple[Array, Array]:
@@ -71,13 +71,12 @@ def nearest_groups(distances: Array, fewest: int, most: int, slack: float = 1.05
     Joining goes on, nearest first, until `most` groups are left, and never passes `fewest`.
     """
     n = len(distances)
-    rounded = squareform(distances, checks=False)
-    mantissa, exponent = np.frexp(rounded)
-    rounded = np.ldexp(
-        mantissa.astype(np.float32).astype(float), exponent
-    )  # So that rounding noise cannot break a tie.
+    # Only the digits of a float32 are kept, so that rounding noise cannot break a tie.
+    mantissa, exponent = np.frexp(squareform(distances, checks=False))
+    rounded = np.ldexp(mantissa.astype(np.float32), exponent, dtype=float)
     joins = linkage(rounded, "single")
-    close = int((joins[:, 2] <= slack * joins[0, 2]).sum())
+    heights = joins[:, 2]
+    close = int(np.count_nonzero(heights <= slack * heights[0]))
     root = np.arange(2 * n - 1)
     n_joins = min(max(close, n - most), n - fewest)
     for t in reversed(range(n_joins)):

@@ -8,6 +8,7 @@ method here asks one of them.
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from functools import partial
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -93,7 +94,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _rank(self, d: int) -> int:
         """Return the rows to learn for `d` varying features: `n_components`, or `d`."""
         wanted = getattr(self, "n_components", None)
-        if not isinstance(wanted, int | np.integer):
+        if not isinstance(wanted, Integral):
             return d
         if wanted > self.n_features_in_:
             raise ValueError(f"n_components={wanted} exceeds the {self.n_features_in_} features.")
@@ -139,7 +140,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _linear(self, L: Array) -> LinearMetric:
         """Return the metric of the map `L`. Rows of zeros make it as tall as was asked."""
         wanted = getattr(self, "n_components", None)
-        if not isinstance(wanted, int | np.integer):
+        if not isinstance(wanted, Integral):
             height, width = L.shape
             wanted = self.n_features_in_ if wanted is None and height == width else height
         if not L.any():
@@ -185,9 +186,6 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             raise ValueError("This model has no rows to search. Give it some with with_gallery.")
         return self._gallery
 
-    def _nearest(self, points: Array, k: int) -> tuple[Array, Array]:
-        return measuring.nearest(self._metric, self._searched(), points, k)
-
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> tuple[Array, Array] | Array:
@@ -201,20 +199,22 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             Unsquared, nearest first. Left out if `return_distance` is false.
         rows : int array of shape (n_queries, n_neighbors)
         """
-        Z = None if X is None else self._scaled(X)
-        rows = self._searched().rows
-        n = len(rows) - (Z is None)
+        own = X is None
+        Z = None if own else self._scaled(X)
+        gallery = self._searched()
+        n = len(gallery.rows) - own
         if n_neighbors is None:
             n_neighbors = min(getattr(self, "n_neighbors", None) or 3, n)
         COUNT.check("n_neighbors", n_neighbors)
         if n_neighbors > n:
             raise ValueError(f"n_neighbors={n_neighbors} exceeds the {n} training rows.")
         with threads(self.n_jobs):
-            if Z is None:
-                D, found = measuring.nearest_others(self._metric, self._gallery, n_neighbors)
+            if own:
+                D, found = measuring.nearest_others(self._metric, gallery, n_neighbors)
             else:
-                D, found = self._nearest(self._metric.place(Z), n_neighbors)
-        neighbours = rows[found]
+                points = self._metric.place(Z)
+                D, found = measuring.nearest(self._metric, gallery, points, n_neighbors)
+        neighbours = gallery.rows[found]
         return (np.sqrt(D), neighbours) if return_distance else neighbours
 
     def kneighbors_graph(
@@ -233,9 +233,10 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         distances, rows = self.kneighbors(X, n_neighbors)
         values = distances if mode == "distance" else np.ones(rows.shape)
         known = np.sort(self._gallery.rows)
-        starts = np.arange(0, rows.size + 1, rows.shape[1])
+        n, k = rows.shape
+        starts = np.arange(0, rows.size + 1, k)
         cells = values.ravel(), known.searchsorted(rows.ravel()), starts
-        return csr_matrix(cells, shape=(len(rows), len(known)))
+        return csr_matrix(cells, shape=(n, len(known)))
 
     def pairwise_distances(self, X: Any, Y: Any = None) -> Array:
         """Return the unsquared distances from each row of `X` to each row of `Y`.
@@ -247,9 +248,10 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         Z = self._scaled(X)
         with threads(self.n_jobs):
             if Y is None:
-                return measuring.distance_matrix(self._metric, Z, self._searched())
-            others = self._scaled(Y)
-            gallery = self._metric.gallery(others, np.arange(others.shape[0]))
+                gallery = self._searched()
+            else:
+                others = self._scaled(Y)
+                gallery = self._metric.gallery(others, np.arange(others.shape[0]))
             return measuring.distance_matrix(self._metric, Z, gallery)
 
     def pair_distances(self, X: Any, pairs: Any) -> Array:

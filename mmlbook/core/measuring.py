@@ -60,11 +60,14 @@ def neighbourhoods(metric: Metric, gallery: Gallery, points: Array, count: int) 
         tiles, step = gallery.tiles, count // _PROBES
         sample = cached(gallery, ("sample", step), lambda: gallery.take(tiles.order[::step]))
         D = metric.distances(points, sample)
-        D.partition(_PROBES - 1)
-        return tiles.within(points, D[:, _PROBES - 1])
+        last = _PROBES - 1
+        D.partition(last)
+        return tiles.within(points, D[:, last])
     if n <= min(_ONE_IN * count, 2**16):
-        return compressed(*smallest_unordered(metric.distances(points, gallery), count), n)
-    return compressed(*metric.nearest(points, gallery, count), n)
+        D, found = smallest_unordered(metric.distances(points, gallery), count)
+    else:
+        D, found = metric.nearest(points, gallery, count)
+    return compressed(D, found, n)
 
 
 def distance_matrix(metric: Metric, Z: Array, gallery: Gallery) -> Array:

@@ -41,12 +41,13 @@ class Metric:
 
     def nearest(self, points: Array, gallery: Gallery, k: int) -> tuple[Array, Array]:
         """Return the distances to the `k` nearest points of the gallery, and their numbers."""
-        best, found = empty_neighbours(len(points), k)
+        n = len(points)
+        best, found = empty_neighbours(n, k)
 
         def search(a: int, b: int) -> None:
             best[a:b], found[a:b] = smallest(self.distances(points[a:b], gallery), k)
 
-        run_blocks(search, len(points), block_rows(len(gallery.points), 2**21))
+        run_blocks(search, n, block_rows(len(gallery.points), 2**21))
         return best, found
 
     def paired(self, Z: Array, pairs: Array) -> Array:

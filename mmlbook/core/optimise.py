@@ -31,11 +31,11 @@ def lbfgs(
     def flat(x: Array) -> tuple[float, Array]:
         loss, gradient = objective(x.reshape(start.shape))
         if not history:
-            history.append(float(loss))
+            history.append(loss)
         return loss, gradient.ravel()
 
     def record(intermediate_result: Any) -> None:
-        history.append(float(intermediate_result.fun))
+        history.append(intermediate_result.fun)
         if bar is not None:
             bar.update()
 
@@ -49,7 +49,7 @@ def lbfgs(
             callback=record,
             options={"maxiter": max_iter, "ftol": tol, "gtol": 1e-9},
         )
-    return result.x.reshape(start.shape), np.array(history)
+    return result.x.reshape(start.shape), np.array(history, float)
 
 
 def add_penalty(loss: float, gradient: Array, weight: float, A: Array) -> tuple[float, Array]:

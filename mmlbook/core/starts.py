@@ -139,6 +139,7 @@ def prior_map(prior: Any, Z: Array, scaling: Scaling) -> Array:
         if not lengths.all() or np.linalg.matrix_rank(L / lengths, 1e-7) < d:
             raise ValueError("prior must be positive definite.")
         return np.asarray(np.linalg.qr(L, mode="r"))
+    identity = np.eye(d)
     if prior == "covariance":
-        return matrix_power(covariance(Z) * (1 + 1e-8 * np.eye(d)), -0.5)
-    return np.eye(d)
+        return matrix_power(covariance(Z) * (1 + 1e-8 * identity), -0.5)
+    return identity

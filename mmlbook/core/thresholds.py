@@ -51,14 +51,15 @@ def best_threshold(
 
 def fit_on_pairs(learner: Any, X: Any, pairs: Array, same: Array, use_pairs: bool = True) -> Any:
     """Return a clone fitted by `fit_pairs`, or else on the classes that matched pairs chain."""
-    labels = chains(pairs[same], count_rows(X))
+    matches = pairs[same]
+    labels = chains(matches, count_rows(X))
     model, last, rows = fit_front(learner, X, labels)
     if use_pairs and hasattr(last, "fit_pairs"):
         last.fit_pairs(rows, pairs, same)
     elif isinstance(last, Unsupervised):
         last.fit(rows)
     elif last is not None:
-        labelled = np.unique(pairs[same])
+        labelled = np.unique(matches)
         last.fit(take(rows, labelled), labels[labelled])
     return model
 
@@ -104,22 +105,22 @@ def unseen_distances(
     folds = _held_rows(X, pairs, same)
     for whole in True, False:  # A step such as PCA may need more rows than a fold leaves.
         learner, rows = (model, X) if whole else (last, embed(model, X)[0])
-        distances = np.empty(0)
-        matched = np.empty(0, bool)
+        near = far = np.empty(0)
         for held in folds:
             kept = ~held.any(axis=1)
             tested = held.all(axis=1)
             mismatches = kept & ~same
-            if len(distances) >= enough or not tested.any() or not mismatches.any():
+            if near.size + far.size >= enough or not tested.any() or not mismatches.any():
                 continue
             with suppress(ValueError):  # Too few pairs are left.
                 refit = fit_on_pairs(learner, *rows_in(rows, pairs[kept]), same[kept], use_pairs)
                 found = pair_distances(refit, rows, pairs)
                 new, old = (np.quantile(each[mismatches], _TYPICAL) for each in (seen, found))
-                scale = new / old if new * old else 1.0
-                distances = np.append(distances, scale * found[tested])
-                matched = np.append(matched, same[tested])
-        if 0 < matched.sum() < len(matched):
-            return distances[matched], distances[~matched]
+                if new * old:
+                    found *= new / old
+                near = np.append(near, found[tested & same])
+                far = np.append(far, found[tested & ~same])
+        if near.size and far.size:
+            return near, far
     warn("There are too few pairs to hold some out, so the threshold may not suit new ones.")
     return seen[same], seen[~same]

@@ -21,7 +21,7 @@ def vote(labels: Array, n_classes: int) -> Array:
     support = np.take_along_axis(shares, labels, axis=1)
     winner = labels[rows, support.argmax(axis=1)]
     tied = (shares == shares[rows, winner, None]).sum(axis=1) > 1
-    shares[rows[tied], winner[tied]] += 1e-12
+    shares[rows, winner] += 1e-12 * tied
     return shares / shares.sum(axis=1, keepdims=True)
 
 
