@@ -101,3 +101,14 @@ def test_rows_added_in_another_dtype_join_their_states(first, then):
     seen, _ = observe(X[:2].astype(first), y[:2]).followed_by(observe(X.astype(then), y))
     assert_array_equal(seen.state, [0, 1, 0, 1, 2])
     assert_array_equal(seen.states[:2], X[:2].astype(first))
+
+
+@pytest.mark.parametrize("n_sets, n_columns", [(1500, 300), (40_000, 3)])
+def test_every_near_copy_is_found_in_a_wide_or_a_long_table(n_sets, n_columns):
+    rng = np.random.default_rng(0)
+    sets = np.arange(4 * n_sets) // 4
+    X = rng.normal(size=(n_sets, n_columns))[sets]
+    X += 1e-4 * rng.normal(size=X.shape)
+    labels, _ = near_copies(X, np.asarray)
+    assert not np.ptp(labels.reshape(n_sets, 4), axis=1).any()
+    assert len(np.unique(labels)) > 0.99 * n_sets
