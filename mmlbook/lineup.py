@@ -41,7 +41,9 @@ _METHODS = {
     "lift": _Method(
         "LIFT (reconstruction)", mmlbook.LIFT(), [{}, {"n_metrics": [6]}, {"partners": ["random"]}]
     ),
-    "mmllmf": _Method("MML-LMF", mmlbook.MMLLMF(), [{"k1": [k], "k2": [k]} for k in (3, 1)]),
+    "mmllmf": _Method(
+        "MML-LMF", mmlbook.MMLLMF(), [{"k1": [3], "k2": [3]}, {"k1": [1], "k2": [1]}]
+    ),
     "fusednca_3nn": _Method("FusedNCA (3-NN)", mmlbook.FusedNCA(n_neighbors=3)),
     "fusednca": _Method("FusedNCA (own vote)", mmlbook.FusedNCA()),
     "forest": _Method("Random forest", RandomForestClassifier()),
@@ -83,14 +85,14 @@ def _is_quantity(y: Any) -> bool:
     values, codes = distinct_labels(read_numbers(target) if numeric else target)
     if numeric and (values % 1).any():
         return True
-    few = len(values) <= min(10 if numeric else np.inf, len(target) / 2)
-    from_0_or_1 = numeric and values[0] in (0, 1)
-    numbered = from_0_or_1 and np.ptp(values) == len(values) - 1
+    n_values = len(values)
+    few = n_values <= min(10 if numeric else np.inf, len(target) / 2)
+    numbered = numeric and values[0] in (0, 1) and np.ptp(values) == n_values - 1
     repeated = np.bincount(codes).min() > 1
     if few or (numbered and repeated):
         return False
     raise ValueError(
-        f"y holds {len(values):,} different values. If they are quantities, such as prices or "
+        f"y holds {n_values:,} different values. If they are quantities, such as prices or "
         "counts, give numbers and regression=True. If they name classes, pass regression=False."
     )
 
@@ -155,21 +157,21 @@ def compare(
     if methods is None:
         methods = known
     names = [methods] if isinstance(methods, str) else methods
-    chosen = []
+    estimators, grids = {}, {}
     for name in names:
-        if str(name).lower() not in known:
+        method = known.get(str(name).lower())
+        if not method:
             raise ValueError(
                 f"There is no method called {name!r}. Choose from {', '.join(known)}, or pass "
                 f"your own {kind} in `extra`."
             )
-        chosen.append(known[name.lower()])
-    estimators = {method.label: method.estimator for method in chosen}
-    extra = dict(extra or {})
+        estimators[method.label] = method.estimator
+        grids[method.label] = method.grid
+    extra = extra or {}
     if taken := estimators.keys() & extra:
         raise ValueError(f"The names {sorted(taken)} in `extra` belong to standard methods.")
-    grids = {method.label: method.grid for method in chosen}
     grids.update(options.pop("grids", None) or {})
-    result = evaluation.compare(estimators | extra, X, y, grids=grids, **options)
+    result = evaluation.compare({**estimators, **extra}, X, y, grids=grids, **options)
     if plot:
         from mmlbook.plotting import plot_comparison
 

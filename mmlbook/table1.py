@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
+from sklearn.metrics import accuracy_score
+
 from .datasets import PAPER_SETS
 from .evaluation._tuning import Grid, tune_and_fit
 from .evaluation.splits import benchmark_split
@@ -58,6 +60,6 @@ def compare_with_table1(
     for name, seed in scores.index:
         X_train, X_test, y_train, y_test = benchmark_split(name, seed)
         model, _ = tune_and_fit(estimator, grid, X_train, y_train, seed)
-        scores.loc[(name, seed), "yours"] = (model.predict(X_test) == y_test).mean()
+        scores.loc[(name, seed), "yours"] = accuracy_score(y_test, model.predict(X_test))
     table = scores.groupby("dataset").mean().T.rename(table1.LABELS).rename_axis(None, axis=1)
     return table.assign(mean=table.mean(axis=1)).sort_values("mean", ascending=False)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from .core.classifier import Unsupervised
@@ -27,21 +28,22 @@ def _read_pairs(X: Any, pairs: Any) -> tuple[Any, Array]:
     if pairs is not None:
         return X, read_rows(pairs, count_rows(X), 2, "pairs")
     points = np.asanyarray(X)
-    if points.ndim != 3 or points.shape[1] != 2:
+    if points.shape[1:-1] != (2,):
         raise ValueError(
             "Give X and pairs of its row numbers, or pairs of points of shape (m, 2, d), such as "
             f"X[pairs]. This is one array of shape {points.shape}."
         )
-    rows = read_table(points.reshape(-1, points.shape[2]))
+    _, _, d = points.shape
+    rows = read_table(points.reshape(-1, d))
     first, numbers = distinct_rows(rows)
     return rows[first], numbers.reshape(-1, 2)
 
 
-def _read_labelled_pairs(X: Any, pairs: Any, same: Any) -> tuple[Any, Array, Array, Array]:
+def _read_labelled_pairs(X: Any, pairs: Any, same: Any) -> tuple[Any, Array, Array, Any]:
     """Return rows, pairs, which pairs match, and the labels as the user spells them."""
     pairs, labels = (None, pairs) if same is None else (pairs, same)
     X, pairs = _read_pairs(X, pairs)
-    return X, pairs, read_same(labels, len(pairs)), np.asarray(labels)
+    return X, pairs, read_same(labels, len(pairs)), labels
 
 
 @dataclass(eq=False, repr=False)
@@ -115,7 +117,7 @@ class PairVerifier(ClassifierMixin, BaseEstimator):
         with fitting(self) as model:
             X, pairs, matched = model._read_both_kinds(X, pairs, same)
             learner = Mahalanobis() if self.learner is None else self.learner
-            last = steps_of(learner)[-1]
+            *_, last = steps_of(learner)
             if not hasattr(last, "fit_pairs") and not isinstance(last, Unsupervised):
                 raise ValueError(
                     f"{type(last).__name__} cannot learn from pairs. Fit it first, then call "
@@ -143,9 +145,9 @@ class PairVerifier(ClassifierMixin, BaseEstimator):
 
     def _read_both_kinds(self, X: Any, pairs: Any, same: Any) -> tuple[Any, Array, Array]:
         X, pairs, matched, labels = _read_labelled_pairs(X, pairs, same)
-        if matched.all() or not matched.any():
-            raise ValueError("Both matched and mismatched pairs are needed to set a threshold.")
         self.classes_ = np.unique(labels)
+        if len(self.classes_) < 2:
+            raise ValueError("Both matched and mismatched pairs are needed to set a threshold.")
         return X, pairs, matched
 
     def _set_threshold(self, near: Array, far: Array, matched: Array) -> None:
@@ -157,8 +159,8 @@ class PairVerifier(ClassifierMixin, BaseEstimator):
         """Return a copy that decides as this one does, and whose learner holds no training row."""
         check_is_fitted(self)
         twin = deepcopy(self)
-        twin.learner = self.learner if self.learner is None else clone(self.learner)
-        last = steps_of(twin.learner_)[-1]  # Changed in place, wherever a pipeline holds it.
+        twin.learner = clone(self.learner, safe=False)
+        *_, last = steps_of(twin.learner_)  # Changed in place, wherever a pipeline holds it.
         last.__dict__ = vars(last.without_gallery())
         return twin
 
@@ -175,4 +177,4 @@ class PairVerifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, pairs: Any, same: Any = None) -> float:
         """Return the share of pairs that `predict` gets right."""
         X, pairs, matched, _ = _read_labelled_pairs(X, pairs, same)
-        return float(np.mean(matched == (self.decision_function(X, pairs) > 0)))
+        return accuracy_score(matched, self.decision_function(X, pairs) > 0)

@@ -50,7 +50,7 @@ def _stand_in(part: Any, enclosing: tuple[Any, ...]) -> Any:
         members = [v for name, v in vars(part).items() if callable(v) or not name.startswith("__")]
         inputs = [*part.__bases__, *(getattr(v, "fget", inspect.unwrap(v)) for v in members)]
     else:
-        inputs = [part.__code__, part.__defaults__, part.__kwdefaults__]
-        inputs += [part.__globals__.get(name) for name in sorted(global_names(part.__code__))]
-        inputs += inspect.getclosurevars(part).nonlocals.values()
+        looked_up = map(part.__globals__.get, sorted(global_names(part.__code__)))
+        captured = inspect.getclosurevars(part).nonlocals.values()
+        inputs = [part.__code__, part.__defaults__, part.__kwdefaults__, *looked_up, *captured]
     return [digest(item, (*enclosing, part)) for item in inputs]

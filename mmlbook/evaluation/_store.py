@@ -59,7 +59,7 @@ def columns_of(rows: Iterable[Cells]) -> list[str]:
 def read_rows(path: Path, names: list[str]) -> list[Cells]:
     """Return a file's rows, less a task that was cut short.
 
-    Its first columns must be `names`; only the last of them must be in its place.
+    Its first columns must be `names`, in any order that leaves the last of them last.
     """
     text = path.read_bytes().decode("utf-8-sig", "surrogateescape") if path.exists() else ""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
@@ -73,9 +73,10 @@ def read_rows(path: Path, names: list[str]) -> list[Cells]:
     if lines and not text.endswith("\n"):  # The cut line may belong with those before it.
         lines.pop()
         lines = [line for line in lines if line[:n] != lines[-1][:n]]
-    if any(len(line) != len(header) for line in lines):
-        raise ValueError(f"{path} is damaged: a row does not match the header. {REMEDY}")
-    return [dict(zip(header, line)) for line in lines]
+    try:
+        return [dict(zip(header, line, strict=True)) for line in lines]
+    except ValueError:
+        raise ValueError(f"{path} is damaged: a row does not match the header. {REMEDY}") from None
 
 
 def _lines(rows: list[Cells], columns: list[str], header: bool = False) -> bytes:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def tune_and_fit(
 ) -> tuple[Any, Row]:
     """Return the model fitted to a training part, with the setting chosen and the CPU times."""
     start = time.process_time()
-    settings = list(ParameterGrid(grid or {}))
+    settings = ParameterGrid(grid or {})
     candidates = [_seeded(clone(clone(estimator).set_params(**one)), seed) for one in settings]
     # As a pipeline's step, an estimator can be given the groups, which a search would keep.
     pipelines = [Pipeline([("model", model)]) for model in candidates]
@@ -68,7 +69,7 @@ def _seeded(model: Any, seed: int) -> Any:
     return model.set_params(**{name: seed for name in unset if name.endswith("random_state")})
 
 
-def group_folds(n_folds: int, classifier: bool) -> Any:
+def group_folds(n_folds: int | Integral, classifier: bool) -> Any:
     """Return the splitter that stands for a number of folds when rows come in groups."""
     return (StratifiedGroupKFold if classifier else GroupKFold)(n_folds)
 
@@ -76,23 +77,23 @@ def group_folds(n_folds: int, classifier: bool) -> Any:
 def _hold_out(n: int, seed: int, groups: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows to fit and the rows to score: 70% and 30% of a sample, or of its groups."""
     rows = np.random.RandomState(seed).permutation(n)[:_TUNING_ROWS]
+    n_sampled = len(rows)
     if groups is None:
-        held, kept = np.split(rows, [round(0.3 * len(rows))])
+        held, kept = np.split(rows, [round(0.3 * n_sampled)])
         return kept, held
     groups = groups[rows]
     if len(np.unique(groups)) < 2:
         raise ValueError("A training part has one group only, so none can be held out for tuning.")
-    kept, held = random_split(len(rows), seed, groups)
+    kept, held = random_split(n_sampled, seed, groups)
     return rows[kept], rows[held]
 
 
 def _use_groups(model: Any) -> list[str]:
     """Make the searches in `model` split by groups; return the arguments of `fit` to pass them."""
     if isinstance(model, Pipeline):
-        steps = [(name, step) for name, step in model.steps if hasattr(step, "fit")]
-        return [f"{name}__{argument}" for name, step in steps for argument in _use_groups(step)]
+        return [f"{name}__{param}" for name, step in model.steps for param in _use_groups(step)]
     if hasattr(model, "param_grid") or hasattr(model, "param_distributions"):
-        if model.cv is None or isinstance(model.cv, int):
+        if isinstance(model.cv, int | None):
             model.set_params(cv=group_folds(model.cv or 5, is_classifier(model)))
         return ["groups"]
     return ["groups"] if has_fit_parameter(model, "groups") else []

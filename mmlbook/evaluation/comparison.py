@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from numbers import Integral
 from typing import Any
 
@@ -64,15 +65,13 @@ class Comparison:
     rows: list[Row]
 
     def __repr__(self) -> str:
-        width = max(len(name) for name in ("method", *self.methods))
-        means, ranks = self.scores.mean(axis=0), ranks_in_rows(self.scores).mean(axis=0)
+        width = max(map(len, ["method", *self.methods]))
         size = max(len(self.scoring), 6)
+        ranks = ranks_in_rows(self.scores).mean(axis=0)
+        table = zip(self.scores.mean(axis=0), self.scores.std(axis=0), ranks, self.methods)
         lines = [f"{'method':{width}}  {self.scoring:>{size}}  deviation   rank"]
-        for j in np.argsort(-means.round(12), kind="stable"):
-            lines.append(
-                f"{self.methods[j]:{width}}  {means[j]:{size}.3f}"
-                f"  {self.scores[:, j].std():9.3f}  {ranks[j]:5.1f}"
-            )
+        for mean, deviation, rank, name in sorted(table, key=lambda row: -row[0].round(12)):
+            lines.append(f"{name:{width}}  {mean:{size}.3f}  {deviation:9.3f}  {rank:5.1f}")
         return "\n".join([*lines, *_listed(self.failures)])
 
 
@@ -157,43 +156,44 @@ def compare(
         raise ValueError(f"There are grids for {unknown}, but no such estimators.")
     check_scalar(n_splits, "n_splits", Integral, min_val=1)
     check_scalar(random_state, "random_state", Integral, min_val=0)
-    regression = all(is_regressor(model) for model in estimators.values())
+    regression = all(map(is_regressor, estimators.values()))
     scoring = scoring or ("r2" if regression else "accuracy")
-    get_scorer(scoring)
+    scorer = get_scorer(scoring)
     reader = TableEncoder()
     features = read_cells(reader, X, learn=True).astype(float, copy=False)
     raw = [column.name for column in reader._columns if not _is_numeric(column)]
-    target = _read_target(y, len(features), regression)
+    n = len(features)
+    target = _read_target(y, n, regression)
     group_codes = None
     if groups is not None:
-        _, group_codes = distinct_labels(read_target(groups, len(target), "groups"))
+        _, group_codes = distinct_labels(read_target(groups, n, "groups"))
+        if not group_codes.any():
+            raise ValueError("groups holds one group only, so none can be held out.")
     seeds = range(random_state, random_state + n_splits)
     splits = _splits(features, target, group_codes, cv, seeds, regression)
 
     setups = {str(name): (clone(model), grids.get(name)) for name, model in estimators.items()}
     seeded = dict(enumerate(splits, random_state))
     is_named = isinstance(scoring, str)
-    tasks: list[Row] = [
-        {"method": name, "seed": seed, "setup": None} for seed in seeded for name in setups
-    ]
-    settings = {}
-    if path:
+    digests, settings = {}, {}
+    if path:  # A stored row is reused only if all that it was made from is the same.
         digests = {name: (digest(each), group_codes) for name, each in setups.items()}
-        for task in tasks:
-            setup, split = digests[task["method"]], seeded[task["seed"]]
-            task["setup"] = joblib.hash((setup, split))[:12]
         data = joblib.hash((features, target.tolist(), *raw))
         settings = {"data": data, "scoring": scoring if is_named else digest(scoring)}
+    tasks = []
+    for (seed, split), name in product(seeded.items(), setups):
+        setup = joblib.hash((digests[name], split))[:12] if path else None
+        tasks.append({"method": name, "seed": seed, "setup": setup})
     rows = run_experiment(
-        partial(_trial, setups, X if raw else features, target, group_codes, seeded, scoring),
+        partial(_trial, setups, X if raw else features, target, group_codes, seeded, scorer),
         tasks,
         path,
         settings=settings,
-        retry=lambda row: bool(row["error"]),
+        retry=lambda row: row["error"],
         n_jobs=n_jobs,
         verbose=verbose,
     )
-    return _summarise(rows, str(scoring) if is_named else "score")
+    return _summarise(rows, scoring if is_named else "score")
 
 
 def _is_numeric(column: Column) -> bool:
@@ -214,12 +214,10 @@ def _splits(
     X: np.ndarray, y: np.ndarray, groups: np.ndarray | None, cv: Any, seeds: range, regression: bool
 ) -> list[Any]:
     """Return the training rows and the test rows of each split."""
-    if groups is not None and not groups.any():
-        raise ValueError("groups holds one group only, so none can be held out.")
     if cv is None:
         return [random_split(len(y), seed, groups) for seed in seeds]
     if isinstance(cv, Integral) and groups is not None:
-        cv = group_folds(int(cv), classifier=not regression)
+        cv = group_folds(cv, classifier=not regression)
     splits = list(check_cv(cv, y, classifier=not regression).split(X, y, groups))
     if not splits:
         raise ValueError("cv gave no splits. If it is a generator, it may have been used up.")
@@ -241,11 +239,12 @@ def _parts(model: Any, X: Any, y: np.ndarray, train: Any, test: Any) -> tuple[An
     frame = nw.from_native(X, eager_only=True)
     rows = np.arange(len(y))
     known, new = (frame[rows[side]].to_native() for side in (train, test))
+    y_train, y_test = y[train], y[test]
     if not _reads_frames(model):
         encoder = TableEncoder().set_output(transform="default")
-        known = encoder.fit_transform(known, y[train])
+        known = encoder.fit_transform(known, y_train)
         new = encoder.transform(new)
-    return known, new, y[train], y[test]
+    return known, new, y_train, y_test
 
 
 def _trial(
@@ -254,7 +253,7 @@ def _trial(
     y: np.ndarray,
     groups: np.ndarray | None,
     splits: dict[int, Any],
-    scoring: Any,
+    scorer: Callable[..., float],
     *,
     method: str,
     seed: int,
@@ -265,8 +264,8 @@ def _trial(
     own_groups = None if groups is None else groups[train]
     try:
         X_train, X_test, y_train, y_test = _parts(estimator, X, y, train, test)
-        model, row = tune_and_fit(estimator, grid, X_train, y_train, seed, scoring, own_groups)
-        score = get_scorer(scoring)(model, X_test, y_test)
+        model, row = tune_and_fit(estimator, grid, X_train, y_train, seed, scorer, own_groups)
+        score = scorer(model, X_test, y_test)
     except (ValueError, MemoryError) as error:
         return {"error": str(error) or type(error).__name__}
     return {"score": score, **row, "error": "The score is NaN." if np.isnan(score) else None}
@@ -276,8 +275,8 @@ def _listed(failures: dict[str, str]) -> list[str]:
     return [f"{name} failed: {message}" for name, message in failures.items()]
 
 
-def _summarise(rows: list[Row], scoring: str) -> Comparison:
-    failures = {row["method"]: row["error"] for row in rows if row["error"]}
+def _summarise(rows: list[Row], scoring: Any) -> Comparison:
+    failures = {row["method"]: error for row in rows if (error := row["error"])}
     good = [row for row in rows if row["method"] not in failures]
     report = "\n".join(_listed(failures))
     if not good:

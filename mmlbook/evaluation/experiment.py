@@ -22,7 +22,7 @@ def run_experiment(
     path: str | os.PathLike[str] | None,
     *,
     settings: Mapping[str, Any] | None = None,
-    retry: Callable[[Row], bool] | None = None,
+    retry: Callable[[Row], object] | None = None,
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> list[Row]:
@@ -65,7 +65,8 @@ def run_experiment(
     [{'x': 2, 'square': 4}, {'x': 3, 'square': 9}]
     """
     tasks = list(tasks)
-    if not tasks:
+    n_tasks = len(tasks)
+    if not n_tasks:
         return []
     first = tasks[0]
     are_alike = all(task.keys() == first.keys() for task in tasks)
@@ -81,23 +82,23 @@ def run_experiment(
     def read(file: Path) -> dict[tuple[str, ...], list[Cells]]:
         found: dict[tuple[str, ...], list[Cells]] = {}
         for row in _store.read_rows(file, [*names, "settings"]):
-            if row["settings"] != stamp:
+            made_with = row["settings"]
+            if made_with != stamp:
                 raise ValueError(
-                    f"{file} was made with the settings {row['settings']}, not {stamp}. {REMEDY}"
+                    f"{file} was made with the settings {made_with}, not {stamp}. {REMEDY}"
                 )
             found.setdefault(key(row), []).append(row)
         return found
 
     def rewrite(file: Path) -> list[str]:
         """Write every row in the order of the tasks, with any that another run has added."""
-        merged = {k: list[Cells]() for k in wanted} | read(file) | added
-        rows = [row for task_rows in merged.values() for row in task_rows]
-        if rows:
-            _store.write_rows(file, rows)
+        found = read(file) | added
+        rows = [row for k in wanted | found for row in found.get(k, [])]
+        _store.write_rows(file, rows)
         return columns_of(rows)
 
     wanted = {key(as_cells(task)): task for task in tasks}
-    if len(wanted) < len(tasks):
+    if len(wanted) < n_tasks:
         raise ValueError("The same task is listed twice.")
     stored = read(file) if file else {}
     done = wanted.keys() & stored
@@ -110,11 +111,11 @@ def run_experiment(
         file.parent.mkdir(parents=True, exist_ok=True)
         file.touch()
     finished = finished_tasks(function, todo, {"settings": stamp}, n_jobs)
-    bar = tqdm(finished, file and file.stem, len(tasks), initial=len(done), disable=not verbose)
+    bar = tqdm(finished, file and file.stem, n_tasks, initial=len(done), disable=not verbose)
     for rows in filter(None, bar):
         task_key = key(rows[0])
         added[task_key] = rows
-        appendable = task_key not in stored and set(columns_of(rows)) <= set(columns)
+        appendable = task_key not in stored and set(columns).issuperset(columns_of(rows))
         if file and not (appendable and _store.append_rows(file, rows, columns)):
             columns = rewrite(file)
     if file and added:
@@ -151,16 +152,20 @@ def _run_task(function: Callable[..., Any], task: Mapping[str, Any], stamp: Cell
     try:
         result = function(**task)
         results = result if isinstance(result, list) else [result]
-        if not all(isinstance(row, Mapping) for row in results):
-            raise TypeError(f"The function must return a dict or a list of dicts, not {result!r}.")
         head = as_cells(task) | stamp
-        rows = [as_cells(row) for row in results]
-        for row in rows:
-            for name in row.keys() & head.keys():
-                new, old = row[name], head[name]
-                if new != old and decode(new) != decode(old):
-                    raise ValueError(f"The result {name!r} would overwrite a column of that name.")
-        return [head | row | head for row in rows]
+        return [_joined(head, row) for row in results]
     except Exception as error:
         error.add_note(f"Raised by the task {dict(task)}.")
         raise
+
+
+def _joined(head: Cells, result: Any) -> Cells:
+    """Return a task's cells, followed by those of one of its results."""
+    if not isinstance(result, Mapping):
+        raise TypeError(f"The function must return a dict or a list of dicts, not {result!r}.")
+    row = dict(head)
+    for name, cell in as_cells(result).items():
+        kept = row.setdefault(name, cell)
+        if kept != cell and decode(kept) != decode(cell):
+            raise ValueError(f"The result {name!r} would overwrite a column of that name.")
+    return row

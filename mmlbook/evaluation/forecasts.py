@@ -80,7 +80,8 @@ def forecast_scores(
     if end > last and is_cut_short:
         return {"brier": brier, "rmse": np.nan, "pinball": np.nan, "coverage": np.nan}
     low, high = model.predict_quantiles(X, levels).T
-    if end < np.inf:
+    has_horizon = end < np.inf
+    if has_horizon:
         mean = np.minimum(model.predict_quantiles(X, _LEVELS), end).mean(axis=1)
     else:
         mean = model.predict(X)
@@ -88,9 +89,8 @@ def forecast_scores(
     gap = values - np.minimum(high, end)
     pinball = np.maximum(upper * gap, (upper - 1) * gap)
     is_covered = (low <= values) & (gap <= 0)
-    ends_in_time = (high < end) | np.isinf(end)
     rmse = _mean((values - mean) ** 2, weights) ** 0.5
-    coverage = _mean(is_covered, weights * ends_in_time)
+    coverage = _mean(is_covered, weights * (high < end) if has_horizon else weights)
     return {"brier": brier, "rmse": rmse, "pinball": _mean(pinball, weights), "coverage": coverage}
 
 

@@ -54,12 +54,14 @@ def rank_methods(scores: ArrayLike, alpha: float = 0.05) -> Ranking:
     ranks = ranks_in_rows(check_array(read_table(scores), dtype=np.float64, ensure_min_features=2))
     n, k = ranks.shape
     centred = ranks - (k + 1) / 2
-    spread = np.sum(centred**2)
-    between = np.sum(centred.sum(axis=0) ** 2)
-    statistic = float((k - 1) * between / spread) if spread else 0.0
+    totals = centred.sum(axis=0)
+    spread = np.vdot(centred, centred)
+    between = totals @ totals
+    degrees_of_freedom = k - 1
+    statistic = float(degrees_of_freedom * between / spread) if spread else 0.0
     quantile = stats.studentized_range.isf(alpha, k, np.inf)
     difference = quantile * np.sqrt(k * (k + 1) / (12 * n))
-    p_value = float(stats.chi2.sf(statistic, k - 1))
+    p_value = float(stats.chi2.sf(statistic, degrees_of_freedom))
     return Ranking(ranks.mean(axis=0), statistic, p_value, float(difference))
 
 

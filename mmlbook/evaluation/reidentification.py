@@ -80,9 +80,10 @@ def reidentification_splits(
     person = numbered(people, None, "people")
     view, has_cameras = _read_views(cameras, len(person))
     n_views = np.bincount(np.unique([person, view], axis=1)[0])
-    groups = [np.flatnonzero(n_views > 1), np.flatnonzero(n_views == 1)]
-    n_matchable = len(groups[0])
-    if not 2 <= round(test_size * n_matchable) <= n_matchable - 2:
+    seen_again, seen_once = np.flatnonzero(n_views > 1), np.flatnonzero(n_views == 1)
+    n_matchable = len(seen_again)
+    n_matches, n_distractors = round(test_size * n_matchable), round(test_size * len(seen_once))
+    if not 2 <= n_matches <= n_matchable - 2:
         seen = "are seen by two cameras" if has_cameras else "have two images"
         raise ValueError(
             f"{n_matchable} people {seen}. With test_size={test_size}, that leaves fewer than "
@@ -99,9 +100,8 @@ def reidentification_splits(
     may_probe = (view == 0) | ~has_two_cameras
     splits = []
     for _ in range(n_splits):
-        matched, unmatched = (rng.permutation(g)[: round(test_size * len(g))] for g in groups)
-        matchable = np.isin(person, matched)
-        tested = matchable | np.isin(person, unmatched)
+        matchable = np.isin(person, rng.permutation(seen_again)[:n_matches])
+        tested = matchable | np.isin(person, rng.permutation(seen_once)[:n_distractors])
         probes = one_each(matchable & may_probe)
         probe_view = np.full_like(n_views, 0 if has_two_cameras else -1)
         probe_view[person[probes]] = view[probes]
@@ -144,22 +144,22 @@ def ranking_scores(
         raise ValueError(f"distances has shape {distances.shape}; the labels imply {match.shape}.")
     if not match.any():
         raise ValueError("No probe's person is in the gallery. Are the labels spelt alike?")
-    ranked = ~_read_junk(junk, match.shape) & ~masked.mask
+    ranked = ~masked.mask if junk is None else ~(masked.mask | _read_junk(junk, match.shape))
     matches = match & ranked
     if not matches.any():
         raise ValueError(
             "Every match is junk: marked so, or the probe itself, or from the probe's camera. "
             "If matches within a camera should count, leave out the cameras."
         )
-    first, precision = [], []
+    first, precision = [], []  # Each probe's best match, by its place from 0; and its precision.
     for row, hits, misses in zip(distances, matches, ~match & ranked, strict=True):
         if hits.any():
             of_matches = row[hits]
             found = rankdata(of_matches, method="max")
             wrong_ahead = np.searchsorted(np.sort(row[misses]), of_matches, side="right")
-            first.append(wrong_ahead.min() + 1)
+            first.append(wrong_ahead.min())
             precision.append(np.mean(found / (found + wrong_ahead)))
-    cmc = np.mean(np.array(first)[:, None] <= np.arange(1, max_rank + 1), axis=0)
+    cmc = np.less_equal.outer(first, np.arange(max_rank)).mean(axis=0)
     return cmc, float(np.mean(precision))
 
 
@@ -212,27 +212,27 @@ def evaluate_reidentification(
     for split in tqdm(list(splits), unit="split", disable=not verbose):
         if len(split) not in (3, 4):
             raise ValueError("A split is (train, probes, gallery), and may have junk as a fourth.")
-        train, probes, gallery = (take(numbers, rows) for rows in split[:3])
+        train, probes, gallery, *further_junk = split
+        train, probes, gallery = (take(numbers, rows) for rows in (train, probes, gallery))
         y_train, y_probes, y_gallery = person[train], person[probes], person[gallery]
         if np.isin(y_train, np.append(y_probes, y_gallery)).any():
             raise ValueError("A split has the same person in its training and its test rows.")
         junk = np.equal.outer(view[probes], view[gallery]) & np.equal.outer(y_probes, y_gallery)
-        for marks in split[3:]:
+        for marks in further_junk:
             junk |= _read_junk(marks, junk.shape)
         model, last, rows = fit_front(learner, take(X, train), y_train)
-        if last is not None:
-            options = {}
-            if has_cameras and has_fit_parameter(last, "cameras"):
-                options["cameras"] = np.asarray(cameras)[train]
-            last.fit(rows, y_train, **options)
+        if has_cameras and has_fit_parameter(last, "cameras"):
+            last.fit(rows, y_train, cameras=np.asarray(cameras)[train])
+        elif last is not None:
+            last.fit(rows, y_train)
         queries, measure = embed(model, take(X, probes))
         references, _ = embed(model, take(X, gallery))
         distances = measure(queries, references)
         scores.append(ranking_scores(distances, y_probes, y_gallery, max_rank, junk=junk))
     if not scores:
         raise ValueError("splits is empty.")
-    curves, precisions = zip(*scores, strict=True)
-    return ReidentificationResult(np.array(curves), np.array(precisions))
+    curves, precisions = map(np.array, zip(*scores, strict=True))
+    return ReidentificationResult(curves, precisions)
 
 
 def numbered(labels: Any, n: int | None, name: str) -> np.ndarray:
@@ -250,9 +250,9 @@ def _read_views(cameras: ArrayLike | None, n: int) -> tuple[np.ndarray, bool]:
     return np.arange(n), False
 
 
-def _read_junk(junk: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:
+def _read_junk(junk: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     one_row = shape[1:]
-    marks = np.zeros(one_row, dtype=bool) if junk is None else np.asarray(junk)
+    marks = np.asarray(junk)
     if marks.shape not in (shape, one_row) or not np.isin(marks, [0, 1]).all():
         raise ValueError(
             f"junk must hold booleans, in shape {one_row} or {shape}. It holds {marks.dtype} "

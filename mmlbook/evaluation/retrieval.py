@@ -1,6 +1,6 @@
 """Scores of a search: are the nearest rows of a query the relevant ones?"""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -17,12 +17,23 @@ from ..kernels.dense import spaced_rows
 from ..kernels.gathered import fill_screen, gathered_distances
 from ..kernels.types import Array
 
-#: From a query's number to the gallery rows that are relevant to it, rising, and their grades.
-Judged = Callable[[int], tuple[Array, Array]]
+#: For each query, the gallery rows that are relevant to it, rising, and their grades.
+Judged = list[tuple[Array, Array]]
 
 #: The screen has this many sets of rows for each result that is wanted. A query then measures about
 #: one row in so many exactly, which costs far less than the screen.
 _SETS_PER_RESULT = 1024
+
+#: What a query's scores are called. With labels, the last score is not reported.
+_SCORES_BY_LABEL = "precision_at_1", "recall_at_k", "r_precision", "map_at_r", "ndcg_at_k"
+_SCORES_BY_RELEVANCE = (
+    "precision_at_1",
+    "success_at_k",
+    "r_precision",
+    "map_at_r",
+    "ndcg_at_k",
+    "recall_at_k",
+)
 
 
 def _squared_norms(X: Array) -> Array:
@@ -63,9 +74,10 @@ class _Search:
         least = np.full((n, n_sets), np.inf, np.float32)
 
         def block(a: int, b: int) -> None:
-            right = np.empty((b - a, d + 1), np.float32)
-            for start in range(0, len(self.G) - a, n_sets):
-                rows = slice(start + a, start + b)
+            height = b - a
+            right = np.empty((height, d + 1), np.float32)
+            for start in range(a, len(self.G), n_sets):
+                rows = slice(start, start + height)
                 size = fill_screen(
                     self.G[rows], self.factors[rows], self.zero[rows], self.centre, right
                 )
@@ -100,23 +112,18 @@ def _same_label(labels: Any, gallery_labels: Any, n: int, m: int) -> Judged:
     classes, codes = distinct_labels(known)
     order, grades = np.argsort(codes, kind="stable"), np.ones(m)
     stops = np.bincount(codes).cumsum().tolist()
-    runs = dict(zip(classes, pairwise([0, *stops])))
-
-    def judged(query: int) -> tuple[Array, Array]:
-        start, stop = runs.get(labels[query], (0, 0))
-        return order[start:stop], grades[start:stop]
-
-    return judged
+    run_of_class = dict(zip(classes, pairwise([0, *stops])))
+    runs = (run_of_class.get(label, (0, 0)) for label in labels)
+    return [(order[a:b], grades[a:b]) for a, b in runs]
 
 
 def _read_relevance(relevance: Any, n: int, m: int) -> Judged:
     if isinstance(relevance, Mapping):
         read_rows([[query] for query in relevance], n, 1, "relevance, by its keys,")
         relevance = [relevance.get(query, []) for query in range(n)]
-    if issparse(relevance) or getattr(relevance, "shape", ()) == (n, m):
+    is_matrix = issparse(relevance) or getattr(relevance, "shape", ()) == (n, m)
+    if is_matrix or all(np.shape(one) == (m,) for one in relevance):
         grades = csr_array(read_table(relevance, accept_sparse=True))
-    elif all(np.shape(one) == (m,) for one in relevance):
-        grades = csr_array(read_table(relevance))
     else:
         listed = [
             one
@@ -125,14 +132,14 @@ def _read_relevance(relevance: Any, n: int, m: int) -> Judged:
             for one in relevance
         ]
         rows = read_rows([[row] for one in listed for row in one], m, 1, "relevance")[:, 0]
-        values = np.array([grade for one in listed for grade in one.values()], float)
-        grades = csr_array((values, rows, np.cumsum([0, *map(len, listed)])), (len(listed), m))
+        values = [grade for one in listed for grade in one.values()]
+        starts = np.cumsum([0, *map(len, listed)])
+        grades = csr_array((values, rows, starts), (len(listed), m), dtype=float)
     if grades.shape != (n, m) or not np.isfinite(grades.data).all():
         raise ValueError(f"relevance needs finite grades for {n} queries and {m} gallery rows.")
     grades = grades.maximum(0).sorted_indices()
     grades.eliminate_zeros()
-    parts = (np.split(each, grades.indptr[1:-1]) for each in (grades.indices, grades.data))
-    return list(zip(*parts)).__getitem__
+    return [(grades.indices[a:b], grades.data[a:b]) for a, b in pairwise(grades.indptr)]
 
 
 def retrieval_scores(
@@ -207,28 +214,33 @@ def retrieval_scores(
     if (labels is not None, gallery_labels is not None) != (by_label, by_label and not own):
         raise ValueError("Give labels, for both the queries and any gallery; or relevance alone.")
     cosine = metric == "cosine"
-    search = _Search(queries, queries if own else gallery, cosine)
+    if own:
+        gallery, gallery_labels = queries, labels
+    search = _Search(queries, gallery, cosine)
     n, m = len(search.Q), len(search.G)
     if by_label:
-        judged = _same_label(labels, labels if own else gallery_labels, n, m)
+        judged = _same_label(labels, gallery_labels, n, m)
     else:
         judged = _read_relevance(relevance, n, m)
     if query_rows is None:
         itself = np.arange(n) if own else None
     else:
-        given = np.full(n, query_rows) if np.ndim(query_rows) == 0 else query_rows
+        given = query_rows if np.ndim(query_rows) else np.full(n, query_rows)
         itself = read_target(given, n, "query_rows")
         read_rows(np.where(itself == -1, 0, itself)[:, None], m, 1, "query_rows")
     half = "float16" in {str(getattr(X, "dtype", "")) for X in (queries, gallery)}
     rounding = (1e-3 if half else 1e-5) ** 2 * np.vecdot(search.Q, search.Q)
     rounding = np.minimum(rounding, 1e-5 * search.spread) + 1e-30
-    sizes = np.array([len(judged(query)[0]) for query in range(n)])
+    sizes = np.array([len(relevant) for relevant, _ in judged])
     asked, discounts = np.flatnonzero(sizes), 1 / np.log2(np.arange(min(k, m)) + 2)
     depths = np.maximum(sizes, k).clip(max=m - 1)  # Counted from 0, as one may be the query.
-    n_sets = min(_SETS_PER_RESULT * int(depths.max() + 1), m)
+    n_sets = min(_SETS_PER_RESULT * (depths.max() + 1), m)
+
+    def discounted(gains: Array) -> Any:
+        return gains @ discounts[: len(gains)]
 
     def score(query: int, rows: Array, distances: Array) -> list[Any] | None:
-        relevant, grades = judged(query)
+        relevant, grades = judged[query]
         places = relevant[:-1].searchsorted(rows)
         gains = grades[places] * (relevant[places] == rows)
         if itself is None:
@@ -246,9 +258,8 @@ def retrieval_scores(
         gains = gains[order[rows[order] != skipped]]
         hits, top = gains[:R] > 0, gains[:k]
         best = np.sort(grades)[::-1][:k]
-        average = average_precision_at_r(hits[None], np.array([R]))[0]
-        ideal = best @ discounts[: len(best)]
-        ndcg = top @ discounts[: len(top)] / ideal
+        (average,) = average_precision_at_r(hits[None], np.array([R]))
+        ndcg = discounted(top) / discounted(best)
         n_found = np.count_nonzero(top)
         return [hits[0], n_found > 0, np.count_nonzero(hits) / R, average, ndcg, n_found / R]
 
@@ -265,7 +276,6 @@ def retrieval_scores(
             "No query has a relevant row to find. Are the labels spelt alike? If a query may find "
             "a row with its own vector, pass query_rows=-1."
         )
-    names = ["precision_at_1", "recall_at_k", "r_precision", "map_at_r", "ndcg_at_k"]
-    if not by_label:
-        names = [names[0], "success_at_k", *names[2:], "recall_at_k"]
-    return dict(zip(names, np.mean(scores, axis=0).tolist())) | {"n_queries": len(scores)}
+    names = _SCORES_BY_LABEL if by_label else _SCORES_BY_RELEVANCE
+    means = np.mean(scores, axis=0).tolist()
+    return dict(zip(names, means), n_queries=len(scores))

@@ -37,9 +37,10 @@ def repeated_splits(
         Split ``i`` is scikit-learn's ``train_test_split`` with the seed ``random_state + i``.
     """
     table = check_array(read_table(X), dtype=np.float64, ensure_all_finite="allow-nan")
-    target = read_target(y, len(table))
+    n = len(table)
+    target = read_target(y, n)
     return (
-        take_split(table, target, *random_split(len(table), random_state + i, None, test_size))
+        take_split(table, target, *random_split(n, random_state + i, None, test_size))
         for i in range(n_splits)
     )
 
@@ -74,6 +75,7 @@ def take_split(X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray
     X_train, X_test = X[train], X[test]
     if np.isnan(X).any():
         imputer = SimpleImputer(strategy="median", keep_empty_features=True)
-        imputer.set_output(transform="default").fit(X_train)
-        X_train, X_test = imputer.transform(X_train), imputer.transform(X_test)
+        imputer.set_output(transform="default")
+        X_train = imputer.fit_transform(X_train)
+        X_test = imputer.transform(X_test)
     return X_train, X_test, y[train], y[test]

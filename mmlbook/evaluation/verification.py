@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import auc, roc_curve
+from sklearn.metrics import accuracy_score, auc, roc_curve
 from sklearn.utils import check_random_state
 from tqdm import tqdm
 
@@ -153,29 +153,33 @@ def evaluate_verification(
     n_pairs = len(ends)
     matched = read_same(same, n_pairs)
     fold_of = read_target(folds, n_pairs, "folds")
-    held_out = [fold_of == f for f in (np.unique(fold_of) if test_folds is None else test_folds)]
-    if not held_out:
-        raise ValueError("test_folds is empty.")
-    for test in held_out:
-        if not set(matched[test]) == set(matched[~test]) == {False, True}:
+    splits = []  # All are checked before the first fit.
+    for fold in np.unique(fold_of) if test_folds is None else test_folds:
+        test = fold_of == fold
+        train_pairs, test_pairs = ends[~test], ends[test]
+        train_same, test_same = matched[~test], matched[test]
+        if not set(train_same) == set(test_same) == {False, True}:
             raise ValueError(
                 "Each test fold, and the other folds together, need matched and mismatched pairs."
             )
-        shared = np.intersect1d(ends[test], ends[~test])
+        shared = np.intersect1d(train_pairs, test_pairs)
         if len(shared):
             raise ValueError(
                 f"Row {shared[0]} is in the pairs of two folds, so it would be both learned and "
                 "tested. Make folds of different people, as verification_pairs does."
             )
+        splits.append((train_pairs, test_pairs, train_same, test_same))
+    if not splits:
+        raise ValueError("test_folds is empty.")
     curves, scores = [], []
-    for test in tqdm(held_out, unit="fold", disable=not verbose):
-        rows, train_pairs = rows_in(X, ends[~test])
-        train_same, test_same = matched[~test], matched[test]
+    for split in tqdm(splits, unit="fold", disable=not verbose):
+        train_pairs, test_pairs, train_same, test_same = split
+        rows, train_pairs = rows_in(X, train_pairs)
         model = fit_on_pairs(learner, rows, train_pairs, train_same, use_pairs)
         near, far = unseen_distances(model, rows, train_pairs, train_same, use_pairs, _ENOUGH_PAIRS)
         threshold = best_threshold(near, far, train_same.mean())
-        distances = pair_distances(model, X, ends[test])
-        accuracy = np.mean((distances < threshold) == test_same)
+        distances = pair_distances(model, X, test_pairs)
+        accuracy = accuracy_score(test_same, distances < threshold)
         false, true, _ = roc_curve(test_same, -distances, drop_intermediate=False)
         curves.append((false, true))
         scores.append((auc(false, true), accuracy, threshold))
