@@ -14,7 +14,7 @@ from ..kernels.types import Array
 
 _NUMBERS, _ZONED = "numbers", "dates with a time zone"
 _TEMPORAL = {"M": "dates", "m": "durations"}
-_PASSED_BY = 30
+_PASSED_BY = 30  # A record is overdue only if so many that began later have finished.
 _LARGEST = np.iinfo(np.int64).max
 
 
@@ -35,6 +35,12 @@ class Clock:
         return ticks / 1e9 if self.temporal else ticks.astype(np.float64)
 
 
+def refuse_rows(wrong: Array, problem: str) -> None:
+    """Raise a ValueError that names the first of the `wrong` rows, if there is one."""
+    if wrong.any():
+        raise ValueError(f"{problem} in row {wrong.argmax()}.")
+
+
 def read_times(columns: dict[str, Any], may_lack: Sequence[str] = ()) -> tuple[Clock, list[Array]]:
     """Return the clock and the named `columns` on it. Only those in `may_lack` may have gaps."""
     read = {name: _read_column(values, name) for name, values in columns.items()}
@@ -47,8 +53,8 @@ def read_times(columns: dict[str, Any], may_lack: Sequence[str] = ()) -> tuple[C
     clock = Clock(whole, temporal=not kinds <= {_NUMBERS})
     times = []
     for name, (_, known, missing) in read.items():
-        if missing.any() and name not in may_lack:
-            raise ValueError(f"{name} is missing (NaN) in row {missing.argmax()}.")
+        if name not in may_lack:
+            refuse_rows(missing, f"{name} is missing (NaN)")
         column = np.full(len(missing), clock.never)
         column[~missing] = known
         times.append(column)
@@ -60,30 +66,31 @@ def lost_rows(
 ) -> Array:
     """Return those of `rows` whose end is to be taken as lost, in a log that stops at `last`."""
     one_of("auto", "present", "lost").check("unfinished", unfinished)
-    has_begun, has_ended = began != clock.never, ended != clock.never
-    finished = began[has_begun & has_ended]
-    rows = rows[has_begun[rows]]
-    done, open_ = rows[has_ended[rows]], rows[~has_ended[rows]]
+    has_finished = (began != clock.never) & (ended != clock.never)
+    finished = began[has_finished]
+    is_done = has_finished[rows]
+    done, open_ = rows[is_done], rows[~is_done]
     if unfinished == "present" or len(finished) < _PASSED_BY or not len(done):
         return rows[:0]
     starts, since = began[done], began[open_]
     passed_before = min(np.sort(finished)[-_PASSED_BY], starts.max())
     longest = (ended[done] - starts).max()
     overdue = open_[(since < passed_before) & ((last - since) / 2 > longest)]
-    if len(overdue) and unfinished == "auto":
+    n_overdue = len(overdue)
+    if n_overdue and unfinished == "auto":
         raise ValueError(
-            f"{len(overdue)} of the records, in rows {overdue[:10].tolist()}, never end, though "
+            f"{n_overdue} of the records, in rows {overdue[:10].tolist()}, never end, though "
             "later ones do and none of those took half as long. Pass unfinished='lost' if their "
             "ends were not logged, or unfinished='present' if they are really still there."
         )
     return overdue
 
 
-def _is_whole(known: Array) -> bool:
+def _is_whole(known: Array) -> bool | np.bool_:
     if known.dtype.kind == "i":
         return True
     exact = (known % 1 == 0) & (abs(known) <= 2**53)
-    return bool(exact.all())
+    return exact.all()
 
 
 def _read_column(values: Any, name: str) -> tuple[str, Array, Array]:
@@ -110,7 +117,7 @@ def _read_column(values: Any, name: str) -> tuple[str, Array, Array]:
     # Comparing pandas's NA gives NA, which is neither true nor false.
     gaps = [value is None or str(value != value) != "False" for value in array]
     missing = np.array(gaps, bool)
-    present = array[~missing].tolist()
+    present = array[~missing]
     zoned_rows = {getattr(value, "tzinfo", None) is not None for value in present}
     if len(zoned_rows) > 1:
         raise ValueError(f"{name} mixes dates with a time zone and times without one.")
@@ -121,7 +128,7 @@ def _read_column(values: Any, name: str) -> tuple[str, Array, Array]:
 def _to_numpy(value: Any) -> Any:
     if hasattr(value, "to_numpy"):  # pandas's own scalars hold nanoseconds.
         return value.to_numpy()
-    if isinstance(value, datetime) and value.tzinfo is not None:
+    if isinstance(value, datetime) and value.tzinfo:
         value = value.astimezone(UTC).replace(tzinfo=None)
     if isinstance(value, date):
         return np.datetime64(value)

@@ -58,10 +58,10 @@ class CallCentre:
         start = np.full(n, np.nan)
         end = arrival + rng.exponential(self.mean_patience, n)
         free_at = [0.0] * self.agents
-        for call, (arrived, hangs_up) in enumerate(zip(arrival, end)):
+        for call, (arrived, length, hangs_up) in enumerate(zip(arrival, service, end)):
             if (free := free_at[0]) <= hangs_up:
                 answered = start[call] = max(arrived, free)
-                left = end[call] = answered + service[call]
+                left = end[call] = answered + length
                 heapq.heapreplace(free_at, left)
         return {"arrival": arrival, "start": start, "end": end}
 

@@ -1,6 +1,6 @@
 """From a record per customer to the state that each customer found."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +11,7 @@ from ..inputs.categories import key_of
 from ..inputs.parameters import require_memory
 from ..inputs.reading import read_table
 from ..kernels.types import Array
-from ._clock import Clock, lost_rows, read_times
+from ._clock import Clock, lost_rows, read_times, refuse_rows
 
 _MAX_CLASSES = 500
 
@@ -103,22 +103,23 @@ def states_on_arrival(
         for rows in classes.values() or [np.arange(n)]:
             lost = lost_rows(first, second, rows, last, clock, unfinished)
             ended[lost] = first[lost]
-    weights = {"": np.ones(n, np.int64)} | {f"_{name}": _read_size(frame, name) for name in sizes}
+    weights = {f"_{name}": _read_size(frame, name) for name in sizes}
+    weights = {"": np.ones(n, np.int64), **weights}  # By the suffix of their columns.
     everyone = _present(now, times, weights) | _delays(now, times, clock)
     columns = list(everyone.items())
     if by is not None:
         cells = 2.0 * n * len(weights) * len(classes)
         require_memory(3 * cells, f"The state by {by!r}", "Merge some classes, or cut the log")
-        own = {name: np.zeros_like(values) for name, values in everyone.items()}
-        columns += [(f"own_{name}", values) for name, values in own.items()]
+        own = {f"own_{name}": np.zeros_like(values) for name, values in columns}
+        columns += own.items()
         for label, rows in classes.items():
             theirs = times[:, rows]
             present = _present(now, theirs, {name: w[rows] for name, w in weights.items()})
             for name, values in present.items():
-                own[name][rows] = values[rows]
+                own[f"own_{name}"][rows] = values[rows]
                 columns.append((f"{name}_{label}", values))
             for name, values in _delays(now[rows], theirs, clock).items():
-                own[name][rows] = values
+                own[f"own_{name}"][rows] = values
     by_name = dict(columns)
     if len(by_name) < len(columns):
         raise ValueError("Two columns would get one name: rename the class or the size.")
@@ -132,11 +133,12 @@ def _read_visits(frame: nw.DataFrame, arrival: str, start: str, end: str) -> tup
     """Return the clock, and the three times as the rows of one array."""
     roles = {"arrival": arrival, "start": start, "end": end}
     given = {f"{role}={name!r}": frame.get_column(name).to_native() for role, name in roles.items()}
-    arrived, began, ended = given
-    clock, columns = read_times(given, may_lack=[began, ended])
-    times = dict(zip(given, columns))
-    for early, late in (arrived, began), (began, ended), (arrived, ended):
-        wrong = (times[late] < times[early]) & (times[early] != clock.never)
+    _, *may_lack = given
+    clock, columns = read_times(given, may_lack)
+    arrived, began, ended = zip(given, columns)
+    in_order = (arrived, began), (began, ended), (arrived, ended)
+    for (early, early_times), (late, late_times) in in_order:
+        wrong = (late_times < early_times) & (early_times != clock.never)
         if wrong.any():
             raise ValueError(
                 f"{late} is before {early} in {wrong.sum()} of the records, first in row "
@@ -150,17 +152,13 @@ def _read_size(frame: nw.DataFrame, name: str) -> Array:
     if not len(frame):
         return np.zeros(0)
     values = read_table(frame.select(nw.col(name)).to_native()).ravel().astype(np.float64)
-    wrong = ~np.isfinite(values) | (values < 0)
-    if wrong.any():
-        raise ValueError(f"Column {name!r} is missing or negative in row {wrong.argmax()}.")
+    refuse_rows(~np.isfinite(values) | (values < 0), f"Column {name!r} is missing or negative")
     return values
 
 
 def _read_classes(column: nw.Series) -> dict[Any, Array]:
     """Return the rows of each class."""
-    missing = column.is_null().to_numpy()
-    if missing.any():
-        raise ValueError(f"Column {column.name!r} is missing in row {missing.argmax()}.")
+    refuse_rows(column.is_null().to_numpy(), f"Column {column.name!r} is missing")
     declared = getattr(column.to_native().dtype, "categories", ())
     labels = column.to_list()
     spellings = Counter([*labels, *(declared.to_list() if hasattr(declared, "to_list") else ())])
@@ -171,13 +169,14 @@ def _read_classes(column: nw.Series) -> dict[Any, Array]:
             f"Column {column.name!r} has {n_classes:,} values, and by= takes at most "
             f"{_MAX_CLASSES} classes or stations."
         )
-    rows: dict[Any, list[int]] = {label: [] for label in sorted(classes.values(), key=str)}
+    rows = defaultdict(list)
     for row, label in enumerate(labels):
         rows[named[label]].append(row)
-    return {_whole(label): np.array(found, np.intp) for label, found in rows.items()}
+    in_order = sorted(classes.values(), key=str)
+    return {_class_name(label): np.array(rows[label], np.intp) for label in in_order}
 
 
-def _whole(label: Any) -> Any:
+def _class_name(label: Any) -> Any:
     """Name the class 3.0 as 3."""
     return int(label) if isinstance(label, float) and label.is_integer() else label
 
@@ -203,7 +202,7 @@ def _present(now: Array, times: Array, weights: dict[str, Array]) -> dict[str, A
 def _delays(now: Array, times: Array, clock: Clock) -> dict[str, Array]:
     """Return the two standard predictors of delay (Ibrahim and Whitt 2009), just before `now`."""
     arrival, start, end = times
-    served = np.lexsort((arrival, start))[: np.count_nonzero(start != clock.never)]
+    served = np.lexsort((arrival, start))  # Those who never start come last, after any `now`.
     starts = start[served]
     last_wait = np.append(0, starts - arrival[served])[starts.searchsorted(now)]
     order = np.argsort(arrival)

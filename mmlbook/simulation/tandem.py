@@ -59,7 +59,7 @@ class TandemQueue:
     buffer: int = 3
 
     def __post_init__(self) -> None:
-        if np.ndim(self.service_rates) != 1 or not len(self.service_rates):
+        if np.ndim(self.service_rates) != 1 or not self._n_stations:
             raise ValueError("service_rates must hold a rate for each station.")
         for rate in self.arrival_rate, *self.service_rates:
             POSITIVE.check("arrival_rate, and each of service_rates,", rate)
@@ -69,7 +69,7 @@ class TandemQueue:
     @property
     def feature_names(self) -> tuple[str, ...]:
         """The names of the columns of a state."""
-        stations = range(1, len(self.service_rates) + 1)
+        stations = range(1, self._n_stations + 1)
         return tuple(f"{what}_{s}" for s in stations for what in ("queue", "busy"))
 
     @property
@@ -82,7 +82,7 @@ class TandemQueue:
         POSITIVE.check("duration", duration)
         rng = np.random.default_rng(random_state)
         arrivals = np.sort(rng.uniform(0, duration, rng.poisson(self.arrival_rate * duration)))
-        n, stations = len(arrivals), len(self.service_rates)
+        n, stations = len(arrivals), self._n_stations
         work = rng.exponential(size=(n, stations)) / self.service_rates
         most_events = n * (stations + 1) + 2
         times, occupancy = np.zeros(most_events), np.zeros((most_events, stations), np.int64)
@@ -106,12 +106,13 @@ class TandemQueue:
         if holds.shape != (n_states,):
             raise ValueError(f"condition needs a value for each of the {n_states} states.")
         moves = {n: () if absorbing else self._moves(n) for n, absorbing in zip(nodes, holds)}
-        return _evolve(_generator(moves), holds, horizon)[self._locate(X)]
+        generator, _ = _generator(moves)
+        return _evolve(generator, holds, horizon)[self._locate(X)]
 
     def exact_mean_wait(self, X: ArrayLike) -> Array:
         """Return the expected wait of a customer who finds each state in `X`, by a linear solve."""
         generator, inside, start = self._follow_customer(X)
-        return np.atleast_1d(spsolve(-generator, inside))[start]
+        return spsolve(-generator, inside)[start]
 
     def exact_wait_cdf(self, X: ArrayLike, wait: float) -> Array:
         """Return the chance that a customer who finds each state in `X` leaves within `wait`."""
@@ -119,19 +120,23 @@ class TandemQueue:
         return 1 - _evolve(generator, inside, wait)[start]
 
     @property
+    def _n_stations(self) -> int:
+        return len(self.service_rates)
+
+    @property
     def _capacity(self) -> int:
         """The most customers at one station."""
         return int(self.servers + self.buffer)
 
     def _occupancies(self) -> list[tuple[int, ...]]:
-        levels, n_stations = self._capacity + 1, len(self.service_rates)
-        n_states = levels**n_stations
+        levels = self._capacity + 1
+        n_states = levels**self._n_stations
         if n_states > _MAX_EXACT_STATES:
             raise ValueError(
                 f"This queue has {n_states:,} states, and exact answers stop at "
                 f"{_MAX_EXACT_STATES:,}: use fewer stations or places, or simulate."
             )
-        return list(product(range(levels), repeat=n_stations))
+        return list(product(range(levels), repeat=self._n_stations))
 
     def _features(self, occupancy: Array) -> Array:
         busy = np.minimum(occupancy, self.servers)
@@ -140,11 +145,12 @@ class TandemQueue:
     def _locate(self, X: ArrayLike) -> Array:
         """Return the place of each row of `X` in `states`."""
         known = self.states
+        n_states, d = known.shape
         rows = np.asarray(X, dtype=np.float64)
-        if rows.shape[1:] == known.shape[1:]:
+        if rows.shape[1:] == (d,):
             distinct, place = distinct_rows(np.vstack([known, rows]))
-            if len(distinct) == len(known):
-                return place[len(known) :]
+            if len(distinct) == n_states:
+                return place[n_states:]
         raise ValueError(f"X must hold states of this queue, with columns {self.feature_names}.")
 
     def _moves(self, n: tuple[int, ...]) -> Iterator[_Move]:
@@ -166,7 +172,7 @@ class TandemQueue:
             for server in range(busy):
                 if server != ahead:
                     yield s, (after, s, ahead - (server < ahead)), share
-                elif following < len(n):  # Our customer moves on.
+                elif following < self._n_stations:  # Our customer moves on.
                     yield s, (after, following, n[following]), share
                 else:
                     yield s, None, share
@@ -177,28 +183,33 @@ class TandemQueue:
         Also return a 1 for each node, and the node at which each row of `X` starts.
         """
         occupancies = self._occupancies()
-        nodes = [(n, s, k) for n in occupancies for s, count in enumerate(n) for k in range(count)]
-        number = {node: i for i, node in enumerate(nodes)}
+        moves = {
+            (n, station, ahead): self._customer_moves(n, station, ahead)
+            for n in occupancies
+            for station, count in enumerate(n)
+            for ahead in range(count)
+        }
+        generator, number = _generator(moves)
         starts = [number.get(((first + 1, *rest), 0, first), -1) for first, *rest in occupancies]
         start = np.take(starts, self._locate(X))
         if -1 in start:
             raise ValueError(
                 "A customer who finds the first station full is lost, and has no wait."
             )
-        generator = _generator({node: self._customer_moves(*node) for node in nodes})
-        return generator, np.ones(len(nodes)), start
+        return generator, np.ones(len(moves)), start
 
 
-def _generator(moves: Mapping[Any, Iterable[_Move]]) -> sparse.csc_array:
-    """Build a rate matrix from the moves of each node."""
+def _generator(moves: Mapping[Any, Iterable[_Move]]) -> tuple[sparse.csc_array, dict[Any, int]]:
+    """Return the rate matrix of the moves from each node, and each node's row in it."""
     number = {node: i for i, node in enumerate(moves)}
-    matrix = sparse.dok_array((len(moves), len(moves)))
+    n = len(moves)
+    matrix = sparse.dok_array((n, n))
     for node, i in number.items():
         for _, target, rate in moves[node]:
             matrix[i, i] -= rate
             if target is not None:
                 matrix[i, number[target]] += rate
-    return matrix.tocsc()
+    return matrix.tocsc(), number
 
 
 def _evolve(generator: sparse.csc_array, indicator: Array, time: float) -> Array:
@@ -229,15 +240,16 @@ def _run(
     now = 0.0
     coming = 0
     logged = 1
-    while True:
+    is_over = False
+    while not is_over:
         due = arrivals[coming] if coming < n else end
         step = max(due - now, 0.0)
         station = -1
         server = 0
         for s in range(stations):
             blocked = count[s + 1] >= capacity
-            serving[s] = 0 if blocked else min(count[s], servers)
-            for k in range(serving[s]):
+            busy = serving[s] = 0 if blocked else min(count[s], servers)
+            for k in range(busy):
                 left = work[line[s, k], s]
                 if left < step:
                     step = left
@@ -256,19 +268,19 @@ def _run(
             now = due
             customer = coming
             coming += 1
-            if customer < n:
+            is_over = customer == n
+            if not is_over:
                 if count[0] == capacity:
                     continue
                 admitted[customer] = True
         following = station + 1
         if following == stations:
             departures[customer] = now
-        elif customer < n:
+        elif not is_over:
             line[following, count[following]] = customer
             count[following] += 1
         times[logged] = now
         for s in range(stations):
             occupancy[logged, s] = count[s]
         logged += 1
-        if customer == n:
-            return logged
+    return logged

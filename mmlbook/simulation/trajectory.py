@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ..inputs.labels import read_target
 from ..inputs.warning import warn
 from ..kernels.types import Array
-from ._clock import lost_rows, read_times
+from ._clock import lost_rows, read_times, refuse_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,12 +94,10 @@ def wait_on_arrival(
     given = {"times": times, "arrivals": arrivals, "departures": departures}
     clock, (logged, arrived, left) = read_times(given, may_lack=["departures"])
     _, end = _check_log(logged, states)
-    n = len(arrived)
-    if n != len(left):
-        raise ValueError(f"There are {n} arrivals but {len(left)} departures.")
-    too_early = left < arrived
-    if too_early.any():
-        raise ValueError(f"Customer {too_early.argmax()} departs before arriving.")
+    n, n_departures = len(arrived), len(left)
+    if n != n_departures:
+        raise ValueError(f"There are {n} arrivals but {n_departures} departures.")
+    refuse_rows(left < arrived, "A customer departs before arriving,")
     if (arrived > end).any():
         raise ValueError("Some arrivals come after the log ends: are both on the same clock?")
     censored = left == clock.never
@@ -167,19 +165,19 @@ def reached_within(
 
     Times that differ only by rounding, such as 0.7 + 0.1 and 0.8, count as equal.
     """
-    clock, (logged, moments) = read_times({"times": times, "at": [] if at is None else at})
+    at_each_event = at is None
+    clock, (logged, moments) = read_times({"times": times, "at": [] if at_each_event else at})
     begin, end = _check_log(logged, states)
     holds = read_target(condition, name="condition")
-    boolean = holds.dtype == bool or set(holds.tolist()) <= {0, 1}
-    if holds.shape != logged.shape or not boolean:
+    if holds.shape != logged.shape or not np.isin(holds, [0, 1]).all():
         raise ValueError(f"condition must be True or False for each of the {len(logged)} rows.")
-    if at is None:
+    if at_each_event:
         moments = np.unique(logged)
-    unit, ((ahead,),) = read_times({"horizon": [horizon]})
-    if unit.temporal != clock.temporal or isinstance(horizon, date | np.datetime64):
+    horizon_clock, (ticks,) = read_times({"horizon": [horizon]})
+    if horizon_clock.temporal != clock.temporal or isinstance(horizon, date | np.datetime64):
         wanted = "a timedelta, as the times are dates" if clock.temporal else "a number"
         raise ValueError(f"horizon must be {wanted}, not {horizon!r}.")
-    ahead = ahead.item()
+    ahead = ticks.item()
     if clock.whole:
         slack = 0
         error = 4 * math.ulp(ahead) if isinstance(ahead, float) else 0
@@ -196,7 +194,7 @@ def reached_within(
             f"horizon must be from 0 to the length of the log, {length:g}, not {horizon!r}."
         )
     late = moments + slack
-    now = moments if at is None else late
+    now = moments if at_each_event else late
     keep = (now >= begin) & (end - moments + slack >= shortest)
     row = np.searchsorted(logged, now[keep], side="right") - 1
     stop = np.searchsorted(logged, late[keep] + longest, side="right")
@@ -205,7 +203,7 @@ def reached_within(
     reached = so_far[stop] > so_far[row]
     if not return_rows:
         return X, reached
-    return X, reached, row if at is None else np.flatnonzero(keep)
+    return X, reached, row if at_each_event else np.flatnonzero(keep)
 
 
 def _check_log(times: Array, states: Any) -> tuple[Any, Any]:

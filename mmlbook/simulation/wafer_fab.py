@@ -1,6 +1,7 @@
 """A small re-entrant wafer fab in SimPy, and an example of how to log a model's state."""
 
 from collections.abc import Generator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ class _Area:
     """The lots that queue for each step, and the machines busy or under repair."""
 
     def __init__(self) -> None:
+        self.following: _Area | None = None  # Where lots go after the last step.
         self.queues: list[list[int]] = [[] for _ in _ROUTE]
         self.busy = dict.fromkeys(_GROUPS, 0)
         self.down = dict.fromkeys(_BREAKDOWNS, 0)
@@ -75,6 +77,9 @@ def simulate_wafer_fab(
     rng = np.random.default_rng(random_state)
     env = simpy.Environment()
     areas = [_Area() for _ in range(n_areas)]
+    for area, following in pairwise(areas):
+        area.following = following
+    entrance = areas[0]
     log: dict[float, list[int]] = {}
     arrivals: list[float] = []
     departures: list[float] = []
@@ -83,8 +88,8 @@ def simulate_wafer_fab(
         """Call this after every change. Of several changes at one time, the last stands."""
         log[env.now] = [count for area in areas for count in area.state()]
 
-    def dispatch(a: int) -> None:
-        area = areas[a]
+    def dispatch(area: _Area) -> None:
+        """Start every job that a free machine can take."""
         for step in reversed(_STEPS):
             group, _ = _ROUTE[step]
             machines, batch = _GROUPS[group]
@@ -92,22 +97,21 @@ def simulate_wafer_fab(
             queue = area.queues[step]
             while len(queue) >= batch and area.busy[group] < working:
                 area.busy[group] += 1
-                env.process(process(a, step, queue[:batch]))
+                env.process(process(area, step, queue[:batch]))
                 del queue[:batch]
         record()
 
-    def process(a: int, step: int, lots: list[int]) -> Generator[Any, Any, None]:
-        area = areas[a]
+    def process(area: _Area, step: int, lots: list[int]) -> Generator[Any, Any, None]:
         group, mean_hours = _ROUTE[step]
         hours = rng.gamma(16, mean_hours / 16)
         yield env.timeout(hours)
         area.busy[group] -= 1
-        next_step, next_area = step + 1, a + 1
+        next_step = step + 1
         if next_step in _STEPS:
             area.queues[next_step] += lots
-        elif next_area < n_areas:
-            areas[next_area].queues[0] += lots
-            dispatch(next_area)
+        elif area.following:
+            area.following.queues[0] += lots
+            dispatch(area.following)
         else:
             for lot in lots:
                 departures[lot] = env.now
@@ -115,24 +119,24 @@ def simulate_wafer_fab(
             between_failures, repair = _BREAKDOWNS[group]
             if rng.exponential(between_failures) < hours:
                 area.down[group] += 1
-                dispatch(a)
+                dispatch(area)
                 yield env.timeout(rng.exponential(repair))
                 area.down[group] -= 1
-        dispatch(a)
+        dispatch(area)
 
     def release() -> Generator[Any, Any, None]:
         while True:
             yield env.timeout(rng.exponential(1 / release_rate))
-            areas[0].queues[0].append(len(arrivals))
+            entrance.queues[0].append(len(arrivals))
             arrivals.append(env.now)
             departures.append(np.nan)
-            dispatch(0)
+            dispatch(entrance)
 
     record()
     env.process(release())
     env.run(until=duration)
     record()
-    times = np.array(list(log), dtype=np.float64)
+    times = np.fromiter(log, np.float64)
     states = np.array(list(log.values()))
     prefixes = [f"area_{a + 1}_" for a in range(n_areas)] if n_areas > 1 else [""]
     names = tuple(prefix + name for prefix in prefixes for name in _FEATURES)
