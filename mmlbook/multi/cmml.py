@@ -113,6 +113,6 @@ class CMML(TripletRegionLearner):
 
     def _learn_triplets(self, Z: Array, triplets: Triplets, axes: Array) -> Metric:
         centres, cluster = self._regions(Z)
-        K = len(centres)
+        K = self.n_metrics_
         objective = cmml_objective(Z, triplets, cluster, K, self.penalty, self.coupling)
         return ClusterMetric(self._minimise(objective, np.tile(axes, (K, 1, 1))), centres)

@@ -150,10 +150,9 @@ class GNSML(TripletRegionLearner):
 
     def _learn_triplets(self, Z: Array, triplets: Triplets, axes: Array) -> Metric:
         centres, cluster = self._regions(Z)
-        K = len(centres)
         squared_radii = ((Z - centres[cluster]) ** 2).sum(axis=1)
         width = self.smoothness * squared_radii.mean()
-        whitening = [whitening_map(Z[cluster == k]) for k in range(K)]
+        whitening = [whitening_map(Z[cluster == k]) for k in range(self.n_metrics_)]
         start = axes @ np.stack(whitening)
         shares = BlendedMetric(start, centres, width).shares(Z)
         objective = gnsml_objective(Z, triplets, shares, start, self.push, self.penalty)

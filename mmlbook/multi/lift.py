@@ -37,18 +37,20 @@ def lift_objective(
     inside = np.flatnonzero(first == second)
     listed = np.concatenate([np.arange(m), inside])
     owner = np.concatenate([np.zeros(m, int), 1 + first[inside]])
-    measured = PairList(X, pairs[listed, 0], pairs[listed, 1], owner, 1 + n_metrics)
+    starts, ends = pairs[listed].T
+    measured = PairList(X, starts, ends, owner, 1 + n_metrics)
     q = np.where(same[listed], 1.0, -1.0)
     weights = np.where(owner > 0, local_weight, 1.0) / m
     ridge = np.array([penalty] + [bias_penalty] * n_metrics)[:, None, None]
 
     def objective(parts: Array) -> tuple[float, Array]:
-        maps = np.concatenate([parts[:1], parts[0] + parts[1:]])
+        maps = parts.copy()
+        maps[1:] += parts[0]
         losses, slopes = smooth_hinge(1 - q * (threshold - measured.distances(maps)), 1.0)
         gradient = measured.gradient(maps, weights * q * slopes)
         gradient[0] = gradient.sum(axis=0)
-        loss = weights @ losses + np.vdot(ridge * parts, parts)
-        return loss, gradient + 2 * ridge * parts
+        decay = ridge * parts
+        return weights @ losses + np.vdot(decay, parts), gradient + 2 * decay
 
     return objective
 
@@ -144,7 +146,7 @@ class LIFT(RegionLearner):
         return self._learn_pairs(Z, pairs, same)
 
     def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:
-        d = Z.shape[1]
+        _, d = Z.shape
         axes = thin_start(self._rank(d), d, lambda: pair_covariances(Z, pairs, same))
         centres, cluster = self._regions(Z)
         typical = PairList(Z, *pairs.T).distances(axes).mean()
@@ -162,12 +164,13 @@ class LIFT(RegionLearner):
             bias_penalty=self.bias_penalty,
         )
         parts = self._minimise(objective, start)
-        self.global_components_ = self._scaling.to_raw(parts[0])
-        return ClusterMetric(parts[0] + parts[1:], centres, Z, self.assign == "neighbour")
+        L0, biases = parts[0], parts[1:]
+        self.global_components_ = self._scaling.to_raw(L0)
+        return ClusterMetric(L0 + biases, centres, Z, self.assign == "neighbour")
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Let `assign` be changed after a fit."""
         super().__setattr__(name, value)
-        metric = vars(self).get("_metric")
+        metric = getattr(self, "_metric", None)
         if name == "assign" and isinstance(metric, ClusterMetric):
             self._metric = replace(metric, by_anchor=value == "neighbour")

@@ -40,7 +40,8 @@ def local_scml_objective(
         loss, W = triplets.hinge(weighted_lengths(Y, anchors, ends, U * U), rows=slice(a, b))
         return loss, z.T @ (weight_slopes(Y, anchors, ends, W) * U)
 
-    loss, half = sum_blocks(block, len(triplets.ends), block_rows(Y.shape[1], 2**15))
+    _, n_bases = Y.shape
+    loss, half = sum_blocks(block, len(triplets.ends), block_rows(n_bases, 2**15))
     norms = np.sqrt((A * A).sum(axis=0) + 1e-4)
     gradient = 2 * half + penalty * A / norms
     return loss + penalty * norms.sum(), gradient
@@ -98,8 +99,9 @@ class ComposedMetric(Metric):
         D += left @ right
         near = 1e-5 * own >= D  # The products cancel here.
         for i in np.flatnonzero(near.any(axis=1)):
-            steps = (references[near[i]] - points[i]) @ self.basis.T
-            D[i, near[i]] = steps**2 @ w[i]
+            columns = near[i]
+            steps = (references[columns] - points[i]) @ self.basis.T
+            D[i, columns] = steps**2 @ w[i]
         return D
 
     def matrices(self, Z: Array) -> Array:
@@ -182,8 +184,9 @@ class LocalSCML(SparseComposition):
         metric = ComposedMetric(basis, landmarks, width, mean, axes, coefficients=np.empty(0))
         Y = Z @ basis.T
         places = metric.places(Z)
-        A = np.zeros((places.shape[1], len(w)))
-        A[-1] = np.sqrt(w) + 1e-3  # A zero column would be stationary.
+        _, n_coordinates = places.shape
+        A = np.zeros((n_coordinates, len(w)))
+        A[-1] = np.sqrt(w) + 1e-3  # The constant's row. A zero column would be stationary.
         metric.coefficients = self._minimise(
             lambda A: local_scml_objective(A, Y, places, triplets, self.penalty), A
         )

@@ -80,6 +80,7 @@ class MMLMNN(MetricClassifier):
         return len(self.classes_) * per_class + impostor_floats(n)
 
     def _learn(self, Z: Array, y: Array) -> Metric:
-        shared = fit_margins(self, Z, y, np.eye(Z.shape[1]))
+        n, d = Z.shape
+        shared = fit_margins(self, Z, y, np.eye(d))
         start = np.tile(shared, (len(self.classes_), 1, 1))
-        return ReferenceMetric(fit_margins(self, Z, y, start, self.penalty / len(Z)), Z, y)
+        return ReferenceMetric(fit_margins(self, Z, y, start, self.penalty / n), Z, y)

@@ -45,11 +45,11 @@ class CovarianceLearner(MetricClassifier):
         ridge = self._ridge(Z, groups)
         factors = np.ones(d) if self.standardize else self._column_factors(Z, ridge)
         Z = Z * factors if (factors != 1).any() else Z
-        if d > n and self._stays_in_span:
-            coordinates, mix = row_space(Z)
-            L = matmul(self._solve(*covariances(coordinates), ridge, d)[:rank] @ mix, Z)
-        else:
-            L = self._solve(*covariances(Z), ridge, d)[:rank]
+        in_span = d > n and self._stays_in_span
+        coordinates, mix = row_space(Z) if in_span else (Z, None)
+        L = self._solve(*covariances(coordinates), ridge, d)[:rank]
+        if in_span:
+            L = matmul(L @ mix, Z)
         return self._linear(L * factors)
 
     def _ridge(self, Z: Array, groups: Array) -> float:

@@ -40,5 +40,6 @@ class FromStart(MetricLearner):
         L = self._given_map()
         if L is not None:
             return L
-        L = named_map(self.init, Z, self._rank(Z.shape[1]), y)
+        _, d = Z.shape
+        L = named_map(self.init, Z, self._rank(d), y)
         return focused_map(L, Z, self.penalty > 0) if for_softmax else L

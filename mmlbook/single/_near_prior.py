@@ -20,7 +20,7 @@ def logdet_divergence(L: Array) -> tuple[float, Array]:
     if not sign:  # A step that lands exactly here is sent back by a large, finite loss.
         return 1e6 * d, np.zeros_like(L)
     divergence = np.vdot(L, L) - 2 * log_size - d
-    return float(divergence), 2 * (L - np.linalg.inv(L).T)
+    return divergence, 2 * (L - np.linalg.inv(L).T)
 
 
 def pair_lengths(listed: PairList, L: Array) -> tuple[Array, Callable[[Array], Array]]:

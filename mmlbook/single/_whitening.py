@@ -40,6 +40,6 @@ def ridge_for(
     """
     if not isinstance(ridge, str):
         return ridge
-    n_groups = int(np.count_nonzero(np.bincount(groups)))
+    n_groups = len(np.unique(groups))
     differences = max(1, len(groups) - n_groups)
-    return float(np.clip(0.3 * (d / differences - plenty), least, 0.5))
+    return np.clip(0.3 * (d / differences - plenty), least, 0.5)

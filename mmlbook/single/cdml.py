@@ -10,16 +10,18 @@ from tqdm import trange
 
 from ..core.classifier import MetricClassifier
 from ..core.constraints import class_pairs, pair_covariances
+from ..core.linalg import pad_rows
 from ..core.metrics import EmbeddedMetric, Metric
 from ..core.optimise import add_penalty
 from ..core.starts import thin_start
 from ..inputs.parameters import POSITIVE, number
 from ..inputs.parts import part
 from ..kernels.batch import adam_step
-from ..kernels.blocks import map_blocks, map_rows
+from ..kernels.blocks import map_rows
 from ..kernels.curves import nearest_on_curve, speed_moments
 from ..kernels.types import Array, Objective, Seed
 
+#: The squared distances that matched pairs should stay below, and mismatched ones above.
 _NEAR, _FAR = 2.0, 8.0
 #: Each power's step, over that of the power before. With 1, nine small sets lose .016 of accuracy.
 _STEP_RATIO = 0.2
@@ -41,13 +43,14 @@ class Curve:
     def __init__(self, P: Array, X: Array) -> None:
         self._P = P
         self._X = X
-        _, degree = P.shape
-        self._powers = np.arange(1, degree + 1)
+        _, self._degree = P.shape
+        self._powers = np.arange(1, self._degree + 1)
         self._sums = np.add.outer(self._powers, self._powers) - 2
         self._factors = np.outer(self._powers, self._powers)
         gram = P.T @ P
-        square = np.bincount(self._sums.ravel() + 2, gram.ravel())
-        self._squared_speed = np.bincount(self._sums.ravel(), (self._factors * gram).ravel())
+        sums = self._sums.ravel()
+        square = np.bincount(sums + 2, gram.ravel())
+        self._squared_speed = np.bincount(sums, (self._factors * gram).ravel())
         self.T, self._curvature = nearest_on_curve(square, X @ P)
         self._moments = speed_moments(self._squared_speed, np.append(self.T, 1))
         arcs = self._moments @ self._squared_speed
@@ -57,21 +60,22 @@ class Curve:
 
     def gradient(self, slopes: Array) -> Array:
         """Return the gradient in P of ``slopes @ coordinate``."""
-        moments = np.append(self.unit * slopes, slopes @ self._arcs) @ self._moments
+        arc_slopes = self.unit * slopes
+        moments = np.append(arc_slopes, slopes @ self._arcs) @ self._moments
         powers = np.vander(self.T, len(self._squared_speed), increasing=True)
         speed = np.sqrt(np.maximum(powers @ self._squared_speed, 0))
-        sliding = self.unit * slopes * speed / np.maximum(self._curvature, 1e-8)
-        powers = powers[:, : len(self._powers)]
+        sliding = arc_slopes * speed / np.maximum(self._curvature, 1e-8)
+        powers = powers[:, : self._degree]
         tangents = sliding[:, None] * powers * self._powers
         cross = (powers.T * self.T) @ tangents
         stretch = self._factors * moments[self._sums]
         return self._P @ (stretch - cross - cross.T) + self._X.T @ tangents
 
 
-def _trace(P: Array, X: Array) -> list[Curve]:
+def _trace(P: Array, X: Array) -> Array:
+    """Return a `Curve` for each matrix in the stack `P`."""
     step = max(1, 4096 // len(X))
-    blocks = map_blocks(lambda a, b: [Curve(part, X) for part in P[a:b]], len(P), step)
-    return [curve for block in blocks for curve in block]
+    return map_rows(lambda some: np.array([Curve(each, X) for each in some]), P, step)
 
 
 def cdml_objective(X: Array, pairs: Array, same: Array, penalty: float) -> Objective:
@@ -104,7 +108,7 @@ class CurveMetric(EmbeddedMetric):
             return np.column_stack([Curve(P, rows).coordinate for P in self.curves])
 
         points = map_rows(coordinates, Z, 2048)
-        return np.pad(points, ((0, 0), (0, self.width - len(self.curves))))
+        return pad_rows(points.T, self.width).T
 
 
 @dataclass(eq=False, repr=False)
@@ -186,7 +190,7 @@ class CDML(MetricClassifier):
     verbose: bool = False
 
     def _floats_needed(self, n: int, d: int) -> float:
-        rows = min(self.n_components or d, d)
+        rows = self._rank(d)
         for_pairs = 2 * self.n_partners * (rows + 12)
         per_row = for_pairs + rows * (2 * self.degree + 6)
         return 10.0 * self.degree * d * d + n * per_row
@@ -196,7 +200,7 @@ class CDML(MetricClassifier):
         return self._learn_pairs(Z, pairs, same)
 
     def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:
-        d = Z.shape[1]
+        _, d = Z.shape
         axes = thin_start(self._rank(d), d, lambda: pair_covariances(Z, pairs, same))
         P = check_random_state(self.random_state).normal(0, 1e-3, (*axes.shape, self.degree))
         variance = (Z @ axes.T).var(axis=0).sum()
@@ -217,7 +221,7 @@ class CDML(MetricClassifier):
         best = P
         history = [loss]
         for step in trange(1, self.max_iter + 1, desc="CDML", disable=not self.verbose):
-            gradient /= max(1.0, float(np.linalg.norm(gradient)))
+            gradient /= np.maximum(1.0, np.linalg.norm(gradient))
             adam_step(values, gradient.ravel(), mean, square, step, rate, 0.0)
             P = units * values.reshape(P.shape)
             loss, gradient = objective(P)

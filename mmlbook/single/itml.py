@@ -39,9 +39,9 @@ def itml_solve(
     V = np.ascontiguousarray(V)
     m, d = V.shape
     signs = np.where(same, 1.0, -1.0)
-    wanted = np.where(same, *bounds).astype(float)
+    wanted = np.where(same, *bounds)
     M = np.eye(d)
-    relaxed = wanted.copy()
+    relaxed = wanted.astype(float)
     duals = np.zeros(m)
     history = [0.0]
     for _ in trange(max_iter, desc="ITML", disable=not verbose):
@@ -139,7 +139,8 @@ class ITML(MetricClassifier):
         return 8.0 * d * d
 
     def _learn(self, Z: Array, y: Array) -> Metric:
-        require_memory(8.0 * self.n_pairs * (Z.shape[1] + 4), "n_pairs", "Lower it")
+        _, d = Z.shape
+        require_memory(8.0 * self.n_pairs * (d + 4), "n_pairs", "Lower it")
         pairs, same = random_pairs(y, self.n_pairs, self.random_state)
         return self._learn_pairs(Z, pairs, same)
 
@@ -148,16 +149,18 @@ class ITML(MetricClassifier):
         X = Z @ prior.T  # Here the prior is the identity.
         unit = spread(X)
         X /= unit
+        squared_unit = unit**2
         i, j = check_random_state(self.random_state).randint(len(X), size=(2, 2000))
         sample = ((X[i] - X[j]) ** 2).sum(axis=1)
         sample = sample[sample > 1e-12]
-        typical = np.percentile(sample if len(sample) else [1.0], [5, 95]) * unit**2
+        typical = np.percentile(sample if len(sample) else [1.0], [5, 95]) * squared_unit
         self.bounds_ = typical if self.bounds is None else np.array(self.bounds, dtype=float)
         first, second = pairs.T
         V = X[first] - X[second]
         apart = (V**2).sum(axis=1) > 1e-12
         gamma = min(1.0, 60 / len(pairs)) if isinstance(self.gamma, str) else self.gamma
-        near, far = np.maximum(self.bounds_ / unit**2, 1e-9)  # Only a singular metric reaches 0.
+        # Only a singular metric could meet a bound of 0.
+        near, far = np.maximum(self.bounds_ / squared_unit, 1e-9)
         M, _, _, self.loss_history_ = itml_solve(
             V[apart], same[apart], (near, far), gamma, self.max_iter, self.tol, self.verbose
         )

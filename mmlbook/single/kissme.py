@@ -73,7 +73,8 @@ class KISSME(CovarianceLearner):
     standardize: bool = False
 
     def _ridge(self, Z: Array, groups: Array) -> float:
-        return ridge_for(self.ridge, groups, Z.shape[1], plenty=0.6, least=1e-6)
+        _, d = Z.shape
+        return ridge_for(self.ridge, groups, d, plenty=0.6, least=1e-6)
 
     def _solve(self, matched: Array, mismatched: Array, ridge: float, d: int) -> Array:
         return kissme_map(*with_ridge(matched, mismatched, ridge, d))

@@ -1,5 +1,6 @@
 """LMNN: pull target neighbours in, and push other classes out by a margin."""
 
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -58,6 +59,8 @@ class MarginLoss:
         require_matches(y)
         self._X = X
         self._y = y
+        self._n = len(y)
+        self._pull = 1 - push
         self._push = push
         self._by_class = by_class
         k = min(n_targets, np.bincount(y).max() - 1)
@@ -71,7 +74,7 @@ class MarginLoss:
     def _keep(self, impostors: Array) -> None:
         """Make the working list from pairs coded as ``anchor * n + impostor``."""
         self.impostors = impostors
-        self._anchors, others = np.divmod(impostors, len(self._y))
+        self._anchors, others = np.divmod(impostors, self._n)
         first = np.r_[self._sources, self._anchors]
         second = np.r_[self._targets, others]
         if self._by_class:
@@ -86,10 +89,10 @@ class MarginLoss:
         near[self._listed] = D[: self._n_targets]
         return near, D
 
-    def _close_pairs(self, Z: Array, columns: Array, reach: Array) -> list[tuple[Array, Array]]:
-        """Return, block by block, the codes of close impostors and their distances over `reach`."""
+    def _close_pairs(self, Z: Array, columns: Array, reach: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield, block by block, the codes of close impostors and their distances over `reach`."""
         y = self._y
-        n, width = len(Z), len(columns)
+        n, width = self._n, len(columns)
         left, right = distance_factors(Z, Z[columns])
         left[:, -2] -= _SLACK * reach  # The product is then negative for a close pair.
 
@@ -107,7 +110,7 @@ class MarginLoss:
                 other, ratio = other[worst], ratio[worst]
             return (i * n + j)[other], ratio
 
-        return list(map_blocks(block, n, max(64, 2**17 // width)))
+        return map_blocks(block, n, max(64, 2**17 // width))
 
     def scan(self, maps: Array) -> int:
         """Check all pairs under `maps`, list the close ones, and count the violations newly found.
@@ -116,14 +119,14 @@ class MarginLoss:
         """
         near, _ = self._distances(maps)
         reach = np.maximum(1 + near.max(axis=1), -1)  # -1: no targets.
-        groups = group_rows(self._y) if self._by_class else [(..., np.arange(len(reach)))]
-        found = []
+        groups = group_rows(self._y) if self._by_class else [(..., np.arange(self._n))]
+        found: list[tuple[Array, Array]] = []
         for g, columns in groups:
             found += self._close_pairs(centred_image(self._X, maps[g]), columns, reach)
         codes, ratios = map(np.concatenate, zip(*found))
         new = np.append(self.impostors, -1)[self.impostors.searchsorted(codes)] != codes
-        room = len(self.impostors) + new.sum() <= 2 * MOST_IMPOSTORS
-        self._keep(np.sort(np.r_[self.impostors, codes[new]] if room else codes))
+        merged = np.r_[self.impostors, codes[new]]
+        self._keep(np.sort(merged if len(merged) <= 2 * MOST_IMPOSTORS else codes))
         return int(np.count_nonzero(ratios[new] < 1))
 
     def __call__(self, maps: Array) -> tuple[float, Array]:
@@ -135,8 +138,8 @@ class MarginLoss:
         hinges = margin_hinges(near, self._anchors, of_impostors, slopes)
         of_targets[:] = slopes[self._listed]
         W *= self._push
-        of_targets += 1 - self._push
-        loss = (1 - self._push) * pull + self._push * hinges
+        of_targets += self._pull
+        loss = self._pull * pull + self._push * hinges
         return loss / self._n_targets, self._pairs.gradient(maps, W) / self._n_targets
 
     def minimise(
@@ -158,18 +161,18 @@ class MarginLoss:
         history = [loss]
         length = _FIRST_ROUND
         with tqdm(total=max_iter, desc=title, disable=not title) as bar:
-            while len(history) <= max_iter:
-                steps = min(length, max_iter + 1 - len(history))
+            while steps := min(length, max_iter + 1 - len(history)):
                 maps, losses = lbfgs(objective, best, max_iter=steps, tol=tol)
                 taken = len(losses) - 1
                 bar.update(taken)
                 missed = self.scan(maps)
                 loss, _ = objective(maps)
-                if loss < history[-1]:
+                previous = history[-1]
+                if loss < previous:
                     best = maps
                     history += [*losses[1:-1], loss]
                 else:
-                    history += history[-1:] * max(1, taken)
+                    history += [previous] * max(1, taken)
                 list_complete = not missed or loss - losses[-1] <= tol * max(loss, 1)
                 if taken < steps and list_complete:
                     break
@@ -194,14 +197,15 @@ def _guide(Z: Array, y: Array, start: Array) -> Array | None:
 
     Targets that are near only in noise would make a thin map spend its few rows on that noise.
     """
-    if start.shape[-2] == Z.shape[1]:
+    *_, rank, d = start.shape
+    if rank == d:
         return None
     rows = spaced_rows(np.arange(len(y)), 2000)
     labels = y[rows]
 
     def agreement(points: Array) -> float:
         nearest, _ = class_neighbours(points[rows], np.zeros_like(labels), 1, 0)
-        return float(np.mean(labels == labels[nearest[:, 0]]))
+        return np.mean(labels == labels[nearest[:, 0]])
 
     image = centred_image(Z, start)
     return image if agreement(image) > agreement(Z) else None
@@ -295,7 +299,6 @@ class LMNN(MetricClassifier, FromStart):
         return super()._floats_needed(n, d) + impostor_floats(n)
 
     def _learn(self, Z: Array, y: Array) -> Metric:
-        require_matches(y)
         return self._linear(fit_margins(self, Z, y, self._first_map(Z, y)))
 
     def _learn_comparisons(self, Z: Array, quadruplets: Array) -> Metric:

@@ -120,6 +120,6 @@ class LSML(NearPrior):
         sample_weight : array-like of shape (m,), optional
             How many times each quadruplet counts.
         """
-        if np.ndim(sample_weight) and len(sample_weight) != len(quadruplets):
-            raise ValueError(f"sample_weight needs {len(quadruplets)} values: one a quadruplet.")
+        if np.ndim(sample_weight) and len(sample_weight) != (m := len(quadruplets)):
+            raise ValueError(f"sample_weight needs {m} values: one a quadruplet.")
         return self._fit_judged_rows(X, quadruplets, "quadruplets", sample_weight)

@@ -54,9 +54,9 @@ class Mahalanobis(Unsupervised):
     def _fit_scaling(self, X: Array, weights: Array | None = None) -> Training:
         if self.matrix is None and self.standardize:
             return super()._fit_scaling(X, weights)
-        d = X.shape[1]  # A column that is constant here still counts.
+        n, d = X.shape  # A column that is constant here still counts.
         rows, _ = sort_rows(X, steady=True)
-        centre = X[rows[len(X) // 2]].astype(float)
+        centre = X[rows[n // 2]].astype(float)
         self._scaling = Scaling(d, np.arange(d), centre, np.ones(d))
         Z = self._scaling.apply(X, rows)
         return Training(Z, Z, rows)
@@ -64,11 +64,16 @@ class Mahalanobis(Unsupervised):
     def _learn(self, Z: Array, y: Array | None) -> Metric:
         if self.matrix is None:
             return EmbeddedMetric()  # Wide data has no room for an identity matrix.
-        return LinearMetric(root_of(self.matrix, Z.shape[1], "matrix"))
+        return LinearMetric(root_of(self.matrix, self.n_features_in_, "matrix"))
 
     @property
     def _n_features_out(self) -> int:
         return self.n_features_in_
+
+    @property
+    def _feature_weights(self) -> Array:
+        """The diagonal of the map, when there is no `matrix`."""
+        return self._scaling.to_raw(np.ones(1))
 
     @property
     def components_(self) -> Array:
@@ -77,11 +82,11 @@ class Mahalanobis(Unsupervised):
         if isinstance(self._metric, LinearMetric):
             return super().components_
         require_memory(self.n_features_in_**2, "A matrix of so many features", "Use transform")
-        return np.diag(self._scaling.to_raw(np.ones(1)))
+        return np.diag(self._feature_weights)
 
     def transform(self, X: Any) -> Array:
         """Return ``X @ components_.T``, where Euclidean distance is this model's distance."""
         check_is_fitted(self)
         if isinstance(self._metric, LinearMetric):
             return np.asarray(super().transform(X))
-        return self._read_query(X) * self._scaling.to_raw(np.ones(1))
+        return self._read_query(X) * self._feature_weights

@@ -27,7 +27,8 @@ def mlkr_objective(L: Array, X: Array, y: Array, penalty: float = 0.0) -> tuple[
         softmin_rows(P)
         predicted = P @ y
         errors = predicted - y[a:b]
-        slopes = np.column_stack([2 * errors * predicted, -2 * errors])
+        doubled = 2 * errors
+        slopes = np.column_stack([doubled * predicted, -doubled])
         for s in range(0, b - a, 16):  # A second array as large as P would be paged in each time.
             P[s : s + 16] *= slopes[s : s + 16] @ ones_and_targets
         return errors @ errors, P
@@ -129,16 +130,15 @@ class MLKR(RegressorMixin, FromStart):
             y = _read_numbers(y, len(X))
             training = model._fit_scaling(X)
             model._targets = y[training.rows]
-            L = model._learn_map(training.Z, _standardised(model._targets))
+            Z, targets = training.Z, _standardised(model._targets)
+            start = model._first_map(Z, _slices(targets), for_softmax=True)
+            L = model._minimise(lambda L: mlkr_objective(L, Z, targets, model.penalty), start)
             model._keep(model._linear(L), training)
         return self
 
-    def _learn_map(self, Z: Array, y: Array) -> Array:
-        start = self._first_map(Z, _slices(y), for_softmax=True)
-        return self._minimise(lambda L: mlkr_objective(L, Z, y, self.penalty), start)
-
     def _label_gallery(self, y: Any) -> None:
-        self._targets = _read_numbers(y, len(self._gallery.rows))[self._gallery.rows]
+        rows = self._gallery.rows
+        self._targets = _read_numbers(y, len(rows))[rows]
 
     def predict(self, X: Any) -> Array:
         """Return, for each row, the kernel-weighted mean of the training targets."""

@@ -29,7 +29,7 @@ def mmc_objective(X: Array, matched: Array, apart: Array, penalty: float = 0.0) 
         mean = lengths.mean() + 1e-100
         pull = L @ matched / d
         loss = np.vdot(pull, L) / 2 - 2 * np.log(mean)
-        gradient = pull - gradient_for(np.full(m, 2 / m / mean))
+        gradient = pull - gradient_for(2 / m / mean)
         if not penalty:
             return loss, gradient
         divergence, slope = logdet_divergence(L)
@@ -108,19 +108,21 @@ class MMC(NearPrior):
         require_memory(20.0 * self.n_pairs, "n_pairs", "Lower it")
         pairs, same = random_pairs(y, self.n_pairs, self.random_state)
         matched, _ = class_covariances(Z, y)
-        return self._solve(Z, y, matched, pairs[~same])
+        return self._solve(Z, y, matched, pairs, same)
 
     def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:
         matched, _ = pair_covariances(Z, pairs, same)
-        return self._solve(Z, None, matched, pairs[~same])
+        return self._solve(Z, None, matched, pairs, same)
 
-    def _solve(self, Z: Array, y: Array | None, matched: Array, apart: Array) -> Metric:
+    def _solve(
+        self, Z: Array, y: Array | None, matched: Array, pairs: Array, same: Array
+    ) -> Metric:
         root = prior_map(self.prior, Z, self._scaling)
         if self.diagonal:
             root = np.diag(np.linalg.norm(root, axis=0))
         # With no penalty, a direction in which no matched pair differs would grow without end.
         matched = root @ matched @ root.T + 1e-6 * np.eye(len(root))
-        objective = mmc_objective(matmul(Z, root.T), matched, apart, self.penalty)
+        objective = mmc_objective(matmul(Z, root.T), matched, pairs[~same], self.penalty)
         start = self._start(Z, y, root)
         if not self.diagonal:
             return self._linear(self._minimise(objective, start) @ root)

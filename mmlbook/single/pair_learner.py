@@ -15,8 +15,9 @@ from ..kernels.types import Array
 
 
 def _logistic_loss(D: Array, same: Array) -> tuple[Array, Array]:
-    losses = np.logaddexp(0, np.where(same, D - 1, 1 - D))
-    return losses, np.where(same, -1, 1) * np.expm1(-losses)
+    signs = np.where(same, 1, -1)
+    losses = np.logaddexp(0, signs * (D - 1))
+    return losses, -signs * np.expm1(-losses)
 
 
 @dataclass(eq=False, repr=False)

@@ -66,8 +66,8 @@ class RCA(MetricClassifier):
         require_matches(y)
         sizes = np.bincount(y)[self._vote.codes]
         if self.classes_[0] == -1 and len(sizes) > 3:
-            largest_other = sizes[1:].max()
-            if sizes[0] > 2 * largest_other:
+            size, *other_sizes = sizes
+            if size > 2 * max(other_sizes):
                 warn("RCA.fit takes -1 as a class. If it marks rows in no chunk, call fit_chunks.")
         return self._learn_chunks(Z, y)
 

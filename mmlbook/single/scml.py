@@ -1,6 +1,8 @@
 """Sparse compositional metric learning, with one metric for the whole space."""
 
 from dataclasses import KW_ONLY, dataclass
+from math import ceil
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -23,7 +25,7 @@ def _fisher_directions(X: Array, sizes: Array, count: int) -> Array:
 
     In every sample the first ``sizes[0]`` rows are one class, the next ``sizes[1]`` another...
     """
-    d = X.shape[2]
+    _, _, d = X.shape
     X = X - X.mean(axis=1, keepdims=True)
     means = np.add.reduceat(X, np.cumsum(sizes) - sizes, axis=1) / sizes[:, None]
     spread = X - np.repeat(means, sizes, axis=1)
@@ -31,7 +33,7 @@ def _fisher_directions(X: Array, sizes: Array, count: int) -> Array:
     ridge = 1e-3 * np.einsum("kii->k", within) / d + 1e-9 * np.einsum("kij,kij->k", X, X)
     within += np.where(ridge > 0, ridge, 1)[:, None, None] * np.eye(d)
     # With S_b = R'R, the eigenproblem needs only as many rows as there are classes.
-    R = np.asarray(np.linalg.qr(means * np.sqrt(sizes)[:, None], mode="r"))
+    R: Any = np.linalg.qr(means * np.sqrt(sizes)[:, None], mode="r")
     solved = np.linalg.solve(within, R.mT)
     ratios, vectors = (part[..., ::-1][..., :count] for part in np.linalg.eigh(R @ solved))
     separating = ratios > 1e-9 * np.maximum(ratios[:, :1], 1)
@@ -47,14 +49,13 @@ def fisher_basis(Z: Array, y: Array, n_bases: int, random_state: Seed = 0) -> Ar
     coincide everywhere, the coordinate axes are returned.
     """
     _, d = Z.shape
-    classes = [rows for _, rows in group_rows(y)]
-    count = min(len(classes) - 1, d)
-    members = np.array([len(rows) for rows in classes])
+    _, members = np.unique(y, return_counts=True)
+    count = min(len(members) - 1, d)
     few, many = (10, 20) if d <= 50 else (20, 50)
-    centres = k_means(Z, -(-n_bases // (2 * count)), random_state)
+    centres = k_means(Z, ceil(n_bases / (2 * count)), random_state)
     D = squared_distances(centres, Z)
     ranked = []
-    for rows in classes:
+    for _, rows in group_rows(y):
         _, nearest = smallest(D[:, rows], min(len(rows), many))
         ranked.append(rows[nearest])
 
@@ -81,9 +82,10 @@ def scml_objective(
     `pairs` is ``PairList(X, triplets.anchors, triplets.ends)``.
     """
     used = w > 0
-    L = np.sqrt(w[used, None]) * basis[used]
-    if len(L) > L.shape[1]:
-        L = np.asarray(np.linalg.qr(L, mode="r"))  # The same metric in fewer rows.
+    L: Any = np.sqrt(w[used, None]) * basis[used]
+    n_used, d = L.shape
+    if n_used > d:
+        L = np.linalg.qr(L, mode="r")  # The same metric in fewer rows.
     loss, W = triplets.hinge(pairs.distances(L))
     slopes = np.einsum("kd,kd->k", basis @ pairs.scatter(W), basis)
     return loss + penalty * w.sum(), slopes + penalty
@@ -99,7 +101,7 @@ def comparison_basis(Z: Array, quadruplets: Array, n_bases: int, random_state: S
     _, d = Z.shape
     generator = check_random_state(random_state)
     count = min(d, 3)
-    n_samples = -(-n_bases // count)
+    n_samples = ceil(n_bases / count)
     sizes = np.geomspace(min(m, 50 * d), min(m, 3 * d), n_samples).astype(int)
     basis = []
     for size in sizes:
@@ -150,7 +152,8 @@ class SparseComposition(MetricClassifier):
     ) -> tuple[Objective, Array]:
         """Return the objective of one weight per direction, and its start."""
         pairs = PairList(Z, triplets.anchors, triplets.ends)
-        start = np.full(len(basis), Z.shape[1] / len(basis))
+        n_bases, d = basis.shape
+        start = np.full(n_bases, d / n_bases)
         return lambda w: scml_objective(w, basis, triplets, pairs, self.penalty), start
 
 
@@ -219,7 +222,8 @@ class SCML(SparseComposition):
     max_iter: int = 200
 
     def _compose(self, Z: Array, basis: Array, triplets: Triplets) -> Metric:
-        rank = self._rank(Z.shape[1])
+        _, d = Z.shape
+        rank = self._rank(d)
         objective, start = self._global_problem(Z, basis, triplets)
         self.weights_ = self._minimise(objective, start, non_negative=True)
         values, vectors = spectrum((basis.T * self.weights_) @ basis)

@@ -21,11 +21,12 @@ def sdml_target(matched: Array, mismatched: Array, balance: float, root: Array) 
 
     `eta` is the fraction `balance` of the largest value that leaves this positive definite.
     """
-    gaps = np.linalg.eigvalsh(root @ (mismatched - matched) @ root.T)
+    excess = mismatched - matched
+    gaps = np.linalg.eigvalsh(root @ excess @ root.T)
     least = 1e-9 * np.vdot(root @ matched, root)
     widest = max(gaps[-1], -gaps[0] / 100, least)
     inverse = np.linalg.inv(root)
-    return inverse @ inverse.T + balance / widest * (matched - mismatched)
+    return inverse @ inverse.T - balance / widest * excess
 
 
 def sdml_matrix(target: Array, sparsity: float, verbose: bool = False) -> Array:

@@ -84,7 +84,7 @@ class XQDA(CovarianceLearner):
         return self
 
     def _ridge(self, Z: Array, groups: Array) -> float:
-        total_variance = float(np.vdot(Z, Z)) / len(Z)
+        total_variance = np.vdot(Z, Z) / len(Z)
         return self.ridge * min(1.0, 4 * total_variance)
 
     def _solve(self, matched: Array, mismatched: Array, ridge: float, d: int) -> Array:

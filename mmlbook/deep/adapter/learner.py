@@ -176,8 +176,7 @@ class EmbeddingAdapter(MetricClassifier):
             learned = trainer.advance(kept, steps - later_steps, self.verbose)
 
             score = scorer(Z, held, held if self.new_classes else supervision, rng)
-            maps = (blend(learned, share, moments, width) for share in settings.SHARES)
-            scores = np.array([score(L) for L in maps])
+            scores = np.array([score(blend(learned, s, moments, width)) for s in settings.SHARES])
             classes = np.unique(supervision.classes(supervision.near))
             chosen = choose_share(scores, classes.size, self.new_classes)
             share = settings.SHARES[chosen]
@@ -223,7 +222,8 @@ class EmbeddingAdapter(MetricClassifier):
         with self._fitting() as model:
             X = model._read(X)
             pairs = read_rows(pairs, len(X), 2, "pairs")
-            same = np.ones(len(pairs), bool) if same is None else read_same(same, len(pairs))
+            m = len(pairs)
+            same = np.ones(m, bool) if same is None else read_same(same, m)
             training = model._fit_scaling(X)
             pairs = np.argsort(training.rows)[first_equal_rows(X)[pairs]]
             first, second = pairs.T

@@ -109,12 +109,13 @@ class Classes(Supervision):
     @classmethod
     def from_labels(cls, y: Array, rng: np.random.Generator) -> Self:
         """Put each class in a ring, in random order, and pair each row with the next."""
-        shuffled = rng.permutation(len(y))
+        n = len(y)
+        shuffled = rng.permutation(n)
         order, runs = class_runs(y[shuffled])
         places = np.flatnonzero(np.diff(runs) > 1)
         following = random_partners(runs, places, draws=np.zeros_like(places))
         near = shuffled[order][np.column_stack([places, following])]
-        return cls(near, near[:0], y, len(y))
+        return cls(near, near[:0], y, n)
 
     @cached_property
     def _members(self) -> tuple[Array, Array]:

@@ -58,9 +58,10 @@ def choose_share(scores: Array, n_classes: int, new_classes: bool) -> int:
     """
     if new_classes:
         cap = max(1 - Holdout.fewest_classes / n_classes, SHARES[-2])
-        cautious = np.argmax(np.array(SHARES) <= cap)
+        cautious = np.argmax(np.less_equal(SHARES, cap))
     else:
-        gains = scores.mean(axis=1) - scores[-1].mean()
+        means = scores.mean(axis=1)
+        gains = means - means[-1]  # The last share is 0: plain cosine.
         given_up = min(MOST_GIVEN_UP, LEAST_GIVEN_UP + 1 / n_classes)
         cautious = np.flatnonzero(gains >= (1 - given_up) * gains.max())[-1]
     return max(simplest_good(scores), int(cautious))

@@ -25,14 +25,14 @@ def global_objective(
     losses, slopes = smooth_hinge(1 - constraints.margins(L), 1.0)
     gap = L - prior
     loss = losses.sum() + lambda1 * (gap**2).sum()
-    gradient = 2 * L @ constraints.scatter(slopes) + 2 * lambda1 * gap
-    return float(loss), gradient
+    gradient = 2 * (L @ constraints.scatter(slopes) + lambda1 * gap)
+    return loss, gradient
 
 
 def guarded_inverse(A: Array, alpha: Array | float) -> tuple[Array, Array]:
     """Invert a stack of symmetric matrices away from the pole; return their eigenvalues too."""
     values, vectors = np.linalg.eigh(A)
-    least = POLE_GUARD * np.asarray(alpha)[..., None]
+    least = POLE_GUARD * np.expand_dims(alpha, -1)
     guarded = np.where(values < -least, values, np.maximum(values, least))
     return (vectors / guarded[..., None, :]) @ vectors.mT, values
 
@@ -43,7 +43,8 @@ def bias_factors(L0: Array, V: Array, signs: Array, lambda2: float) -> tuple[Arr
     Bias t is ``U[t].T @ V[t]``. By the Sherman-Morrison-Woodbury formula, only a 1 x 1 or 2 x 2
     matrix is inverted. For a pair, ``U = -q L0 v / (lambda2 + q |v|^2)``.
     """
-    diagonals = signs[:, :, None] * np.eye(V.shape[1])
+    _, n_vectors = signs.shape
+    diagonals = signs[:, :, None] * np.eye(n_vectors)
     small = V @ V.mT + lambda2 * diagonals
     inverse, values = guarded_inverse(small, lambda2)
     saddles = (values < 0).sum(axis=1) < (signs < 0).sum(axis=1)
@@ -82,7 +83,7 @@ def lemma1_inverse(alpha: float, V: Array, signs: Array) -> Array:
 
     Positive terms go first, so no step meets a pole if the whole matrix is positive definite.
     """
-    inverses, _, _ = _inverses_by_lemma1(np.array([float(alpha)]), [(V, signs)])
+    inverses, _, _ = _inverses_by_lemma1(np.array([alpha], float), [(V, signs)])
     return inverses[0]
 
 
@@ -94,7 +95,8 @@ def _inverses_by_lemma1(
     V = np.concatenate(vectors)
     n = len(terms)
     groups = np.repeat(np.arange(n), [len(rows) for rows in vectors])
-    K = np.eye(V.shape[1]) / alpha[:, None, None]
+    _, d = V.shape
+    K = np.eye(d) / alpha[:, None, None]
     denominators = lemma1_inverses(V, np.concatenate(signs), groups, K)
     saddles = np.bincount(groups, denominators < 0, n) > 0
     lost_digits = np.bincount(groups, abs(denominators) < 1e-4, n) > 0
@@ -124,7 +126,10 @@ def update_biases(
     alpha = lambda2 * sizes + coupling.sum(axis=1)
     A = scatters + alpha[:, None, None] * np.eye(d)
     safe = np.linalg.norm(scatters, axis=(1, 2)) < (1 - POLE_GUARD) * alpha
+    limits = np.full(n, np.linalg.norm(L0) / POLE_GUARD)
     if terms is None:
+        # True minima can amplify each other too, but only over the literal schedule's many sweeps.
+        limits[safe] = np.inf
         K = np.empty_like(A)
         saddles = np.zeros(n, bool)
         doubtful = ~safe
@@ -133,10 +138,8 @@ def update_biases(
         K, saddles, doubtful = _inverses_by_lemma1(alpha, terms)
     K[doubtful], values = guarded_inverse(A[doubtful], alpha[doubtful])
     saddles[doubtful] = values[:, 0] < 0
-    from_later = np.triu(coupling) @ biases.reshape(n, -1)
-    known = from_later.reshape(biases.shape) - L0 @ scatters
-    # True minima can amplify each other too, but only over the literal schedule's many sweeps.
-    limits = np.where(safe & (terms is None), np.inf, np.linalg.norm(L0) / POLE_GUARD)
+    from_later = np.tensordot(np.triu(coupling), biases, axes=1)
+    known = from_later - L0 @ scatters
     return sweep_biases(known, coupling, K, limits), saddles
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
+from math import ceil
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from ...inputs.parameters import ARRAY, AUTO, COUNT, FUNCTION, NON_NEGATIVE, POS
 from ...inputs.parts import cached
 from ...kernels.dense import spaced_rows
 from ...kernels.types import Array, Objective, Seed
-from .path import fit_global_map, fusion_steps, stretch_steps
+from .path import fit_global_map, fusion_steps, stretch_steps, violated_by
 from .priors import prior_map
 from .supervision import Comparisons, Labels, Pairs, People
 
@@ -195,6 +196,10 @@ class MMLLMF(KeepsPath, MetricClassifier):
     def _most_metrics(self) -> int:
         return max(self.max_metrics, self._wanted)
 
+    @property
+    def _stretches(self) -> bool:
+        return self.biases == "stretch"
+
     def _floats_needed(self, n: int, d: int) -> float:
         most = self._most_metrics
         n_matrices = 40.0 + 12 * min(most, n * self.k1 * self.k2)
@@ -206,9 +211,10 @@ class MMLLMF(KeepsPath, MetricClassifier):
 
     def _learn(self, Z: Array, y: Array) -> Metric:
         chooses = AUTO.allows(self.prior) or AUTO.allows(self.constraints)
-        n_classes = y.max() + 1
+        n_classes = len(self.classes_)
         identities = n_classes >= 20 and n_classes > len(y) / n_classes
-        return self._fit_path(People(Z, y) if chooses and identities else Labels(Z, y))
+        kind = People if chooses and identities else Labels
+        return self._fit_path(kind(Z, y))
 
     def _learn_pairs(self, Z: Array, pairs: Array, same: Array) -> Metric:
         self._refuse_without_labels(self.constraints not in ("pairs", "auto"))
@@ -222,7 +228,7 @@ class MMLLMF(KeepsPath, MetricClassifier):
         needs_labels = {
             "constraints": constraints,
             "n_rounds": self.n_rounds > 1,
-            "biases": self.biases == "stretch",
+            "biases": self._stretches,
         }
         for name, needed in needs_labels.items():
             if needed:
@@ -232,7 +238,7 @@ class MMLLMF(KeepsPath, MetricClassifier):
         folds = self._folds(data)
         model = self._resolve_auto(data, folds)
         P, constraints, L0 = model._fit_global(data, self._minimise)
-        violated = int((constraints.margins(L0) < -1).sum())
+        violated = len(violated_by(L0, constraints))
         counts = Counter(initial_saddles=0, updates=0, update_saddles=0)
         self.path_ = FusionPath()
         steps = model._steps(data, constraints, L0, counts)
@@ -252,7 +258,7 @@ class MMLLMF(KeepsPath, MetricClassifier):
         turns = tqdm(folds, desc="Choosing", disable=not self.verbose)
         scores = np.hstack([model._score_steps(kept, held, n_metrics) for kept, held in turns])
         self.path_.validation_scores = scores.mean(axis=1)
-        return simplest_good(scores, errors=0 if model.biases == "stretch" else 1)
+        return simplest_good(scores, errors=0 if model._stretches else 1)
 
     def _folds(self, data: Labels) -> Folds:
         strata = data.strata()
@@ -260,7 +266,7 @@ class MMLLMF(KeepsPath, MetricClassifier):
             return []
         folds = holdouts(strata, 4, self.random_state)
         _, first_held = folds[0]
-        n_folds = -(-_ENOUGH_CASES // len(first_held))
+        n_folds = ceil(_ENOUGH_CASES / len(first_held))
         return [
             (data.subset(kept), data.subset(spaced_rows(held, 2 * _ENOUGH_CASES)))
             for kept, held in folds[:n_folds]
@@ -271,13 +277,14 @@ class MMLLMF(KeepsPath, MetricClassifier):
         model = self._without(())
         votes = type(data) is Labels  # NCA and ranks serve only a vote of neighbours.
         self.chosen_ = {}
-        if self.biases == "auto" and self.constraints == "auto" and not isinstance(data, Pairs):
+        chooses_constraints = self.constraints == "auto"
+        if self.biases == "auto" and chooses_constraints and not isinstance(data, Pairs):
             model.biases = "stretch"
         if AUTO.allows(self.prior):
             names = ["identity", "kissme", "shrunk kissme"] + ["nca"] * votes
             maps = {name: [self._prior_map(name, kept) for kept, _ in folds] for name in names}
             model.prior = self.chosen_["prior"] = self._best(maps, folds)
-        if self.constraints == "auto":
+        if chooses_constraints:
             maps = {}
             for name in ["pairs", "none"] + ["ranked"] * votes:
                 candidate = model._without(()).set_params(**_SELECTIONS[name])
@@ -290,9 +297,10 @@ class MMLLMF(KeepsPath, MetricClassifier):
 
     def _best(self, maps: dict[str, list[Array]], folds: Folds) -> str:
         """Return the last name whose maps (one a fold) trail the best by two errors at most."""
-        scores = []
-        for candidate in maps.values():
-            scores.append([self._score(*fold, L[None]) for L, fold in zip(candidate, folds)])
+        scores = [
+            [self._score(*fold, L[None]) for L, fold in zip(candidate, folds)]
+            for candidate in maps.values()
+        ]
         return list(maps)[simplest_good(np.block(scores), errors=2) if folds else 0]
 
     def _score(self, kept: Labels, held: Labels, maps: Array, owner: Array | int = 0) -> Array:
@@ -335,7 +343,7 @@ class MMLLMF(KeepsPath, MetricClassifier):
         self, data: Labels, constraints: Constraints, L0: Array, counts: Counter[str]
     ) -> Iterator[tuple[Array, Array]]:
         most = self._most_metrics
-        if self.biases == "stretch":
+        if self._stretches:
             sizes = {min(size, most) for size in (8, 4, 2, 1, self._wanted or 1)}
             return stretch_steps(constraints.X, data.y, L0, sorted(sizes, reverse=True))
         return fusion_steps(constraints, L0, self, most, counts)

@@ -36,26 +36,27 @@ def fit_global_map(
     `pull` adds ``pull * |L / c - I|^2 / d``, which does not depend on the size of the data.
     """
     m = max(len(constraints), 1)
-    identity = np.eye(constraints.X.shape[1])
+    _, d = constraints.X.shape
+    identity = np.eye(d)
     signed = constraints.signed_lengths(identity)
     typical = np.abs(signed).sum() / m or 1.0
 
     def loss(log_scale: float) -> float:
         excess = 1 - constraints.offsets + np.exp(log_scale) * signed / typical
         losses, _ = smooth_hinge(excess, 1.0)
-        return float(losses.sum())
+        return losses.sum()
 
     best = minimize_scalar(loss, bounds=(-1.0, 4.0), method="bounded", options={"xatol": 0.01}).x
     c = np.sqrt(np.exp(round(best, 1)) / typical)
     prior = c * identity
-    toward_identity = pull * m / (c * c * len(identity))
+    toward_identity = pull * m / (c * c * d)
     unit = 2.0 ** (16 * round(np.log2(c) / 16))  # L-BFGS expects steps near 1.
 
     def objective(in_units: Array) -> tuple[float, Array]:
         L = unit * in_units
         value, gradient = equations.global_objective(L, constraints, lambda1)
         gap = L - prior
-        value += toward_identity * float((gap**2).sum())
+        value += toward_identity * (gap**2).sum()
         return value / m, unit * (gradient + 2 * toward_identity * gap) / m
 
     return unit * minimise(objective, (prior if start is None else start) / unit)
@@ -114,6 +115,11 @@ def _first_groups(U: Array, V: Array, most: int, delta: float) -> tuple[Array, A
     return groups, (weights + weights.T) / 2
 
 
+def violated_by(L0: Array, constraints: Constraints) -> Array:
+    """Return the numbers of the constraints that the global map violates."""
+    return np.flatnonzero(constraints.margins(L0) < -1)
+
+
 def fusion_steps(
     constraints: Constraints, L0: Array, model: Any, most: int, counts: Counter[str]
 ) -> Iterator[tuple[Array, Array]]:
@@ -122,19 +128,19 @@ def fusion_steps(
     Map 0 is always `L0`. The schedule and penalties are the `model`'s, and the path does not jump
     over its `n_metrics`. `counts` gains how many closed forms were evaluated and were saddles.
     """
-    violated = np.flatnonzero(constraints.margins(L0) < -1)
+    violated = violated_by(L0, constraints)
     m = len(violated)
-    if model.schedule == "literal":
-        most = _literal_size(m, L0.size) + 1
-    if m and most > 1:
+    global_only = L0[None]
+    most_biases = _literal_size(m, L0.size) if model.schedule == "literal" else most - 1
+    if m and most_biases:
         V = constraints.differences(violated)
         signs = constraints.signs[violated]
         map_of = np.zeros(len(constraints), np.int64)
-        for biases, groups in _fused_biases(L0, V, signs, model, most - 1, counts):
-            maps = np.concatenate([L0[None], L0 + biases])
+        for biases, groups in _fused_biases(L0, V, signs, model, most_biases, counts):
+            maps = np.concatenate([global_only, L0 + biases])
             map_of[violated] = groups + 1
             yield maps, equations.choose_metrics(constraints, maps, map_of)
-    yield L0[None], np.zeros(len(constraints.X), np.int64)
+    yield global_only, np.zeros(len(constraints.X), np.int64)
 
 
 def _by_group(V: Array, signs: Array, groups: Array) -> list[tuple[Array, Array]]:
@@ -150,9 +156,9 @@ def _fused_biases(
     literal = model.schedule == "literal"
     wanted = 0 if model.n_metrics == "auto" else model.n_metrics
     U, saddles = equations.bias_factors(L0, V, signs, model.lambda2)
-    counts["initial_saddles"] += int(saddles.sum())
+    counts.update(initial_saddles=int(saddles.sum()))
     groups, weights = _first_groups(U, V, most, model.delta)
-    sizes = np.bincount(groups).astype(float)
+    sizes = np.bincount(groups)
     terms = _by_group(V, signs, groups)
     factors = _by_group(U, signs, groups)
     biases = np.array([u.T @ v for (u, _), (v, _) in zip(factors, terms)])
@@ -178,6 +184,7 @@ def _fused_biases(
 
 
 def _literal_size(m: int, floats_per_map: int) -> int:
+    """Return `m`, as the literal schedule starts from one bias for each; or refuse so many."""
     remedy = 'Use schedule="fast"'
     if m > _LITERAL_LIMIT:
         raise ValueError(

@@ -1,5 +1,6 @@
 """The prior: the map under which MML-LMF sees the rows, so that its identity is that metric."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -29,26 +30,30 @@ def _same_spread(L: Array, Z: Array) -> Array:
 
 def _nca_map(data: Labels, free: Array | float, penalty: float) -> Array:
     """Fit NCA roughly, changing only the entries of the map where `free` is 1."""
-    step = -(-len(data.y) // _NCA_ROWS)
+    n, d = data.Z.shape
+    step = ceil(n / _NCA_ROWS)
     X = data.Z[::step] / (spread(data.Z) or 1.0)
 
     def objective(L: Array) -> tuple[float, Array]:
         loss, gradient = nca_objective(L, X, data.y[::step], penalty)
         return loss, free * gradient
 
-    start = focused_map(np.eye(X.shape[1]), X)
+    start = focused_map(np.eye(d), X)
     L, _ = lbfgs(objective, start, max_iter=50, tol=1e-3)
     return L
 
 
-def _mixture(data: Labels, ridge: float, identity: float, nca: int) -> Array:
+def _mixture(data: Labels, ridge: float, identity_weight: float, nca: int) -> Array:
     """Return a map whose metric adds up KISSME's, the identity, and NCA's, full and diagonal."""
-    d = data.Z.shape[1]
+    _, d = data.Z.shape
+    identity = np.eye(d)
     maps = [kissme_map(*with_ridge(*data.covariances(), ridge, d))]
     if nca:
-        maps += [_nca_map(data, 1.0, penalty=4.0), _nca_map(data, np.eye(d), penalty=1.0)]
+        maps += [_nca_map(data, 1.0, penalty=4.0), _nca_map(data, identity, penalty=1.0)]
     maps = [_same_spread(L, data.Z) * np.sqrt(d / len(L)) for L in maps]
-    return np.asarray(np.linalg.qr(np.vstack([*maps, identity * np.eye(d)]), mode="r"))
+    stacked = np.vstack([*maps, identity_weight * identity])
+    square: Any = np.linalg.qr(stacked, mode="r")  # The same metric in d rows.
+    return square
 
 
 def prior_map(prior: Any, data: Labels, scaling: Scaling) -> Array:
@@ -57,7 +62,8 @@ def prior_map(prior: Any, data: Labels, scaling: Scaling) -> Array:
         X = data.Z @ scaling.from_raw(np.eye(scaling.n_features)).T  # In the user's units.
         prior = data.fit(clone(prior), X).get_mahalanobis_matrix()
     if isinstance(prior, str):
-        L = np.eye(data.Z.shape[1]) if prior == "identity" else _mixture(data, *_MIXTURES[prior])
+        _, d = data.Z.shape
+        L = np.eye(d) if prior == "identity" else _mixture(data, *_MIXTURES[prior])
     else:
         L = scaling.from_raw(root_of(prior, scaling.n_features, "prior"))
     if not L.any():

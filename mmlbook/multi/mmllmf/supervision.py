@@ -1,6 +1,6 @@
 """What MML-LMF learns from: labels, pairs or comparisons, and how to hold some of them out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -44,7 +44,7 @@ class Labels:
 
     def subset(self, cases: Array) -> Self:
         """Return these cases, with only the rows that they use."""
-        return type(self)(self.Z[cases], self.y[cases])
+        return replace(self, Z=self.Z[cases], y=self.y[cases])
 
     def constraints(self, model: Any, Z: Array, L: Array | None) -> Constraints:
         """Return the model's constraints on `Z`, our rows under the prior, chosen under `L`."""
@@ -86,7 +86,7 @@ class People(Labels):
         return np.zeros(self.y.max() + 1)
 
     def subset(self, cases: Array) -> Self:
-        return super().subset(np.flatnonzero(np.isin(self.y, cases)))
+        return super().subset(np.isin(self.y, cases))
 
     def score(self, metric: ReferenceMetric, y_train: Array, n_neighbors: int) -> Array:
         index = Index(self.Z, metric.maps, metric.assign(self.Z))
@@ -104,7 +104,7 @@ class Pairs(Labels):
 
     def subset(self, cases: Array) -> Self:
         Z, rows = rows_in(self.Z, self.rows[cases])
-        return type(self)(Z, self.y[cases], rows)
+        return replace(self, Z=Z, y=self.y[cases], rows=rows)
 
     def constraints(self, model: Any, Z: Array, L: Array | None) -> Constraints:
         return Constraints.from_pairs(Z, self.rows, self.y, model.gamma)
