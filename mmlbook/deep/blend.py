@@ -6,7 +6,7 @@ Their squares add. Each part is a list with a map for every fold, and last the m
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -85,7 +85,7 @@ class Blend:
         unit = _total(self.distances) / (_total(theirs) or 1.0)
         rate = self.rate
 
-        def mixture(share: float) -> Self:
+        def mixture(share: float) -> Any:
             nonlocal rate
             if share == 0:
                 return self
@@ -113,7 +113,7 @@ def _total(distances: list[Array]) -> float:
 
 
 def _weighted_sum(factors: tuple[float, float], first: Array, second: Array) -> Array:
-    a, b = np.float32(factors) + TINY  # An infinite distance stays so.
+    a, b = np.array(factors, np.float32) + TINY  # An infinite distance stays so.
     return a * first + b * second
 
 

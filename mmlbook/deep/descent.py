@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..kernels.batch import adam_step
+from ..kernels.batch import adam_step, move_toward
 from ..kernels.types import Array
 
 
@@ -24,4 +24,4 @@ class Adam:
         self.steps += 1
         moments = self._mean, self._square
         adam_step(self.values, gradient.ravel(), *moments, self.steps, self.rate, self.decay)
-        self.average += min(1.0, 10 / self.steps) * (self.values - self.average)
+        move_toward(self.average, self.values, np.float32(min(1.0, 10 / self.steps)))

@@ -58,21 +58,18 @@ def neighbour_loss(
     loss : float
     gradient : ndarray of shape (n, k)
     """
-    first = slice(n_queries)
-    D = E[first] @ np.ascontiguousarray(E.T)
+    D = E @ np.ascontiguousarray(E.T)
     products_to_distances(D, np.vecdot(E, E), groups)
     P = np.empty_like(D)
     pick_probabilities(D, 1.0, weights, P)
-    shares = weights[first, None] / weights[first].sum()
     if targets.ndim == 1:
-        is_same = targets[first, None] == targets
-        losses, slopes = score(np.vecdot(P, is_same, keepdims=True), np.ones_like(shares))
-        W = is_same * (shares * slopes)
+        same = np.equal.outer(targets, targets).astype(E.dtype)
+        losses, slopes = score(np.vecdot(P, same)[:, None], np.ones((len(E), 1), E.dtype))
+        W = slopes * same
     else:
-        losses, slopes = score(P @ targets, targets[first])
-        W = (shares * slopes) @ targets.T
-    sums = np.zeros_like(weights)
-    pair_weights(W, P, D, sums)
-    gradient = sums[:, None] * E - W.T @ E[first]
-    gradient[first] -= W @ E
-    return float(np.vdot(shares, losses)), gradient
+        losses, slopes = score(P @ targets, targets)
+        W = slopes @ targets.T
+    shares = weights / weights[:n_queries].sum()
+    shares[n_queries:] = 0
+    pair_weights(W, P, D, shares, np.zeros_like(shares))
+    return float(shares @ losses), W @ E + W.T @ E

@@ -10,6 +10,7 @@ from ..forecast import tuned
 from ..forecast.sample import Fold, Sample
 from ..forecast.search import climb
 from ..forecast.validation import Validation
+from ..kernels.batch import add_group_penalty
 from ..kernels.blocks import map_items
 from ..kernels.types import Array
 from .blend import Blend
@@ -90,24 +91,17 @@ class Trainer:
         groups = self.exclusions[batch]
         loss, slopes = neighbour_loss(E, targets, weights, groups, self.score, len(batch))
         gradient = self.network.backward(F, hidden, slopes)
-        self._add_penalty(gradient, self.penalty * loss)
+        self._add_penalty(gradient, loss)
         self.adam.rate = tuned.LEARNING_RATE / (1 + self.adam.steps / tuned.HALVING_STEPS)
         self.adam.step(gradient.flatten())
         self.losses.append(loss)
 
-    def _add_penalty(self, gradient: Network, strength: float) -> None:
-        """Pull all of a column's weights toward zero: hard while they are small, and then less.
-
-        This is a group lasso with a logarithmic penalty, which spares the columns that matter.
-        Its `strength` follows the batch's loss, so that it never outweighs a rare class's.
-        """
-        linear, first = self.network.linear, self.network.first
-        squares = np.vecdot(linear, linear) + np.vecdot(first, first)
-        lengths = np.sqrt(np.bincount(self.sources, squares))
-        pulls = strength / ((lengths + 0.1) * (lengths + 0.5))
-        pulls = pulls.astype(np.float32)[self.sources, None]
-        gradient.linear += pulls * linear
-        gradient.first += pulls * first
+    def _add_penalty(self, gradient: Network, loss: float) -> None:
+        """Add the group lasso, in proportion to the `loss`, which is small if a class is rare."""
+        weights = self.network.linear, self.network.first
+        gradients = gradient.linear, gradient.first
+        squares = np.zeros_like(self.encoding.means)
+        add_group_penalty(weights, gradients, self.sources, self.penalty * loss, squares)
 
 
 def _checkpoints(n_points: int, max_iter: int) -> list[int]:

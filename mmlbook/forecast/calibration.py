@@ -1,5 +1,6 @@
 """What a fit reads off its held-out forecasts, once the map is learned."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ class Maps(NamedTuple):
     rate: float
     validation: Validation
     #: A map for each fold of the `validation`, and their trial, which is not yet shrunk.
-    fold_metrics: list[Metric]
+    fold_metrics: Sequence[Metric]
     trial: Trial
     #: `permutation_importances`, if the learner has them already.
     importances: Array | None = None

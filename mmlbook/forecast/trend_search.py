@@ -1,5 +1,6 @@
 """Choosing the trend's form and share, and measuring the spread, on held-out rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -115,7 +116,7 @@ class TrendSearch:
         self.no_trend = Candidate(Trend(never_negative=bool(seen.levels[0] >= 0)), zeros)
 
     def run(
-        self, share: float | str, metrics: list[Metric], kernel: Kernel
+        self, share: float | str, metrics: Sequence[Metric], kernel: Kernel
     ) -> tuple[Trend, Spread, float]:
         """Return the best trend with this `share`, its spread, and the kernel's floor under it."""
         neighbours, candidates = together(
@@ -171,7 +172,7 @@ class TrendSearch:
 
         return map_items(fit_form, [False, True] if self.no_trend.trend.never_negative else [False])
 
-    def _neighbours(self, metrics: list[Metric], kernel: Kernel) -> list[csr_array]:
+    def _neighbours(self, metrics: Sequence[Metric], kernel: Kernel) -> list[csr_array]:
         """Return, for each fold, the held-out entries' weights on the known points."""
 
         def one(exponents: Array, known: Sample, held: Entries) -> csr_array:

@@ -262,5 +262,5 @@ def _kernel_estimates(rate: float, exponents: Array, known: Sample) -> Array:
         P, out[a:b, -1] = neighbour_shares(exponents[a:b], known, rate)
         out[a:b, :-1] = P @ targets
 
-    run_blocks(block, len(out), block_rows(len(known)))
+    run_blocks(block, len(out), 2 * block_rows(len(known)))
     return out

@@ -1,10 +1,10 @@
 """The loops of a mini-batch step. Each works in the precision of its arrays, float32 or float64."""
 
-from math import exp, factorial, log
+from math import copysign, exp, factorial, log, log1p
 
 import numpy as np
 
-from .jit import jit_no_nan, jit_simd
+from .jit import jit, jit_no_nan, jit_simd
 from .types import Array
 
 #: The distance of a candidate that may not be picked.
@@ -84,20 +84,26 @@ def pick_probabilities(D: Array, rate: float, weights: Array, P: Array) -> None:
 
 
 @jit_simd
-def pair_weights(A: Array, P: Array, D: Array, sums: Array) -> None:
-    """Overwrite ``A = df/dP`` with ``(df/dD) / D``, and add each pair's to both of its `sums`."""
+def pair_weights(A: Array, P: Array, D: Array, shares: Array, sums: Array) -> None:
+    """Overwrite each row of ``A = df/dP`` with its share of ``-(df/dD) / D``.
+
+    The diagonal then gets minus half the sum of each point's weights, which are added up in `sums`.
+    So the gradient in the points E is ``A @ E + A.T @ E``.
+    """
     real = A.dtype.type
     for i in range(len(A)):
-        a, p, d = A[i], P[i], D[i]
+        a, p, d, share = A[i], P[i], D[i], shares[i]
         mean, total = real(0), real(0)
         for j in range(len(a)):
             mean += a[j] * p[j]
         for j in range(len(a)):
-            w = p[j] * (mean - a[j]) / d[j]
+            w = share * p[j] * (a[j] - mean) / d[j]
             a[j] = w
             total += w
             sums[j] += w
         sums[i] += total
+    for i in range(len(A)):
+        A[i, i] = -sums[i] / 2
 
 
 @jit_simd
@@ -134,17 +140,50 @@ def encode_rows(Z: Array, columns: Array, starts: Array, slopes: Array, out: Arr
 
     Ramp k rises from 0 at ``starts[k]`` of column ``columns[k]``, and is level from `RAMP` on.
     """
-    d = Z.shape[1]
-    z = np.empty(d)
-    for i in range(len(Z)):
+    n, d = Z.shape
+    for i in range(n):
+        row, ramps = out[i], out[i, d:]
         for j in range(d):
-            z[j] = Z[i, j]
-            if abs(z[j]) > TAIL:
-                z[j] = np.sign(z[j]) * (TAIL + np.log1p(abs(z[j]) - TAIL))
-            out[i, j] = z[j]
-        ramps = out[i, d:]
+            z = Z[i, j]
+            row[j] = z if abs(z) <= TAIL else copysign(TAIL + log1p(abs(z) - TAIL), z)
         for k in range(len(columns)):
-            ramps[k] = min(max((z[np.uint64(columns[k])] - starts[k]) * slopes[k], 0.0), RAMP)
+            rise = (row[np.uint64(columns[k])] - starts[k]) * slopes[k]
+            ramps[k] = RAMP if rise > RAMP else rise if rise > 0 else 0.0
+
+
+@jit_simd
+def add_group_penalty(
+    weights: tuple[Array, Array],
+    gradients: tuple[Array, Array],
+    sources: Array,
+    strength: float,
+    squares: Array,
+) -> None:
+    """Pull all of a column's `weights` toward zero: hard while they are small, and then less.
+
+    This is a group lasso with a logarithmic penalty, which spares the columns that matter. Row i of
+    both matrices belongs to the column ``sources[i]``. Each column's `squares` start at zero.
+    """
+    for W in weights:
+        for i in range(len(W)):
+            total = np.float32(0)
+            for j in range(W.shape[1]):
+                total += W[i, j] * W[i, j]
+            squares[sources[i]] += total
+    for k in range(len(weights)):
+        W, G = weights[k], gradients[k]
+        for i in range(len(W)):
+            length = np.sqrt(squares[sources[i]])
+            pull = np.float32(strength / ((length + 0.1) * (length + 0.5)))
+            for j in range(W.shape[1]):
+                G[i, j] += pull * W[i, j]
+
+
+@jit
+def move_toward(average: Array, values: Array, share: np.float32) -> None:
+    """Move a running `average` this `share` of the way to the `values`."""
+    for j in range(len(values)):
+        average[j] += share * (values[j] - average[j])
 
 
 @jit_simd

@@ -137,9 +137,6 @@ class StateLearner(Forecaster):
     def _sampling(self) -> tuple[int, bool]:
         return getattr(self, "n_bins", 0), self.penalty != 0
 
-    def _scale_rate(self, factor: float) -> None:
-        self._metric = LinearMetric(self._metric.map * np.sqrt(factor))
-
     def _floats_needed(self, n: int, d: int) -> float:
         return _COPIES * d * (tuned.MOST_FEATURES if self.penalty == "auto" else d)
 
@@ -156,7 +153,7 @@ class StateLearner(Forecaster):
             self.width_ = _width(points, L, chosen.metrics, trial.kernel.rate)
         metric = self._linear(pad_rows(L / self.width_, rank or len(L)))
         self.n_components_, self.penalty_ = len(metric.map), chosen.penalty
-        return Maps(metric, 1.0, validation, list(chosen.metrics), trial)
+        return Maps(metric, 1.0, validation, chosen.metrics, trial)
 
     def _penalties(self) -> tuple[float, ...]:
         """Return the penalties to try. With only one, nothing is chosen on held-out points."""
