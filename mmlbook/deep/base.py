@@ -8,6 +8,7 @@ import numpy as np
 from ..core.metrics import EmbeddedMetric
 from ..forecast import tuned
 from ..forecast.forecaster import TIME, Forecaster, Maps
+from ..forecast.importances import permutation_importances
 from ..forecast.sample import Fold, Sample
 from ..forecast.validation import Validation
 from ..forecast.weights import Kernel
@@ -71,7 +72,7 @@ class DeepLearner(Forecaster):
         )
         self.tree_share_, blend = blend.mixed(trees, 2 * tuned.TOLERANCE)
         self.linear_share_, blend = blend.mixed(linear, tuned.CLEAR_GAIN)
-        importances = blend.importances(rng)
+        importances = permutation_importances(folds, blend.maps[:-1], blend.trial.kernel, rng)
         plain = likeness_maps(blend, Z, importances)
         self.likeness_, blend = blend.with_likeness(plain, self.likeness)
 

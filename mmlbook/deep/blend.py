@@ -11,7 +11,6 @@ from typing import Any, Self
 import numpy as np
 
 from ..forecast import tuned
-from ..forecast.importances import permutation_importances
 from ..forecast.linear import Rows, fit_linear
 from ..forecast.observations import TINY
 from ..forecast.sample import Sample
@@ -29,8 +28,7 @@ _PRICE, _VARIANCE, _MOST_AXES = 0.01, 0.997, 48
 #: The shares of the squared distance that are tried for likeness, and for the other parts.
 _SMALL_SHARES = 0.0, 0.03, 0.1, 0.25, 0.5
 _SHARES = *_SMALL_SHARES, 0.75, 0.9, 0.97, 1.0
-#: Bounds on time: the held-out cells that are shuffled, and the features that likeness compares.
-_SHUFFLED_CELLS = 2**15
+#: The most features that likeness compares, each of which costs a coordinate.
 _MOST_COMPARED = 256
 
 
@@ -97,14 +95,6 @@ class Blend:
             return replace(self, maps=maps, distances=distances, trial=trial)
 
         return climb(mixture, shares, start, slack)
-
-    def importances(self, rng: np.random.Generator) -> Array:
-        """Return `permutation_importances`, from fewer points if the columns are many."""
-        folds = self.validation.folds
-        n_known = tuned.SAMPLE_SIZE // 2
-        n_held = np.clip(_SHUFFLED_CELLS // folds[0].held.Z.shape[1], 200, n_known)
-        few = Validation(folds, self.validation.kernel, rng, n_held, n_known)
-        return permutation_importances(few, self.maps[:-1], self.trial.kernel, rng)
 
 
 def _total(distances: list[Array]) -> float:

@@ -50,7 +50,7 @@ def column_importances(
     """Return each column's share of the held-out loss that shuffling the columns adds."""
     found = maps.importances
     if found is None:
-        found = permutation_importances(maps.validation, maps.fold_metrics, kernel, rng)
+        found = permutation_importances(maps.validation.folds, maps.fold_metrics, kernel, rng)
     if not found.any():  # Nothing tells the columns apart, so all that vary count the same.
         found = np.bincount(maps.validation.held[0].sources) > 0
     return np.pad(found / found.sum(), (0, n_columns - len(found)))

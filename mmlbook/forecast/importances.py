@@ -8,6 +8,7 @@ import numpy as np
 from ..core.metrics import Metric
 from ..kernels.blocks import map_items
 from ..kernels.types import Array
+from .sample import Fold
 from .validation import Validation, belief, distances_apart
 from .weights import Kernel
 
@@ -15,24 +16,29 @@ from .weights import Kernel
 #: which those that matter most are kept.
 _MOST_SHUFFLES = 128
 _N_SETS, _KEPT_SETS = 64, 16
+#: Each shuffle costs a forecast of so many points from as many; of fewer, if the columns are many.
+_POINTS, _HELD_CELLS, _FEWEST_HELD = 1024, 2**15, 200
 
 
 def permutation_importances(
-    validation: Validation, metrics: Sequence[Metric], kernel: Kernel, rng: np.random.Generator
+    folds: Sequence[Fold], metrics: Sequence[Metric], kernel: Kernel, rng: np.random.Generator
 ) -> Array:
     """Return the rise in loss when each column is shuffled, less what could be chance."""
-    sources, shares = validation.held[0].sources, validation.shares
+    sources = folds[0].held.sources
     kernel = replace(kernel, floor=0.0)
-    folds = []
+    n_held = np.clip(_HELD_CELLS // len(sources), _FEWEST_HELD, _POINTS)
+    validation = Validation(folds, kernel, rng, n_held, _POINTS)
+    shares = validation.shares
+    prepared = []
     for metric, held, known in zip(metrics, validation.held, validation.known):
         Z = known.Z[:]
         others = rng.choice(Z, len(held), p=known.mass / known.mass.sum())
-        folds.append((metric, held, known, metric.gallery(Z, known.states), others))
+        prepared.append((metric, held, known, metric.gallery(Z, known.states), others))
 
     def losses(columns: Array) -> Array:
         is_shuffled = np.isin(sources, columns)
         distances = []
-        for metric, held, known, gallery, others in folds:
+        for metric, held, known, gallery, others in prepared:
             Z = np.where(is_shuffled, others, held.Z[:])
             distances.append(distances_apart(metric, Z, held, known, gallery))
         return validation.score(validation.exponents(distances), kernel).losses

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from ..core.metrics import Metric
-from ..kernels.blocks import map_items, together
+from ..kernels.blocks import map_blocks, map_items, together
 from ..kernels.types import Array
 from . import tuned
 from .cases import Encoder
@@ -176,9 +176,12 @@ class TrendSearch:
         """Return, for each fold, the held-out entries' weights on the known points."""
 
         def one(exponents: Array, known: Sample, held: Entries) -> csr_array:
-            P, sizes = neighbour_shares(exponents[held.owner], known, kernel.rate)
-            kept = (1 - kernel.floor) * sizes / (sizes + kernel.prior + TINY)
-            return _sparse_weights(P, kept)
+            def block(a: int, b: int) -> csr_array:
+                P, sizes = neighbour_shares(exponents[held.owner[a:b]], known, kernel.rate)
+                kept = (1 - kernel.floor) * sizes / (sizes + kernel.prior + TINY)
+                return _sparse_weights(P, kept)
+
+            return vstack(list(map_blocks(block, len(held.owner))), format="csr")
 
         exponents = self.validation.exponents(self.validation.measure(metrics))
         return map_items(one, exponents, self.validation.known, self.held)

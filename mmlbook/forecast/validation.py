@@ -133,11 +133,17 @@ class Validation:
 
         def one(D: Array, fold: Fold) -> Array:
             most = self.kernel.count(len(fold.train))
-            if most < D.shape[1] / 2:
-                for rows in np.array_split(D, 1 + len(D) // block_rows(D.shape[1])):
+
+            def block(a: int, b: int) -> None:
+                rows = D[a:b]
+                if most < D.shape[1] / 2:
                     radii = np.partition(rows, most - 1)[:, most - 1, None]
                     np.putmask(rows, radii < rows, np.inf)
-            return D if self.kernel.squared else np.sqrt(D, out=D)
+                if not self.kernel.squared:
+                    np.sqrt(rows, out=rows)
+
+            run_blocks(block, len(D), 4 * block_rows(D.shape[1]))
+            return D
 
         return map_items(one, distances, self.folds)
 
