@@ -226,7 +226,8 @@ def test_the_linear_model_starts_as_ridge_regression_and_ends_sparse():
     rows = Rows(X, (2 * X[:, 0] - X[:, 1] + rng.normal(0, 0.5, 200))[:, None], weights)
     ridge = Ridge(0.1 * weights.sum()).fit(X, rows.Y[:, 0], weights)
     assert_allclose(refit(rows, [0.1])[:, 0], ridge.coef_, atol=1e-10)
-    fit = fit_linear([rows.take(np.arange(100))], [rows.take(np.arange(100, 200))])
+    train, held = (Rows(*(field[half] for field in rows)) for half in (slice(100), slice(100, 200)))
+    fit = fit_linear([train], [held])
     assert_allclose(fit.coefficients[0][:, 0], np.pad([2, -1], (0, 28)), atol=0.12)
     assert np.median(abs(fit.coefficients[0])) < 1e-3
 
@@ -280,6 +281,15 @@ def test_credibility_recovers_the_strength_of_a_beta_prior(grouped):
     observed = (rng.binomial(visits, chances[states]) / visits)[:, None]
     kappa = credibility(observed, 0 * observed + 0.3, visits, states if grouped else None)
     assert kappa == pytest.approx(20, rel=0.2)
+
+
+@pytest.mark.filterwarnings("error")
+def test_credibility_ignores_how_the_states_are_numbered():
+    rng = np.random.default_rng(0)
+    chances, states, visits = rng.beta(6, 14, 200), np.arange(200).repeat(5), np.full(1000, 4)
+    observed = (rng.binomial(visits, chances[states]) / visits)[:, None]
+    kappa = [credibility(observed, 0 * observed + 0.3, visits, k * states) for k in (1, 3)]
+    assert kappa[0] == kappa[1] < np.inf
 
 
 def test_a_few_repeats_that_agree_are_weak_evidence():

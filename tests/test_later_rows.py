@@ -277,3 +277,12 @@ def test_a_few_visits_to_a_state_do_not_overrule_a_trend_that_explains_them():
     X, means = states.repeat(4, axis=0), 5 * states.sum(axis=1)
     model = mmlbook.StochasticNCARegressor().fit(X, means.repeat(4) + rng.normal(0, 0.3, 600))
     assert np.std(model.predict(states) - means) < 0.07  # A state's own mean errs by 0.15.
+
+
+def test_a_gallery_whose_times_are_all_gaps_gives_intervals_that_hold():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"day": np.arange(600.0), "x": rng.normal(size=600)})
+    y = X.x + rng.normal(0, 0.3, 600)
+    model = mmlbook.StochasticNCARegressor(time="day").fit(X[:400], y[:400])
+    model = model.with_gallery(X[:400].assign(day=np.nan), y[:400])
+    assert 0.8 < coverage(model, X[400:], y[400:]) < 0.99

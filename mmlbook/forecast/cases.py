@@ -1,5 +1,6 @@
 """The past cases of a fitted forecaster, and the weight that a query gives to each of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
+from sklearn.preprocessing import normalize
 
 from ..core.gallery import Gallery
 from ..core.metrics import EmbeddedMetric, Metric
@@ -30,7 +32,7 @@ _FLOAT32_ERROR = 2e-7
 _FLOAT32_DISTANCE = 1e-6
 #: The squared distance that rounding in float64 may cause.
 _FLOAT64_DISTANCE = 1e-18
-#: A column with this many gaps in training has taught the map what a gap means.
+#: From this many gaps in a training column, the map learns what a gap means.
 MANY_GAPS = 10
 #: The states whose values may fill a gap.
 _DONORS = 2048
@@ -54,8 +56,28 @@ class Encoder:
         return self.scaling.apply(self.features.apply(cells))
 
     def times(self, cells: Array) -> Array | None:
-        """Return each row's time, or None if there are no two. A gap is the earliest time."""
+        """Return each row's time, or None if all are equal. A gap is the earliest time."""
         return times_of(cells, self.time)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The name of each of the user's columns, as text."""
+        return [str(column.name) for column in self.columns]
+
+    @cached_property
+    def kinds(self) -> Array:
+        """The kind of each of the user's columns."""
+        return np.array([column.kind for column in self.columns])
+
+    @property
+    def n_columns(self) -> int:
+        """The number of the user's columns."""
+        return len(self.columns)
+
+    @property
+    def places(self) -> Array:
+        """The place of each of the user's columns: 0, 1, 2 and so on."""
+        return np.arange(self.n_columns)
 
     @cached_property
     def sources(self) -> Array:
@@ -65,34 +87,22 @@ class Encoder:
     @property
     def idle_columns(self) -> Array:
         """The columns that were constant when the map was learned."""
-        return np.setdiff1d(np.arange(len(self.columns)), self.sources)
-
-    def bounds(self, seen: Observations) -> tuple[Array, Array]:
-        """Return the least and the largest value of each feature among some observations."""
-
-        def extremes(cells: Array) -> Array:
-            F = self.features.apply(cells)
-            return np.array([F.min(axis=0), F.max(axis=0)], float)
-
-        def find() -> tuple[Array, Array]:
-            found = map_rows(extremes, seen.states, block_rows(len(self.columns)))
-            return found.min(axis=0), found.max(axis=0)
-
-        return cached(seen, "bounds", find)
+        return np.setdiff1d(self.places, self.sources)
 
 
 def embed(encoder: Encoder, metric: Metric, states: Array) -> Gallery:
     """Return a gallery with a point for each state."""
-    rows = np.arange(len(states))
+    n_states = len(states)
+    rows = np.arange(n_states)
     if not isinstance(metric, EmbeddedMetric):
         return metric.gallery(encoder(states), rows)
     first = metric.place(encoder(states[:1]))
-    points = np.empty((len(rows), first.size), first.dtype)
+    points = np.empty((n_states, first.size), first.dtype)  # Filled in place, to save memory.
 
     def fill(start: int, stop: int) -> None:
         points[start:stop] = metric.place(encoder(states[start:stop]))
 
-    run_blocks(fill, len(rows), block_rows(len(encoder.sources)))
+    run_blocks(fill, n_states, block_rows(len(encoder.sources)))
     return Gallery(points, rows)
 
 
@@ -116,15 +126,33 @@ class Cases:
     seen: Observations
     kernel: Kernel
 
+    @property
+    def bounds(self) -> tuple[Array, Array]:
+        """The least and the largest value of each feature in the training states."""
+
+        def extremes(cells: Array) -> Array:
+            F = self.encoder.features.apply(cells)
+            return np.array([F.min(axis=0), F.max(axis=0)], float)
+
+        def find() -> tuple[Array, Array]:
+            found = self.map_states(extremes)
+            return found.min(axis=0), found.max(axis=0)
+
+        return cached(self.seen, "bounds", find)
+
+    def map_states(self, function: Callable[[Array], Array]) -> Array:
+        """Apply a `function` to the training states, a block at a time, and stack the results."""
+        return map_rows(function, self.seen.states, block_rows(self.encoder.n_columns))
+
     def weigh(self, queries: Queries) -> Weights:
         """Return the weights of some queries. Those with a gap average over its fillings."""
         kernel = self.kernel
         _, filled, mixture = queries
         F = self.encoder.features.apply(filled)
         if not kernel.is_plain:
-            F = to_edge(F, *self.encoder.bounds(self.seen), kernel.margin)
-        own = self.own_states(F) if kernel.credibility < np.inf else np.full(len(F), -1)
+            F = to_edge(F, *self.bounds, kernel.margin)
         points = self.metric.place(self.encoder.scaling.apply(F))
+        own = self._own_states(F, points) if kernel.credibility < np.inf else np.full(len(F), -1)
         distances = kernel.neighbours(self.metric, self.gallery, points)
         if self.encoder.features.new_categories:
             self._keep_apart(filled, distances, own)
@@ -145,34 +173,34 @@ class Cases:
         seen = self.seen
 
         def shares() -> csr_array:
-            within = seen.mass / np.bincount(seen.state, seen.mass)[seen.state]
-            return csr_array((within, (seen.state, np.arange(len(within)))))
+            places = seen.state, np.arange(seen.n_observations)
+            return normalize(csr_array((seen.mass, places)), "l1")
 
         W = weights.on_states @ cached(seen, "shares", shares)
         return W + csr_array(np.outer(weights.rests, seen.overall)) if with_overall else W
 
-    def own_states(self, F: Array) -> Array:
+    def _own_states(self, F: Array, points: Array) -> Array:
         """Return the training state that each row of features is, to float32's precision, or -1."""
         features, scaling, states = self.encoder.features, self.encoder.scaling, self.seen.states
         if states is None:  # A file of format 2 may have only the embedded states.
-            D, found = self.gallery.index().nearest(self.metric.place(scaling.apply(F)), 1)
+            D, found = self.gallery.index().nearest(points, 1)
             return np.where(D < _FLOAT64_DISTANCE, found, -1)[:, 0]
         # Rare categories may differ only in their mean outcomes, which the map may have no use for.
         unused_means = np.isin(features.sources, list(features.means))
         unused_means[scaling.columns] = False
 
-        def points(F: Array) -> Array:
+        def coordinates(F: Array) -> Array:
             return np.hstack([scaling.apply(F), F[:, unused_means]])
 
         def build() -> KDTree:
-            return KDTree(points(features.apply(states)), balanced_tree=False)
+            return KDTree(coordinates(features.apply(states)), balanced_tree=False)
 
         radius = self.kernel.copy_radius
         bound = np.sqrt(radius + _FLOAT32_DISTANCE)
         tree = cached(self.seen, "states", build)
-        distances, found = tree.query(points(F), distance_upper_bound=bound)
-        found[distances == np.inf] = -1
-        is_close = np.isclose(F, features.apply(states[found]), rtol=_FLOAT32_ERROR, atol=0)
+        distances, found = tree.query(coordinates(F), distance_upper_bound=bound)
+        nearest = states.take(found, axis=0, mode="clip")  # With none in reach, any will do.
+        is_close = np.isclose(F, features.apply(nearest), rtol=_FLOAT32_ERROR, atol=0)
         is_rounded = is_close[:, scaling.columns].all(axis=1)
         rounding = np.where(is_rounded, _FLOAT32_DISTANCE, _FLOAT64_DISTANCE)
         return np.where(distances**2 < radius + rounding, found, -1)
@@ -188,9 +216,9 @@ class Cases:
         if to_fill.any():
             to_fill[:, encoder.idle_columns] = 0
         has_gap = to_fill.any(axis=1)
-        if not has_gap.any():
-            return Queries(cells, cells, None)
         rows = np.flatnonzero(has_gap)
+        if not rows.size:
+            return Queries(cells, cells, None)
         gapped, shares = cells[rows], to_fill[rows]
         donors = self._nearest_donors(gapped, shares == 0)
         _, k, _ = donors.shape
@@ -207,8 +235,12 @@ class Cases:
             return np.arcsinh(self.encoder(cells) / _LINEAR_UP_TO)
 
         donors = spaced_rows(self.seen.states, _DONORS)
-        Z = cached(self.seen, "donors", lambda: describe(donors).T)
-        squares = cached(self.seen, "squares", lambda: Z**2)
+
+        def describe_donors() -> tuple[Array, Array]:
+            Z = describe(donors).T
+            return Z, Z**2
+
+        Z, squares = cached(self.seen, "donors", describe_donors)
         known = is_known[:, self.encoder.sources]
         products = (known * describe(cells)) @ Z
         D = known @ squares - 2 * products  # The squared distance, less a constant for each query.

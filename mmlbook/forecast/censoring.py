@@ -50,17 +50,17 @@ def has_events(y: Any) -> bool:
 def read_outcomes(y: Any, censored: Any, n: int | None = None) -> tuple[Array, Array]:
     """Return numeric outcomes and whether each is censored, from either way of giving them."""
     if has_events(y):
-        kinds = [y.dtype[name].kind for name in y.dtype.names]
-        if len(kinds) != 2 or kinds.count("b") != 1:
+        names = y.dtype.names
+        is_boolean = [y.dtype[name].kind == "b" for name in names]
+        if sorted(is_boolean) != [False, True]:
             raise ValueError(
                 "A structured y needs two fields: a boolean that is True where the event was seen, "
                 f"and the time. This one has {y.dtype}."
             )
         if censored is not None:
             raise ValueError("A structured y says what is censored: leave out censored.")
-        event = kinds.index("b")
-        censored = ~y[y.dtype.names[event]]
-        y = y[y.dtype.names[1 - event]]
+        event, time = names if is_boolean[0] else reversed(names)
+        y, censored = y[time], ~y[event]
     values = read_numbers(y, n)
     return values, read_censored(censored, len(values))
 
@@ -91,6 +91,12 @@ def inverse_chances(y: Array, censored: Array, horizon: float, mass: Array | Non
     return is_known / survival(known_until, level + censored / 2, ~censored, mass)
 
 
+def cut_off(y: Array, censored: Array, mass: Array | None = None) -> tuple[Array, Array, float]:
+    """Return the outcomes cut off at their `score_horizon`, their `inverse_chances`, and it."""
+    horizon = score_horizon(y, censored, mass)
+    return np.minimum(y, horizon), inverse_chances(y, censored, horizon, mass), horizon
+
+
 def censoring_weights(y: ArrayLike, censored: Any = None, horizon: float = np.inf) -> Array:
     """Return a `sample_weight` that lets any score of ``min(y, horizon)`` allow for censoring.
 
@@ -119,9 +125,8 @@ def censoring_weights(y: ArrayLike, censored: Any = None, horizon: float = np.in
 
 def pinball_skill(y: Array, censored: Array, quantiles: Array, sample_weight: Any = None) -> float:
     """Return the share of the best constant's pinball loss that `quantiles` at `LEVELS` remove."""
-    horizon = score_horizon(y, censored)
-    weights = read_weights(sample_weight, len(y)) * inverse_chances(y, censored, horizon)
-    y = np.minimum(y, horizon)
+    y, factors, horizon = cut_off(y, censored)
+    weights = read_weights(sample_weight, len(y)) * factors
     constant = np.quantile(y, LEVELS, weights=weights, method="inverted_cdf")
     loss = weights @ pinball_losses(y, np.minimum(quantiles, horizon))
     return float(1 - loss / (weights @ pinball_losses(y, constant) or 1.0))

@@ -1,6 +1,5 @@
 """Forecasts of a class."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,19 +10,15 @@ from ..core.gallery import Gallery
 from ..inputs.judgements import refuse_judgements
 from ..inputs.labels import read_labels, read_target
 from ..kernels.types import Array
-from .cases import Cases
+from .cases import Queries
 from .forecaster import Forecaster
-from .forecasts import probabilities
+from .forecasts import Forecast
 from .observations import Observations
+from .queries import summaries
+from .weights import Weights
 
 #: Up to this many rows may each have a class of their own, as in a first small example.
 _TOY_ROWS = 4
-
-
-def _checked(levels: Array) -> Array:
-    """Return distinct labels as classes. Refuse a single one, and numbers that are no labels."""
-    classes, _ = read_labels(levels, len(levels))
-    return classes
 
 
 class ForecastClassifier(ClassifierMixin, Forecaster):
@@ -80,18 +75,26 @@ class ForecastClassifier(ClassifierMixin, Forecaster):
         about = {"sample_weight": sample_weight, "counts": counts, "groups": groups}
         return self._partial_fit(X, y, classes=classes, **about)
 
-    def _observe(self, X: Any, cells: Array, y: Any, **about: Any) -> Observations:
-        if about.pop("censored", None) is not None:
+    def _observe(
+        self,
+        X: Any,
+        cells: Array,
+        y: Any,
+        *,
+        censored: Any = None,
+        classes: Any = None,
+        **about: Any,
+    ) -> Observations:
+        if censored is not None:
             raise ValueError("Only numbers can be censored, and this learner is a classifier.")
-        classes = about.pop("classes", None)
         seen = Observations.read(X, cells, read_target(y, len(cells)), False, **about)
-        if len(seen.levels) > 1:
-            seen = replace(seen, levels=_checked(seen.levels))
+        if seen.n_levels > 1:  # The rows of one `partial_fit` may have a single class.
+            read_labels(seen.levels, seen.n_levels)  # Refuses numbers that are no labels.
         return seen if classes is None else seen.with_levels(read_target(classes, name="classes"))
 
     def _learn_from(self, seen: Observations) -> None:
-        _checked(seen.levels)
-        if _TOY_ROWS < len(seen.levels) == seen.counts.sum() == len(seen.level):
+        read_labels(seen.levels, seen.n_levels)  # Refuses a single class too.
+        if _TOY_ROWS < seen.n_levels == seen.total_count == seen.n_observations:
             raise ValueError("Every class has one row, and pairs of the same class are needed.")
         super()._learn_from(seen)
 
@@ -99,22 +102,26 @@ class ForecastClassifier(ClassifierMixin, Forecaster):
         super()._keep_rows(seen, gallery)
         self.classes_ = seen.levels
 
-    def _check_forecasts(self, cases: Cases, new: Observations, rows: Array) -> Array:
-        queries = cases.fill_gaps(new.states[new.state[rows]])
-        chances = probabilities(cases, cases.weigh(queries))
-        observed = np.array(new.outcomes[rows].tolist(), object)
-        hits = observed[:, None] == np.array(self.classes_.tolist(), object)
-        overall = np.bincount(cases.seen.level, cases.seen.overall)
+    def _check_forecasts(
+        self, forecast: Forecast, queries: Queries, weights: Weights, new: Observations, rows: Array
+    ) -> Array:
+        seen, chances = forecast.cases.seen, forecast.probabilities(queries, weights)
+        hits = new.outcomes[rows, None].astype(object) == seen.levels.astype(object)
+        overall = seen.level_shares
         errors = 1 + np.vecdot(chances, chances - 2 * hits)
         return errors / (1 - overall @ overall or 1.0)
 
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probability of each class, in the order of `classes_`."""
-        return self._summary(X, lambda cases, _, weights: probabilities(cases, weights))
+        return self._ask(X, summaries, Forecast.probabilities)
 
     def predict(self, X: Any) -> Array:
         """Return the most probable class of each row."""
-        best = self._summary(X, lambda cases, _, w: probabilities(cases, w).argmax(axis=1))
+
+        def most_probable(forecast: Forecast, queries: Queries, weights: Weights) -> Array:
+            return forecast.probabilities(queries, weights).argmax(axis=1)
+
+        best = self._ask(X, summaries, most_probable)
         return self.classes_[best]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -30,8 +30,9 @@ class _ColumnTree:
             criterion="entropy", min_impurity_decrease=least_gain, random_state=0
         )
         self.place, self.tree = place, learner.fit(inputs, values, grown, check_input=False).tree_
+        _, n_counts = counted.shape
         # The axes are the node, the value, and the column of `counted`.
-        observed = np.zeros((self.tree.node_count, learner.n_classes_, counted.shape[1]))
+        observed = np.zeros((self.tree.node_count, learner.n_classes_, n_counts))
         np.add.at(observed, (self.tree.apply(inputs), values), counted)
         shares = observed.sum(axis=0) / counted.sum(axis=0)
         expected = observed.sum(axis=1, keepdims=True) * shares

@@ -1,6 +1,8 @@
 """The numbers behind one forecast: its cases, their adjustments, and the cohort that they form."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from math import floor, log10
 from typing import Any, NamedTuple
 
@@ -11,11 +13,12 @@ from ..core.gallery import Gallery
 from ..inputs.rows import distinct_rows
 from ..kernels.blocks import block_rows, map_rows
 from ..kernels.types import Array
-from .cases import Cases, Queries
+from .cases import Queries
 from .censoring import survival
 from .description import ClassAnswer, Cohort, NumberAnswer, Range
-from .forecasts import NumberForecast, probabilities
+from .forecasts import Forecast, NumberForecast
 from .observations import TINY
+from .queries import weigh_blocks
 from .spread import INTERVAL
 from .weights import Weights
 
@@ -55,25 +58,20 @@ def confidence_interval(share: float, size: float) -> list[float]:
 
 
 class Comparables:
-    """The cases of the query with these `cells`, which is row `i` of a `block` of weights.
+    """The cases of query `i` of some `queries`, which have these `weights`.
 
     Each result is computed when it is first read.
     """
 
     def __init__(
-        self,
-        model: Cases,
-        forecast: NumberForecast | None,
-        cells: Array,
-        block: Weights,
-        i: int,
-        n_cases: int,
+        self, forecast: Forecast, queries: Queries, weights: Weights, i: int, n_cases: int
     ) -> None:
-        self.model, self.forecast, self.cells, self.n_cases = model, forecast, cells, n_cases
-        self.seen, self.columns = model.seen, model.encoder.columns
-        self.names = [str(column.name) for column in self.columns]
-        self.is_adjusted = forecast is not None and forecast.trend.share > 0
-        self._block, self._row = block, slice(i, i + 1)
+        self.forecast, self.model, self.n_cases = forecast, forecast.cases, n_cases
+        self.seen, self.encoder = self.model.seen, self.model.encoder
+        self.columns, self.names = self.encoder.columns, self.encoder.names
+        self._block, self._row = weights, [i]
+        #: A copy of the query's cells, as one row.
+        self.cells = queries.cells[self._row]
 
     # The user's columns.
 
@@ -84,7 +82,7 @@ class Comparables:
     @cached_property
     def is_text(self) -> Array:
         """Whether each column holds identifiers or free text."""
-        return np.isin([column.kind for column in self.columns], ["identifier", "text"])
+        return np.isin(self.encoder.kinds, ["identifier", "text"])
 
     def leading(self, values: Array, most: int | None = None, least: float = 0) -> list[str]:
         """Name the columns of the `most` largest `values` that exceed `least`, largest first."""
@@ -97,13 +95,13 @@ class Comparables:
 
     def _by_column(self, values: Array, sources: Array) -> Array:
         """Add up the features' `values` by the user's column that each comes from."""
-        return values @ np.eye(len(self.columns))[sources]
+        return values @ (sources[:, None] == self.encoder.places)
 
     # The forecast and its cases.
 
     @cached_property
     def _query(self) -> Queries:
-        return self.model.fill_gaps(self.cells[None])
+        return self.model.fill_gaps(self.cells)
 
     @cached_property
     def _weights(self) -> Weights:
@@ -114,8 +112,8 @@ class Comparables:
     def answer(self) -> ClassAnswer | NumberAnswer:
         """The forecast; for a number, also its quantiles and its chance of passing a threshold."""
         levels = self.seen.levels
-        if self.forecast is None:
-            (chances,) = probabilities(self.model, self._weights)
+        if not isinstance(self.forecast, NumberForecast):
+            (chances,) = self.forecast.probabilities(self._query, self._weights)
             return ClassAnswer(levels[chances.argmax()], chances.max())
         # The threshold is the median of the distinct outcomes, as a round number.
         middle = np.median(levels)
@@ -138,26 +136,19 @@ class Comparables:
 
     @cached_property
     def ranked(self) -> Weighted:
-        """The observations that have weight, heaviest first."""
-        W = self.model.on_observations(self._weights, self.is_adjusted or not self.seen.is_plain)
-        order = np.lexsort((W.indices, -W.data))[: np.count_nonzero(W.data)]
+        """The observations that have weight, heaviest first. A sparse product stores no zeros."""
+        W = self.model.on_observations(self._weights, self.forecast.lists_overall)
+        order = np.lexsort((W.indices, -W.data))
         return Weighted(W.indices[order], W.data[order])
-
-    def of_ranked(self, values: Array) -> Array:
-        """Return, of the `values` of all the observations, those of the `ranked` ones."""
-        return values[self.ranked.observations]
 
     @cached_property
     def shown(self) -> Array:
         """The observations that are shown."""
         return self.ranked.observations[: self.n_cases]
 
-    def _cells(self, observations: Any) -> Array:
-        return self.seen.states[self.seen.state[observations]]
-
     def values(self, observation: int) -> list[Any]:
         """Return an observation's value in each of the user's columns."""
-        cells = self._cells(observation).tolist()
+        cells = self.seen.cells_of(observation).tolist()
         values = [column.show(cell) for column, cell in zip(self.columns, cells)]
         for c, texts in self.seen.texts.items():
             values[c] = texts[observation]
@@ -165,17 +156,16 @@ class Comparables:
 
     def adjustments(self, observations: Array) -> Array:
         """Return what the trend adds to the outcomes of some observations."""
-        if self.forecast is None:
-            return np.zeros(observations.shape)
-        adjusted = self.forecast.adjusted_outcomes(self._query, observations)
-        return adjusted - self.seen.outcomes[observations]
+        return self.forecast.adjustments(self._query, observations)
 
+    @property
     def column_adjustments(self) -> Array:
-        """Share each shown case's adjustment among the columns, as the trend's terms differ."""
-        if self.forecast is None or not self.is_adjusted:
+        """Each shown case's adjustment, shared among the columns, as the trend's terms differ."""
+        forecast: Any = self.forecast
+        if not forecast.is_adjusted:
             return np.zeros_like(self.differences.cases)
-        cells = np.vstack([self.cells, self._cells(self.shown)])
-        terms = self._by_column(*self.forecast.terms(cells))
+        cells = np.vstack([self.cells, self.seen.cells_of(self.shown)])
+        terms = self._by_column(*forecast.terms(cells))
         changes = terms[0] - terms[1:]
         totals = changes.sum(axis=1)
         factors = self.adjustments(self.shown) / np.where(totals, totals, 1)
@@ -186,7 +176,7 @@ class Comparables:
     @property
     def gallery(self) -> Gallery:
         """A point for each of the `ranked` observations."""
-        return self.model.gallery.take(self.of_ranked(self.seen.state))
+        return self.model.gallery.take(self.seen.state[self.ranked.observations])
 
     def _distances(self, Z: Array, gallery: Gallery) -> Array:
         metric = self.model.metric
@@ -196,22 +186,21 @@ class Comparables:
     @cached_property
     def _features(self) -> Array:
         """The query's scaled features, as one row."""
-        return self.model.encoder(self.cells[None])
+        return self.encoder(self.cells)
 
+    @property
     def distances(self) -> Array:
-        """Return the distance to each of the `ranked` observations."""
+        """The distance to each of the `ranked` observations."""
         return self._distances(self._features, self.gallery)
 
     @cached_property
     def differences(self) -> Differences:
         """How the shown cases, the cohort and all training rows differ from the query."""
-        anywhere = np.random.default_rng(0).choice(self.seen.state.size, _DRAWS)
+        anywhere = np.random.default_rng(0).choice(self.seen.n_observations, _DRAWS)
         observations = np.concatenate([self._draws, anywhere, self.shown])
-        encoder, Z = self.model.encoder, self._features
-        others, query = (
-            encoder(self._cells(observations)),
-            self.model.metric.gallery(Z, np.arange(1)),
-        )
+        encoder, Z = self.encoder, self._features
+        others = encoder(self.seen.cells_of(observations))
+        query = self.model.metric.gallery(Z, np.arange(1))
 
         def moves(columns: Array) -> Array:
             is_swapped = columns[:, None, None] == encoder.sources
@@ -219,24 +208,25 @@ class Comparables:
             first, place = distinct_rows(swapped)  # A column of few values has few moves.
             return self._distances(swapped[first], query)[place].reshape(columns.size, -1)
 
-        found = map_rows(moves, np.arange(len(self.columns)), block_rows(others.size))
+        found = map_rows(moves, encoder.places, block_rows(others.size))
         cohort, usual, cases = np.split(found.T, [_DRAWS, 2 * _DRAWS])
         return Differences(cases, cohort.mean(axis=0), usual.mean(axis=0))
 
+    @property
     def stress(self) -> Array | None:
-        """Return each metric's squared length of a step of one deviation in each column."""
+        """Each metric's squared length of a step of one deviation in each column."""
         metric: Any = self.model.metric
         if not hasattr(metric, "anchors"):
             return None
         variances = metric.anchors.var(axis=0) if metric.anchors.size else 1.0
         lengths = np.square(metric.maps).sum(axis=1) * variances
-        stress = self._by_column(lengths, self.model.encoder.sources)
+        stress = self._by_column(lengths, self.encoder.sources)
         return stress / (stress.sum(axis=1, keepdims=True) + TINY)
 
     # The cohort.
 
     @cached_property
-    def _cohort(self) -> Weighted:
+    def _members(self) -> Weighted:
         """The observations near the query, and their shares of what they weigh together.
 
         If none has weight, they are the overall distribution.
@@ -248,12 +238,12 @@ class Comparables:
     @cached_property
     def _draws(self) -> Array:
         """Some observations of the cohort, each about as often as its weight says."""
-        observations, weights = self._cohort
+        observations, weights = self._members
         return np.quantile(observations, _LEVELS, weights=weights, method="inverted_cdf")
 
     def _range(self, name: str) -> Range:
         """Return the cohort's middle range in a column, or its category, and the share in it."""
-        c, (observations, weights) = self._places[name], self._cohort
+        c, (observations, weights) = self._places[name], self._members
         column, cells = self.columns[c], self.seen.states[self.seen.state[observations], c]
         order = np.argsort(cells)
         levels = _MEDIAN if column.kind == "category" else _RANGE
@@ -262,15 +252,18 @@ class Comparables:
         share = weights @ ((low <= cells) & (cells <= high))
         return Range(name, column.show(low), column.show(high), share)
 
-    def describe_cohort(self) -> Cohort:
-        """Say what most of the cohort has in common, and what happened to it."""
-        answer, (observations, weights) = self.answer, self._cohort
+    @property
+    def cohort(self) -> Cohort:
+        """What most of the cohort has in common, and what happened to it."""
+        answer, (observations, weights) = self.answer, self._members
         gains = _ALIKE * self.differences.usual - self.differences.cohort
         ranges = map(self._range, self.leading(gains * ~self.is_text, CITED))
         in_common = [each for each in ranges if each.share > 0.5]
         outcomes, censored = self.seen.outcomes[observations], self.seen.censored[observations]
         (size,), (rest,) = self._weights.sizes, self._weights.rests
-        n_known, mean, adjusted_mean = size, None, None
+        n_known = size
+        mean: Any = None
+        adjusted_mean: Any = None
         if isinstance(answer, ClassAnswer):
             share = weights @ (outcomes == answer.prediction)
         elif answer.censored:
@@ -279,5 +272,16 @@ class Comparables:
         else:
             share, mean = weights @ (outcomes > answer.threshold), weights @ outcomes
             adjusted_mean = mean + weights @ self.adjustments(observations)
-        interval, n_all = confidence_interval(share, n_known), self.seen.counts.sum()
+        interval, n_all = confidence_interval(share, n_known), self.seen.total_count
         return Cohort(size, n_all, 1 - rest, in_common, share, interval, mean, adjusted_mean)
+
+
+def find_comparables(forecast: Forecast, cells: Array, n_cases: int) -> Iterator[Comparables]:
+    """Return the `Comparables` of each query."""
+    forecast.cases.seen.cells()  # Refuses a file that did not hold its training rows.
+
+    def block(queries: Queries, weights: Weights, rows: slice) -> list[Comparables]:
+        n_queries = len(queries.cells)
+        return [Comparables(forecast, queries, weights, i, n_cases) for i in range(n_queries)]
+
+    return chain(*weigh_blocks(forecast.cases, cells, block))

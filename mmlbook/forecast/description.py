@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass
 from math import inf
 from typing import Any
 
+import numpy as np
+
 from .wording import as_text, json_value, percent
 
 
@@ -40,7 +42,7 @@ class NumberAnswer:
     threshold: float
     chance_over_threshold: float
     #: Whether any training outcome is censored.
-    censored: bool
+    censored: bool | np.bool_
     largest_outcome: float
     #: The decimals with which an outcome is shown.
     decimals: int

@@ -139,8 +139,9 @@ def notes(description: Description) -> Iterator[str]:
     yield f"{shown} Not shown: {', and '.join(omitted)}." if omitted else shown
 
 
-def _split(rows: Array) -> tuple[list[Array], list[int]]:
+def _split(description: Description) -> tuple[list[Array], list[int]]:
     """Return tables that fit a line, each with the names and the query, and their widths."""
+    rows = table(description)
     name, query, *cases = np.strings.str_len(rows).max(axis=0)
     name, query, case = np.minimum([name, query, max(cases, default=1)], [_NAME, _VALUE, _VALUE])
     n_cases = (_LINE - name - query - 2) // (case + 2)
@@ -149,23 +150,28 @@ def _split(rows: Array) -> tuple[list[Array], list[int]]:
     return [np.hstack([left, part]) for part in parts], [name, query, *[case] * n_cases]
 
 
-def to_text(description: Description) -> str:
-    """Return the explanation in lines of at most 88 characters. Long values wrap."""
-    parts, widths = _split(table(description))
-    paragraphs = [fill(text, _LINE) for text in opening(description)]
+def _lines(description: Description) -> Iterator[str]:
+    parts, widths = _split(description)
+    for text in opening(description):
+        yield fill(text, _LINE)
+        yield ""
     for part in parts:
-        lines = []
         for row in part:
             for pieces in zip_longest(*map(wrap, row, widths), fillvalue=""):
-                lines.append("  ".join(map(str.ljust, pieces, widths)).rstrip())
-        paragraphs.append("\n".join(lines))
-    below = [fill(text, _LINE, subsequent_indent="  ") for text in notes(description)]
-    return "\n\n".join([*paragraphs, "\n".join(below)])
+                yield "  ".join(map(str.ljust, pieces, widths)).rstrip()
+        yield ""
+    for text in notes(description):
+        yield fill(text, _LINE, subsequent_indent="  ")
+
+
+def to_text(description: Description) -> str:
+    """Return the explanation in lines of at most 88 characters. Long values wrap."""
+    return "\n".join(_lines(description))
 
 
 def to_html(description: Description) -> str:
     """Return the explanation as HTML that takes the width of its place, however narrow."""
-    page, (parts, _) = Element("div", _PAGE), _split(table(description))
+    page, (parts, _) = Element("div", _PAGE), _split(description)
     answer, *others = opening(description)
     SubElement(page, "p", style="font-weight:bold").text = answer
     for text in others:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
+from sklearn.preprocessing import normalize
 
 from ..kernels.outcomes import Ranked, summarise_lists
 from ..kernels.types import Array
@@ -48,8 +49,9 @@ class Outcomes:
     def __init__(self, owner: Array, values: Array, censored: Array, mass: Array, overall: Array):
         levels, level = np.unique(values, return_inverse=True)
         keys, rank = np.unique(2 * level + censored, return_inverse=True)
-        values, censored = levels[keys // 2].astype(float), keys % 2 == 1
-        shares = csr_array((mass / np.bincount(owner, mass)[owner], (owner, rank)))
+        places, flags = np.divmod(keys, 2)
+        values, censored = levels[places].astype(float), flags == 1
+        shares = normalize(csr_array((mass, (owner, rank))), "l1")
         overall = np.bincount(rank, overall / overall.sum())
         sums = np.column_stack([from_each_on(overall), from_each_on(overall * values * ~censored)])
         bits = np.packbits(np.pad(censored, (0, -len(censored) % _WORD)), bitorder="little")
@@ -100,7 +102,7 @@ def resample(weights: Array, size: int) -> Array:
 def read_levels(quantiles: ArrayLike) -> Array:
     """Return a user's quantile levels: a number or a list of them, from 0 to 1."""
     levels = np.asarray(quantiles, dtype=np.float64)
-    if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
+    if levels.ndim > 1 or np.any(levels != levels.clip(0, 1)):
         raise ValueError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}.")
     return levels
 

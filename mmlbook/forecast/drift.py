@@ -30,15 +30,15 @@ class Drift:
 
     def after(self, errors: Array, counts: Array) -> Self:
         """Add some new `errors`, each of which stands for so many observations."""
-        surprises = counts * (errors - self.expected)
-        variance = self.variance + float(surprises @ surprises)
-        return replace(self, excess=self.excess + surprises.sum(), variance=variance)
+        excesses = counts * (errors - self.expected)
+        variance = self.variance + np.vecdot(excesses, excesses)
+        return replace(self, excess=self.excess + excesses.sum(), variance=variance)
 
-    def is_stale(self, seen: Observations, idle: Array) -> bool:
+    def is_stale(self, seen: Observations, idle: Array) -> bool | np.bool_:
         """Say whether the rows have grown, been forecast badly, or begun to vary where `idle`."""
         if self.learned_from == np.inf:
             return False
-        total = seen.counts.sum()
+        total = seen.total_count
         allowed = (tuned.TOLERANCE + _CLEARLY_WORSE * self.expected) * total
         is_worse = self.excess > allowed + 2 * np.sqrt(self.variance)
         cells = np.nan_to_num(seen.states[:, idle], nan=np.inf)

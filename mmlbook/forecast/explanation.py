@@ -76,13 +76,17 @@ class Explanation:
         self, source: Comparables, query: list[Any], familiarity: Callable[[], Familiarity]
     ) -> None:
         self._source, self._familiarity = source, familiarity
-        self._is_adjusted = source.is_adjusted
+        self._is_adjusted = source.forecast.is_adjusted
         self.query, self.feature_names = query, source.names
 
     def __getstate__(self) -> dict[str, Any]:
         lazy = [name for name, v in vars(Explanation).items() if isinstance(v, cached_property)]
         names = [*lazy, "_is_adjusted", "query", "feature_names"]
         return {name: getattr(self, name) for name in names}
+
+    @property
+    def _observations(self) -> Array:
+        return self._source.ranked.observations
 
     @cached_property
     def prediction(self) -> Any:
@@ -94,7 +98,7 @@ class Explanation:
 
     @cached_property
     def rows(self) -> Array:
-        return self._source.of_ranked(self._source.seen.rows)
+        return self._source.seen.rows[self._observations]
 
     @cached_property
     def index(self) -> Array:
@@ -103,15 +107,15 @@ class Explanation:
 
     @cached_property
     def labels(self) -> Array:
-        return self._source.of_ranked(self._source.seen.outcomes)
+        return self._source.seen.outcomes[self._observations]
 
     @cached_property
     def adjustments(self) -> Array:
-        return self._source.adjustments(self._source.ranked.observations)
+        return self._source.adjustments(self._observations)
 
     @cached_property
     def censored(self) -> Array:
-        return self._source.of_ranked(self._source.seen.censored)
+        return self._source.seen.censored[self._observations]
 
     @cached_property
     def weights(self) -> Array:
@@ -119,7 +123,7 @@ class Explanation:
 
     @cached_property
     def distances(self) -> Array:
-        return self._source.distances()
+        return self._source.distances
 
     @cached_property
     def cases(self) -> list[list[Any]]:
@@ -140,7 +144,7 @@ class Explanation:
 
     @cached_property
     def stress(self) -> Array | None:
-        return self._source.stress()
+        return self._source.stress
 
     @cached_property
     def _reasons(self) -> list[Unusual]:
@@ -168,8 +172,8 @@ class Explanation:
 
     @cached_property
     def description(self) -> Description:
-        source, cohort = self._source, self._source.describe_cohort()
-        parts = source.column_adjustments()
+        source, cohort = self._source, self._source.cohort
+        parts = source.column_adjustments
         adjusting = source.leading(abs(parts).sum(axis=0), CITED)
         cited = {common.column for common in cohort.in_common}
         cited = cited.union(self.unusual, adjusting, *self.near_by, *self.far_by)

@@ -1,7 +1,7 @@
 """The forecasters' rules for extreme values: a far query, a heavy row, an outlying outcome.
 
 A training row is extreme beyond `tuned.EXTREME` times a typical one. Outliers among the training
-features are the matter of `inputs.outliers`, as for every learner.
+features are handled by `inputs.outliers`, as for every learner.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ from . import tuned
 
 #: Among fewer observations, no outcome is an outlier.
 _FEWEST_OBSERVATIONS = 20
-#: Outliers are fewer than this share of the observations, or than the nearer of these two counts.
+#: Outliers are fewer than this share of the observations, a count that is kept within these bounds.
 _OUTLIER_SHARE = 1 / 300
 _OUTLIER_COUNTS = 4, 10
 
@@ -23,28 +23,16 @@ def to_edge(F: Array, low: Array, high: Array, margin: float | Array) -> Array:
     return np.where(abs(F - inside) > margin * (high - low), inside, F)
 
 
-def weighted_median(values: Array, weights: Array) -> float:
-    """Return the lower median of sorted `values`."""
-    totals = np.cumsum(weights)
-    return values[totals.searchsorted(totals[-1] / 2)]
-
-
 def capped_weights(weights: Array, strata: Array) -> Array:
     """Cap the few heaviest of each stratum's `weights`, which are at most 1.
 
-    Of n weights, the cap is ten times the heaviest but root n.
+    Of n weights, the heaviest root n are set aside, and the cap is ten times the next.
     """
     sizes = np.bincount(strata)
     places = np.cumsum(sizes) - np.sqrt(sizes).astype(int) - 1
     heavy = np.lexsort((weights, strata))[places]
     caps = np.where(sizes > 1, tuned.EXTREME * weights[heavy], 1.0)
     return np.minimum(weights, caps[strata])
-
-
-def damping_factors(counts: Array) -> Array:
-    """Return the factors that hold `counts` to ten times their geometric mean."""
-    typical = np.exp(np.log(counts).mean())
-    return np.minimum(1, tuned.EXTREME * typical / counts)
 
 
 def are_outlying(values: Array, counts: Array) -> Array:
@@ -54,7 +42,7 @@ def are_outlying(values: Array, counts: Array) -> Array:
     values as far out, such as those of a holiday, are no outliers, and they hide none.
     """
     total = counts.sum()
-    median = weighted_median(values, counts)
+    median = np.quantile(values, 0.5, weights=counts, method="inverted_cdf")
     distances = abs(values / 2 - median / 2)  # Halves, so that no difference overflows.
     farthest = np.argsort(-distances)[:FEWEST_ROWS]
     few = np.clip(_OUTLIER_SHARE * total, *_OUTLIER_COUNTS)

@@ -1,7 +1,7 @@
 """How unlike the training rows a query is, measured before the map, which discards that."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -45,7 +45,7 @@ class _Reference(NamedTuple):
 
     values: KnownValues
     combinations: Combinations
-    index: Index
+    search: Index
     fold: int
 
 
@@ -82,15 +82,15 @@ def _draw_folds(seen: Observations) -> _Folds:
 class Familiarity:
     """Conformal p-values. Each fold of the training rows is scored against the other folds.
 
-    A row has four scores: those of its strangest number, its strangest category and its rarest
-    value given the others, and its distance to the nearest state. Its strangeness is the rarest.
+    A row has four scores: those of its most unusual number, its most unusual category and its
+    rarest value given the others, and its distance to the nearest state. Its nonconformity is minus
+    the least of their four p-values.
     """
 
     def __init__(self, cases: Cases, importances: Array) -> None:
         encoder = self.encoder = cases.encoder
-        self.names = [str(column.name) for column in encoder.columns]
-        kinds = np.array([column.kind for column in encoder.columns])
-        is_time = (kinds == "date") | (np.arange(kinds.size) == encoder.time)
+        kinds = encoder.kinds
+        is_time = (kinds == "date") | (encoder.places == encoder.time)
         self.is_measured = ~is_time[encoder.sources]
         spans = 1 / importances.clip(_LEAST_IMPORTANCE)
         known_values = partial(KnownValues, kinds == "category", is_time, spans)
@@ -111,11 +111,12 @@ class Familiarity:
             index = Index(self.points[is_kept[:_MOST_STATES]])
             return self._scores(cells[is_held], _Reference(values, trees[fold % 2], index, fold))
 
-        is_held, is_kept = held.T > 0, drawn.kept.T > 0
+        is_held: Any = held.T > 0
+        is_kept: Any = drawn.kept.T > 0
         scores = np.hstack(map_items(score_fold, range(len(is_held)), is_held, is_kept))
         counts = held.T[is_held]
         self.by_score = [_PValues(each, counts) for each in scores]
-        self.by_row = _PValues(self._strangeness(scores), counts)
+        self.by_row = _PValues(self._nonconformity(scores), counts)
 
     def _points(self, cells: Array) -> Array:
         return np.arcsinh(self.encoder(cells)) * self.is_measured
@@ -127,14 +128,14 @@ class Familiarity:
     def _scores(self, cells: Array, reference: _Reference) -> Array:
         """Return the four scores, with a column for each row."""
         worst = [scores.max(axis=1) for scores in self._column_scores(cells, reference)]
-        distances, _ = reference.index.nearest(self._points(cells), 1)
+        distances, _ = reference.search.nearest(self._points(cells), 1)
         return np.vstack([*worst, np.maximum(distances.T, ROUNDING)])
 
-    def _strangeness(self, scores: Array) -> Array:
+    def _nonconformity(self, scores: Array) -> Array:
         return -np.min([p_values(each) for p_values, each in zip(self.by_score, scores)], axis=0)
 
     def _familiarity(self, cells: Array) -> Array:
-        return self.by_row(self._strangeness(self._scores(cells, self.reference)))
+        return self.by_row(self._nonconformity(self._scores(cells, self.reference)))
 
     def __call__(self, cells: Array) -> Array:
         return map_rows(self._familiarity, cells, _BLOCK)
@@ -144,9 +145,9 @@ class Familiarity:
         (worst,) = np.argsort(-scores, kind="stable")
         return worst[self.by_row(-p_values(scores[0, worst])) <= LEVEL]
 
-    def reasons(self, query: Array) -> list[Unusual]:
-        """Return the columns that make a query unusual, worst first, each with its reason."""
-        cells, names = query[None], self.names
+    def reasons(self, cells: Array) -> list[Unusual]:
+        """Return the columns that make one row unusual, worst first, each with its reason."""
+        names = self.encoder.names
         if self._familiarity(cells) > LEVEL:
             return []
         scores = self._column_scores(cells, self.reference)
@@ -163,6 +164,6 @@ class Familiarity:
         if found:
             return [*found.values()]
         point = self._points(cells)
-        (steps,) = point - self.points[self.reference.index.closest(point)]
+        (steps,) = point - self.points[self.reference.search.closest(point)]
         farthest = np.bincount(self.encoder.sources, steps**2).argmax()
         return [Unusual(names[farthest], "distance")]

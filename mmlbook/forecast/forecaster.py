@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -29,18 +29,20 @@ from ..kernels.types import Array
 from . import tuned
 from .calibration import Maps, column_importances, with_credibility
 from .cases import Cases, Encoder, Queries, embed
-from .comparables import Comparables
+from .comparables import find_comparables
 from .drift import Drift
 from .explanation import Explanation
 from .familiarity import Familiarity
-from .forecasts import NumberForecast
+from .forecasts import Forecast
 from .near_copies import near_copies
 from .observations import Observations, distinct_states, name_of
-from .queries import summaries, weigh_blocks, weights_on_rows
+from .queries import summaries, weights_on_rows
 from .sample import MOST_POINTS, Fold, Sample, gather, split
 from .time import time_column, times_of
 from .validation import Trial
 from .weights import Kernel, Weights
+
+T = TypeVar("T")
 
 #: The rule for the argument `time`.
 TIME = Rule(lambda v: isinstance(v, str | Integral | None), 'a column, "auto" or None')
@@ -78,7 +80,7 @@ class Forecaster(MetricLearner):
     #: The attribute that holds the held-out skill, if the learner has one.
     _skill_name: ClassVar[str | None] = None
 
-    # What a learner gives.
+    # What each learner defines.
 
     def _learn_maps(self, sample: Sample, folds: list[Fold], rng: np.random.Generator) -> Maps:
         raise NotImplementedError
@@ -91,31 +93,30 @@ class Forecaster(MetricLearner):
         """Return the fitted kernel, or another if the user asked for a plain estimate."""
         return self._kernel
 
-    def _scale_rate(self, factor: float) -> None:
-        """Multiply the kernel's rate by `factor`. A learner whose rate is 1 scales its map."""
-        self._kernel = replace(self._kernel, rate=self._kernel.rate * factor)
-
-    # What a classifier or a regressor gives.
+    # What a classifier or a regressor defines.
 
     def _observe(self, X: Any, cells: Array, y: Any, **about: Any) -> Observations:
         """Check the outcomes `y` of the user's `X`, and the other arguments of `fit`."""
         raise NotImplementedError
 
-    def _check_forecasts(self, cases: Cases, new: Observations, rows: Array) -> Array:
+    def _check_forecasts(
+        self, forecast: Any, queries: Queries, weights: Weights, new: Observations, rows: Array
+    ) -> Array:
         """Return the squared errors on some `new` rows, over that of the overall distribution."""
         raise NotImplementedError
 
     def _fit_trend(self, sample: Sample, maps: Maps, kernel: Kernel) -> None:
         """Choose how the cases are adjusted. Classes are not."""
 
-    def _number_forecast(self, cases: Cases) -> NumberForecast | None:
-        return None
+    def _forecast(self) -> Forecast:
+        """Return what turns a query's weights into its forecast."""
+        return Forecast(self._cases())
 
     # Fitting.
 
-    def _read_rows(self, X: Any, y: Any, **about: Any) -> Observations:
-        cells = read_cells(self, X, learn=True, counts=about.get("counts"))
-        seen = self._observe(X, cells, y, **about)
+    def _read_rows(self, X: Any, y: Any, counts: Any, **about: Any) -> Observations:
+        cells = read_cells(self, X, learn=True, counts=counts)
+        seen = self._observe(X, cells, y, counts=counts, **about)
         texts = {c: values[seen.rows] for c, values in read_texts(self, X).items()}
         return replace(seen, texts=texts, name=name_of(y))
 
@@ -146,7 +147,7 @@ class Forecaster(MetricLearner):
         features = self._features = Features.fit(seen.states, self._columns, seen.state_counts)
         copies, copy_radius = near_copies(seen.states, features.apply)
         sample = self._gather(copies, rng)
-        cells = seen.states if len(sample) == len(seen.states) else seen.states[sample.states]
+        cells = seen.states if len(sample) == seen.n_states else seen.states[sample.states]
         folds = sample.fold_numbers(tuned.FOLDS + 1)
         F = features.fit_means(cells, self._columns, sample.means, sample.mass, folds)
         Z = self._scale(F, sample.mass)
@@ -159,14 +160,14 @@ class Forecaster(MetricLearner):
         Z = Z.take(np.argsort(training.rows), axis=0)
         # Standardised, a rare indicator would put its rows far from all others. That cost
         # StochasticNCA 1% to 6% on four tables.
-        some = spaced_rows(Z, _SAMPLE_CELLS // Z.shape[1])
+        _, n_features = Z.shape
+        some = spaced_rows(Z, _SAMPLE_CELLS // n_features)
         factors = np.where(is_graded(some), 1, np.maximum(np.ptp(some, axis=0) / 2, 1))
         self._scaling.scale = self._scaling.scale * factors
         return Z / factors if isinstance(Z, np.ndarray) else Z
 
     def _gather(self, copies: Array, rng: np.random.Generator) -> Sample:
-        times = times_of(self._seen.states, self._time)
-        times = None if times is None else times[self._seen.state]
+        times = times_of(self._seen.states, self._time, self._seen.state)
         return gather(self._seen, copies, times, *self._sampling(), rng)
 
     def _calibrate(
@@ -174,7 +175,7 @@ class Forecaster(MetricLearner):
     ) -> Trial:
         """Keep the map, and set its kernel's shrinkage and the trend, by the held-out forecasts."""
         trial = maps.trial
-        if len(self._seen.states) >= _FEWEST_TO_SHRINK:
+        if self._seen.n_states >= _FEWEST_TO_SHRINK:
             trial = maps.validation.shrink(trial)
         _, damped = self._sampling()
         self._metric = maps.metric
@@ -186,11 +187,12 @@ class Forecaster(MetricLearner):
 
     def _report(self, maps: Maps, trial: Trial, rng: np.random.Generator) -> None:
         """Set the importances, and the held-out skill against which new rows are checked."""
-        self.feature_importances_ = column_importances(maps, trial.kernel, len(self._columns), rng)
+        self.feature_importances_ = column_importances(maps, trial.kernel, self.n_features_in_, rng)
         if self._skill_name:
             setattr(self, self._skill_name, maps.validation.skill(trial))
-        skill = maps.validation.skill(trial, slice(-1 if self._numeric else None, None))
-        self._drift = Drift(float(self._seen.counts.sum()), 1 - skill)
+        checked = slice(-1 if self._numeric else None, None)  # Of a number's targets, the mean.
+        skill = maps.validation.skill(trial, checked)
+        self._drift = Drift(self._seen.total_count, 1 - skill)
 
     def _keep_rows(self, seen: Observations, gallery: Gallery | None = None) -> None:
         """Keep observations, and a gallery with a point for each of their states."""
@@ -204,18 +206,21 @@ class Forecaster(MetricLearner):
     def _partial_fit(self, X: Any, y: Any, **about: Any) -> Self:
         if not hasattr(self, "_metric"):
             return self._fit(X, y, **about)
-        cases = self._cases()
+        forecast = self._forecast()
         with self._fitting(afresh=False) as model:
-            model._add_rows(cases, model._read_rows(X, y, **about))
+            model._add_rows(forecast, model._read_rows(X, y, **about))
         return self
 
-    def _add_rows(self, cases: Cases, new: Observations) -> None:
+    def _add_rows(self, forecast: Forecast, new: Observations) -> None:
         """Check the forecasts of `new` rows, add them, and learn again if the map is stale."""
+        cases = forecast.cases
         seen, place = cases.seen.followed_by(new)
         rows = spaced_rows(np.argsort(new.state, kind="stable"), _CHECKED_ROWS)
         counts = new.counts[rows]
-        counts *= new.counts.sum() / counts.sum()
-        self._drift = self._drift.after(self._check_forecasts(cases, new, rows), counts)
+        counts *= new.total_count / counts.sum()
+        queries = cases.fill_gaps(new.cells_of(rows))
+        errors = self._check_forecasts(forecast, queries, cases.weigh(queries), new, rows)
+        self._drift = self._drift.after(errors, counts)
         if self._drift.is_stale(seen, self._encoder.idle_columns):
             cells = seen.states[seen.state]
             self._columns, cells, texts = reconsider(self._columns, cells, seen.texts, seen.counts)
@@ -224,12 +229,12 @@ class Forecaster(MetricLearner):
         else:
             self._note_new_categories(seen)
             added = embed(self._encoder, self._metric, new.states)
-            first = np.unique(place, return_index=True)[1]
+            _, first = np.unique(place, return_index=True)
             self._keep_rows(seen, self._gallery.joined(added).take(first))
 
     def _note_new_categories(self, seen: Observations) -> None:
         if self._features.counts:
-            classes = np.arange(len(seen.levels))
+            classes = np.arange(seen.n_levels)
             targets = seen.outcomes[:, None] if self._numeric else seen.level[:, None] == classes
             cells = seen.states[seen.state]
             self._features = self._features.with_new_categories(cells, targets, seen.counts)
@@ -272,20 +277,23 @@ class Forecaster(MetricLearner):
         about = {"sample_weight": sample_weight, "counts": counts, "groups": groups}
         twin = self._without(self._of_gallery)
         with threads(self.n_jobs):
-            seen = twin._read_rows(X, y, censored=censored, **about)
-            twin._columns, twin._features = forget_rare(
-                twin._columns, twin._features, seen.states, seen.state_counts
-            )
-            twin._note_new_categories(seen)
-            twin._keep_rows(seen)
-            if seen.has_repeats:
-                rng = np.random.default_rng(0)
-                sample = twin._gather(np.arange(len(seen.states)), rng)
-                Z = twin._encoder(seen.states[sample.states])
-                sample = replace(sample, Z=Z)
-                twin._kernel = with_credibility(twin._kernel, twin._metric, sample, rng)
-        twin._drift = Drift(np.inf)
+            twin._replace_rows(X, y, censored=censored, **about)
         return twin
+
+    def _replace_rows(self, X: Any, y: Any, **about: Any) -> None:
+        """Forecast from these rows alone, by a map that is never learned again."""
+        seen = self._read_rows(X, y, **about)
+        self._columns, self._features = forget_rare(
+            self._columns, self._features, seen.states, seen.state_counts
+        )
+        self._note_new_categories(seen)
+        self._keep_rows(seen)
+        self._drift = Drift(learned_from=np.inf)
+        if seen.has_repeats:
+            rng = np.random.default_rng(0)
+            sample = self._gather(np.arange(seen.n_states), rng)
+            sample = replace(sample, Z=self._encoder(seen.states[sample.states]))
+            self._kernel = with_credibility(self._kernel, self._metric, sample, rng)
 
     # Forecasting.
 
@@ -313,17 +321,11 @@ class Forecaster(MetricLearner):
     def _read_query(self, X: Any) -> Array:
         return self._features.apply(read_cells(self, X))
 
-    def _in_blocks(self, cases: Cases, cells: Array, summarise: Callable[..., Any]) -> list[Any]:
-        """Return ``summarise(weights, rows)`` for each block of queries."""
+    def _ask(self, X: Any, answer: Callable[..., T], *arguments: Any) -> T:
+        """Read the queries `X`; return ``answer(forecast, cells, *arguments)``, on the threads."""
+        forecast, cells = self._forecast(), read_cells(self, X)
         with threads(self.n_jobs):
-            return weigh_blocks(cases, cells, summarise)
-
-    def _summary(self, X: Any, summarise: Callable[[Cases, Queries, Weights], Array]) -> Array:
-        """Return a summary of each query's cells and weights."""
-        cases = self._cases()
-        cells = read_cells(self, X)
-        with threads(self.n_jobs):
-            return summaries(cases, cells, summarise)
+            return answer(forecast, cells, *arguments)
 
     def effective_size(self, X: Any) -> Array:
         """Return how many observations each row's forecast rests on, :eq:`eq-snca-size`.
@@ -331,7 +333,7 @@ class Forecaster(MetricLearner):
         A forecast of small size is shrunk further toward the overall distribution. Correlated
         observations count in full.
         """
-        return self._summary(X, lambda cases, _, weights: weights.sizes)
+        return self._ask(X, summaries, lambda forecast, queries, weights: weights.sizes)
 
     def neighbor_weights(self, X: Any) -> csr_array:
         """Return the exact weight of each training row in the forecast for each row of `X`.
@@ -343,16 +345,12 @@ class Forecaster(MetricLearner):
         With a trend, each row sums to 1, and the weights apply to the adjusted outcomes: see
         `Explanation`.
         """
-        cases = self._cases()
-        cells = read_cells(self, X)
-        forecast = self._number_forecast(cases)
-        has_trend = forecast is not None and forecast.trend.share > 0
-        with threads(self.n_jobs):
-            return weights_on_rows(cases, cells, has_trend or not cases.seen.is_plain)
+        return self._ask(X, weights_on_rows)
 
-    def _familiarity(self, cases: Cases) -> Callable[[], Familiarity]:
+    def _familiarity(self) -> Callable[[], Familiarity]:
         """Return a function that calibrates familiarity for the present fit, at its first call."""
-        unknown = np.zeros(len(cases.encoder.columns))  # A file of format 2 has no importances.
+        cases = self._cases()
+        unknown = np.zeros(cases.encoder.n_columns)  # A file of format 2 has no importances.
         importances = getattr(self, "feature_importances_", unknown)
         calibrate = partial(Familiarity, cases, importances)
         return partial(cached, cases.seen, "familiarity", calibrate)
@@ -365,19 +363,9 @@ class Forecaster(MetricLearner):
         See :doc:`/book/explaining`.
         """
         COUNT.check("n_cases", n_cases)
-        cases = self._cases()
-        cases.seen.cells()  # Refuses a file that did not hold its training rows.
-        cells, given = read_cells(self, X).copy(), given_values(self, X)
-        forecast, familiarity = self._number_forecast(cases), self._familiarity(cases)
-
-        def block(queries: Queries, weights: Weights, rows: slice) -> list[Explanation]:
-            found = []
-            for i, (query, values) in enumerate(zip(cells[rows], given[rows])):
-                comparables = Comparables(cases, forecast, query, weights, i, n_cases)
-                found.append(Explanation(comparables, values, familiarity))
-            return found
-
-        return [found for some in self._in_blocks(cases, cells, block) for found in some]
+        found = self._ask(X, find_comparables, n_cases)
+        given, familiarity = given_values(self, X), self._familiarity()
+        return [Explanation(each, values, familiarity) for each, values in zip(found, given)]
 
     def familiarity(self, X: Any) -> Array:
         """Return the share of held-out training rows that are at least as unusual as each row.
@@ -387,10 +375,8 @@ class Forecaster(MetricLearner):
         treatment that such patients never had, or if no training row is near it. A later date alone
         is not unusual. `Explanation.unusual` names the columns.
         """
-        calibrated = self._familiarity(self._cases())
-        cells = read_cells(self, X)
-        with threads(self.n_jobs):
-            return calibrated()(cells)
+        calibrated = self._familiarity()
+        return self._ask(X, lambda _, cells: calibrated()(cells))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -5,10 +5,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from sklearn.preprocessing import normalize
 
 from ..inputs.parts import cached
-from ..kernels.blocks import block_rows, map_rows
 from ..kernels.types import Array
 from ..kernels.within import weighted_sums
 from . import tuned
@@ -25,37 +24,61 @@ _TIME_MARGIN = 10
 _FEW_CLASSES = 32
 
 
-def probabilities(cases: Cases, weights: Weights) -> Array:
-    """Return each query's probability of each of the classes ``cases.seen.levels``."""
-    seen = cases.seen
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """The cases of a forecaster, taken as they are. This is all that a classifier needs."""
 
-    def describe() -> tuple[Any, Array]:
-        table = seen.table(seen.state)
-        shares = csr_array(table / table.sum(axis=1)[:, None])
-        overall = np.bincount(seen.level, seen.overall, len(seen.levels))
-        return shares.toarray() if len(seen.levels) <= _FEW_CLASSES else shares, overall
+    cases: Cases
 
-    shares, overall = cached(seen, "classes", describe)
-    chances = weighted_sums(weights.on_states, shares) + np.outer(weights.rests, overall)
-    return np.minimum(chances, 1)
+    @property
+    def is_adjusted(self) -> bool:
+        """Whether a trend adjusts the cases to the query."""
+        return False
+
+    @property
+    def lists_overall(self) -> bool:
+        """Whether the weights that a user sees include the overall distribution's share.
+
+        They do if the user could not work that share out from their own outcomes and weights.
+        """
+        return self.is_adjusted or not self.cases.seen.is_plain
+
+    def adjustments(self, query: Queries, observations: Array) -> Array:
+        """Return what is added to the outcomes of some `observations`, for one `query`."""
+        return np.zeros(observations.shape)
+
+    def probabilities(self, queries: Queries, weights: Weights) -> Array:
+        """Return each query's probability of each of the classes ``cases.seen.levels``."""
+        seen = self.cases.seen
+
+        def describe() -> tuple[Any, Array]:
+            shares = normalize(seen.state_table, "l1")
+            return shares.toarray() if seen.n_levels <= _FEW_CLASSES else shares, seen.level_shares
+
+        shares, overall = cached(seen, "classes", describe)
+        chances = weighted_sums(weights.on_states, shares) + np.outer(weights.rests, overall)
+        return np.minimum(chances, 1)
 
 
 class Baseline(NamedTuple):
-    """The trend's model for some queries."""
+    """The trend's model for some queries. Each field has a number for each, or one for all."""
 
-    values: Array
+    values: Any = 0.0
     #: The part of each value that is extrapolation, and its deviation over a gap's fillings.
-    extrapolation: Array
-    deviations: Array
+    extrapolation: Any = 0.0
+    deviations: Any = 0.0
 
 
 @dataclass(frozen=True, eq=False)
-class NumberForecast:
+class NumberForecast(Forecast):
     """The cases of a regressor, the trend that adjusts them, and the spread of its quantiles."""
 
-    cases: Cases
     trend: Trend
     spread: Spread
+
+    @property
+    def is_adjusted(self) -> bool:
+        return self.trend.share > 0
 
     def _features(self, cells: Array) -> tuple[Array, Array]:
         """Return the features as the trend reads them, and how far each is beyond its range.
@@ -63,7 +86,7 @@ class NumberForecast:
         One that is wildly out of range, or negative as it never was, is moved to the edge.
         """
         encoder, seen = self.cases.encoder, self.cases.seen
-        low, high = encoder.bounds(seen)
+        low, high = self.cases.bounds
 
         def find_margins() -> Array:
             is_date = encoder.features.kinds(encoder.columns) == "date"
@@ -77,14 +100,13 @@ class NumberForecast:
 
     def baseline(self, queries: Queries) -> Baseline:
         """Return the trend's model for some queries. With a gap, it is the fillings' mean."""
-        cells, filled, mixture = queries
-        zeros = np.zeros(len(cells))
+        _, filled, mixture = queries
         if not self.trend.penalties:
-            return Baseline(zeros, zeros, zeros)
+            return Baseline()
         F, beyond = self._features(filled)
         values, extrapolation = self.trend.baseline(F, filled), beyond @ self.trend.slopes
         if mixture is None:
-            return Baseline(values, extrapolation, zeros)
+            return Baseline(values, extrapolation)
         means = mixture @ values
         variances = mixture @ (values - mixture.sign().T @ means) ** 2
         return Baseline(means, mixture @ extrapolation, np.sqrt(variances))
@@ -92,21 +114,23 @@ class NumberForecast:
     def terms(self, cells: Array) -> tuple[Array, Array]:
         """Return the terms of the model for some cells, and the user's column of each term."""
         trend = self.trend
-        numbers = (self._features(cells)[0] - trend.centre) * trend.slopes
+        F, _ = self._features(cells)
+        numbers = (F - trend.centre) * trend.slopes
         categories = indicators(cells, trend.levels) * trend.effects
-        columns = np.append(self.cases.encoder.features.sources, trend.levels[:, 0])
+        category_columns, _ = trend.levels.T
+        columns = np.append(self.cases.encoder.features.sources, category_columns)
         return np.hstack([numbers, categories]), columns
 
     @property
     def residuals(self) -> Array:
         """Each observation's outcome less the trend."""
-        seen, trend = self.cases.seen, self.trend
+        encoder, seen, trend = self.cases.encoder, self.cases.seen, self.trend
 
         def baseline(cells: Array) -> Array:
-            return trend.baseline(self.cases.encoder.features.apply(cells), cells)
+            return trend.baseline(encoder.features.apply(cells), cells)
 
         def find() -> Array:
-            baselines = map_rows(baseline, seen.states, block_rows(seen.states.shape[1]))
+            baselines = self.cases.map_states(baseline)
             return trend.removed(seen.outcomes, baselines[seen.state])
 
         return cached(seen, ("residuals", trend), find) if trend.share else seen.outcomes
@@ -117,8 +141,8 @@ class NumberForecast:
         seen = self.cases.seen
 
         def find() -> float:
-            longest = seen.outcomes[seen.censored].max(initial=-np.inf)
-            return longest if longest == seen.outcomes.max() else np.inf
+            longest = seen.outcomes.max()
+            return longest if longest in seen.outcomes[seen.censored] else np.inf
 
         return cached(seen, "follow-up", find)
 
@@ -129,13 +153,13 @@ class NumberForecast:
             return np.zeros(len(cells))
         times = seen.states[:, time]
         first, last = cached(seen, "times", lambda: (np.fmin.reduce(times), np.fmax.reduce(times)))
-        return np.nan_to_num(cells[:, time] - last).clip(0, _TIME_MARGIN * (last - first))
+        horizons = np.fmax(cells[:, time] - last, 0)
+        return np.fmin(horizons, _TIME_MARGIN * (last - first))
 
-    def adjusted_outcomes(self, query: Queries, observations: Array) -> Array:
-        """Return the outcomes of some `observations`, adjusted to one `query`."""
+    def adjustments(self, query: Queries, observations: Array) -> Array:
         adjustment = self.trend.adjustment(self.baseline(query).values)
         outcomes = adjustment.shifts + adjustment.factors * self.residuals[observations]
-        return np.maximum(outcomes, adjustment.lower)
+        return np.maximum(outcomes, adjustment.lower) - self.cases.seen.outcomes[observations]
 
     def summarise(
         self,
@@ -151,7 +175,7 @@ class NumberForecast:
         def collect() -> Outcomes:
             return Outcomes(seen.state, self.residuals, seen.censored, seen.mass, seen.overall)
 
-        outcomes = cached(seen, ("outcomes", trend if trend.share else None), collect)
+        outcomes = cached(seen, ("outcomes", trend), collect)
         summarise = partial(outcomes.summarise, weights.on_states, weights.rests)
         only_mean = not (np.size(at) or np.size(levels))
         if only_mean and not trend.share:
@@ -165,7 +189,7 @@ class NumberForecast:
         horizons = self.horizons(queries.cells)
         spreads = self.spread(weights.own, horizons, unscored * baseline.extrapolation)
         deviations = trend.share * baseline.deviations
-        if deviations.any():  # The cases were all adjusted to one filling of the gap.
+        if np.any(deviations):  # The cases were all adjusted to one filling of the gap.
             _, low, high = summarise(adjustment, levels=INTERVAL).T
             spreads += spread_for_noise(deviations, low, high, trend.logarithmic)
         return summarise(adjustment._replace(spreads=spreads), elapsed, at, levels)

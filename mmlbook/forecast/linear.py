@@ -32,10 +32,6 @@ class Rows(NamedTuple):
     Y: Array
     weights: Array
 
-    def take(self, rows: Array) -> "Rows":
-        """Return these rows."""
-        return Rows(self.X[rows], self.Y[rows], self.weights[rows])
-
 
 @dataclass
 class LinearFit:
@@ -54,8 +50,10 @@ class _Regression:
     def __init__(self, rows: Rows) -> None:
         shares = rows.weights / rows.weights.sum()
         self.centre, self.mean = shares @ rows.X, shares @ rows.Y
-        X = (rows.X - self.centre) * np.sqrt(shares)[:, None]
-        moments = X.T @ ((rows.Y - self.mean) * np.sqrt(shares)[:, None])
+        roots = np.sqrt(shares)[:, None]
+        X = (rows.X - self.centre) * roots
+        moments = X.T @ ((rows.Y - self.mean) * roots)
+        self.shape = moments.shape
         self.used = np.argsort(-np.vecdot(moments, moments), kind="stable")[:_MOST_FEATURES]
         X = X[:, self.used]
         self.gram, self.moments = X.T @ X, moments[self.used]
@@ -68,7 +66,7 @@ class _Regression:
         variances, axes = np.linalg.eigh(scales * self.gram[np.ix_(active, active)] * scales.T)
         axes *= scales
         factors = 1 / (np.maximum(variances, 0) + penalties[:, None])
-        path = np.zeros((len(penalties), len(self.centre), len(self.mean)))
+        path = np.zeros((len(penalties), *self.shape))
         path[:, self.used[active]] = axes @ (factors[:, :, None] * (axes.T @ self.moments[active]))
         return path
 
@@ -87,22 +85,25 @@ class _Regression:
 def fit_linear(train: Sequence[Rows], held: Sequence[Rows]) -> LinearFit:
     """Fit each training set, with the passes and penalties that do best on its `held` rows."""
     regressions = map_items(_Regression, train)
-    penalties: list[float] = []
+    penalties: tuple[float, ...] = ()
 
     def one_pass(_: int) -> LinearFit:
+        nonlocal penalties
         paths = map_items(lambda regression: regression.path(_PENALTIES), regressions)
         losses = sum(map_items(_Regression.errors, regressions, paths, held))
         best = np.argmin(losses)
-        penalties.append(float(_PENALTIES[best]))
+        penalties += (_PENALTIES[best],)
         coefficients = [each.reweigh(path[best]) for each, path in zip(regressions, paths)]
-        return LinearFit(coefficients, tuple(penalties), np.min(losses))
+        return LinearFit(coefficients, penalties, np.min(losses))
 
-    return climb(one_pass, _PASSES, slack=-tuned.TOLERANCE)[1]
+    _, fit = climb(one_pass, _PASSES, slack=-tuned.TOLERANCE)
+    return fit
 
 
 def refit(rows: Rows, penalties: Sequence[float]) -> Array:
     """Return the coefficients that these `penalties`, one for each pass, give on some `rows`."""
     regression = _Regression(rows)
     for penalty in penalties:
-        coefficients = regression.reweigh(regression.path(np.array([penalty]))[0])
+        (coefficients,) = regression.path(np.array([penalty]))
+        regression.reweigh(coefficients)
     return coefficients

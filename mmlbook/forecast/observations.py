@@ -5,19 +5,20 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.stats import gmean
 
 from ..inputs.labels import distinct_labels, read_target, read_weights
 from ..inputs.parts import cached, part
 from ..inputs.raw import join_texts
 from ..inputs.rows import distinct_rows
 from ..kernels.types import Array
-from .extremes import are_outlying, capped_weights, damping_factors
+from . import tuned
+from .censoring import read_censored
+from .extremes import are_outlying, capped_weights
 
 #: Keeps a divisor or a logarithm's argument from being zero.
 TINY = 1e-30
-#: The fields that have an entry for each observation.
-_PER_ROW = "level", "weights", "counts", "censored"
-#: The last bits of a float64, in which equal states may differ, are worth this much.
+#: Equal states may differ in the last bits of a float64: they are rounded to a multiple of this.
 _LAST_BITS = 2**8
 #: The relative error of a weight that was rounded to float32, with room to spare.
 _FLOAT32_ERROR = 1e-6
@@ -25,7 +26,8 @@ _FLOAT32_ERROR = 1e-6
 
 def distinct_states(cells: Array) -> tuple[Array, Array]:
     """Return the sorted distinct rows, but for the last digits, and each row's place among them."""
-    keys = np.where(np.isnan(cells), np.inf, cells) if np.isnan(cells.min()) else cells
+    has_gaps = np.isnan(cells.min())
+    keys = np.fmin(cells, np.inf) if has_gaps else cells  # A gap becomes infinity, and sorts last.
     if cells.dtype == float:
         keys = ((keys.view(np.int64) + _LAST_BITS // 2) & -_LAST_BITS).view(float)
     first, state = distinct_rows(keys)
@@ -97,15 +99,16 @@ class Observations:
         n = len(y)
         weights = read_weights(sample_weight, n)
         counts = read_weights(counts, n, "counts")
-        rows = np.flatnonzero((weights > 0) & (counts > 0))
-        if not len(rows):
+        rows = np.flatnonzero(np.logical_and(weights, counts))
+        n_kept = len(rows)
+        if not n_kept:
             raise ValueError("Every row has a weight or a count of zero.")
-        states, state = distinct_states(cells if len(rows) == n else cells[rows])
+        states, state = distinct_states(cells if n_kept == n else cells[rows])
         levels, level = distinct_labels(y[rows])
-        names, numbers = np.empty(0), np.full_like(rows, -1)
+        names: Any = ()
+        numbers = np.full_like(rows, -1)
         if groups is not None:
             names, numbers = distinct_labels(read_target(groups, n, "groups")[rows])
-        flags = np.zeros(n, bool) if censored is None else censored
         return cls(
             states=states,
             levels=levels,
@@ -116,7 +119,7 @@ class Observations:
             n_rows=n,
             weights=_compact(weights[rows]),
             counts=_compact(counts[rows]),
-            censored=flags[rows],
+            censored=read_censored(censored, n)[rows],
             groups=_compact(numbers),
             group_names=tuple(map(str, names)),
             index=_index(X),
@@ -124,9 +127,9 @@ class Observations:
 
     def with_levels(self, more: Array) -> Self:
         """Return the observations with these outcomes among their `levels` too."""
-        kinds = [type(levels.tolist()[0]) for levels in (self.levels, more)]
-        if kinds[0] is not kinds[1] and not {*kinds} <= {bool, int, float}:
-            raise ValueError(f"y held {kinds[0].__name__} before, and now {kinds[1].__name__}.")
+        before, now = type(self.levels.item(0)), type(more.item(0))
+        if before is not now and not {before, now} <= {bool, int, float}:
+            raise ValueError(f"y held {before.__name__} before, and now {now.__name__}.")
         levels, place = distinct_labels(np.concatenate([self.levels, more]))
         return replace(self, levels=levels, level=place[self.level])
 
@@ -137,18 +140,22 @@ class Observations:
         names = dict.fromkeys(old.group_names + new.group_names)
         numbers = {name: number for number, name in enumerate(names)}
         groups = np.array([*map(numbers.get, new.group_names), -1])[new.groups]
-        index = None
-        if old.index is not None or new.index is not None:
-            ends = [np.arange(o.n_rows) if o.index is None else o.index for o in (old, new)]
-            alike = ends[0].dtype.kind == ends[1].dtype.kind
-            index = np.concatenate(ends if alike else [labels.astype(str) for labels in ends])
-        joined: Any = {name: np.append(getattr(old, name), getattr(new, name)) for name in _PER_ROW}
-        joined["state"] = place[np.append(old.state, len(self.visits) + new.state)]
-        joined["rows"] = np.append(old.rows, old.n_rows + new.rows)
-        joined["groups"] = np.append(old.groups, groups)
-        joined["texts"] = join_texts(old.texts, len(old.rows), new.texts, len(new.rows))
-        joined["n_rows"] = old.n_rows + new.n_rows
-        return replace(old, states=states, group_names=tuple(names), index=index, **joined), place
+        joined = replace(
+            old,
+            states=states,
+            state=place[np.append(old.state, self.n_states + new.state)],
+            rows=np.append(old.rows, old.n_rows + new.rows),
+            n_rows=old.n_rows + new.n_rows,
+            level=np.append(old.level, new.level),
+            weights=np.append(old.weights, new.weights),
+            counts=np.append(old.counts, new.counts),
+            censored=np.append(old.censored, new.censored),
+            groups=np.append(old.groups, groups),
+            group_names=tuple(names),
+            index=_joined_index(old, new),
+            texts=join_texts(old.texts, old.n_observations, new.texts, new.n_observations),
+        )
+        return joined, place
 
     def _states_with(self, more: Array) -> tuple[Array, Array]:
         """Return the distinct rows of `states` and `more`, and the place of each of those."""
@@ -156,7 +163,7 @@ class Observations:
         if more.dtype != self.states.dtype:  # A new row is then a known one if float32 says so.
             _, keys = distinct_states(both.astype(np.float32))
             _, first = np.unique(keys, return_index=True)
-            added = slice(len(self.states), None)
+            added = slice(self.n_states, None)
             both[added] = both[first[keys[added]]]
         return distinct_states(both)
 
@@ -164,12 +171,32 @@ class Observations:
         """Return the weights with a mean of 1. Within a class, a few cannot drown the others."""
         weights = self.weights / self.weights.max()
         if weights.min() < 1:
-            rounded = weights.astype(np.float32).astype(float)  # So that their unit cannot matter.
+            rounded = weights.astype(np.float32)  # So that their unit cannot matter.
             strata = 0 * self.level if self.numeric else self.level
-            weights = capped_weights(rounded.clip(TINY), strata)
+            weights = capped_weights(np.maximum(rounded, TINY, dtype=float), strata)
         if self.balanced:
             weights = weights / np.bincount(self.level, weights * self.counts)[self.level]
         return weights / np.average(weights, weights=self.counts)
+
+    @property
+    def n_observations(self) -> int:
+        """The number of rows of positive weight."""
+        return len(self.rows)
+
+    @property
+    def n_states(self) -> int:
+        """The number of distinct rows."""
+        return len(self.visits)  # Some files of format 2 have no `states`.
+
+    @property
+    def n_levels(self) -> int:
+        """The number of distinct outcomes."""
+        return len(self.levels)
+
+    @property
+    def total_count(self) -> float:
+        """How many observations all the rows stand for."""
+        return float(self.counts.sum())
 
     @property
     def mass(self) -> Array:
@@ -189,8 +216,13 @@ class Observations:
     @property
     def overall(self) -> Array:
         """Each observation's share of the overall distribution. An outlier has none."""
-        mass = self.mass * ~self.outlying[self.level]
+        mass = self.mass * ~self.is_outlier
         return mass / mass.sum()
+
+    @property
+    def level_shares(self) -> Array:
+        """Each of the `levels`' share of the overall distribution."""
+        return np.bincount(self.level, self.overall, self.n_levels)
 
     @property
     def outcomes(self) -> Array:
@@ -198,17 +230,27 @@ class Observations:
         return self.levels[self.level]
 
     def cells(self) -> Array:
-        """Return the `states`, to be shown. Some files of format 2 refuse."""
+        """Return the `states`. A model from a file that did not hold them raises an error."""
         return self.states
+
+    def cells_of(self, observations: Any) -> Array:
+        """Return the cells of some `observations`."""
+        return self.states[self.state[observations]]
 
     def table(self, owner: Array) -> csr_array:
         """Add up the mass by `owner` and outcome. A number has two columns: known, and censored."""
-        outcome = 2 * self.level + self.censored if self.numeric else self.level
-        shape = owner.max() + 1, len(self.levels) * (1 + self.numeric)
-        return csr_array((self.mass, (owner, outcome)), shape)
+        width = 1 + self.numeric
+        column = width * self.level + self.censored
+        shape = owner.max() + 1, width * self.n_levels
+        return csr_array((self.mass, (owner, column)), shape)
+
+    @property
+    def state_table(self) -> csr_array:
+        """The `table` with a row for each state."""
+        return self.table(self.state)
 
     def evidence(self, owner: Array) -> Array:
-        """Return, by `owner`, how many observations of equal weight would say as much."""
+        """Return, by `owner`, the effective number of observations (Kish's)."""
         squares = self.mass**2 / np.maximum(self.counts, TINY)
         return np.bincount(owner, self.mass) ** 2 / np.bincount(owner, squares)
 
@@ -227,9 +269,11 @@ class Observations:
         """How many observations each state stands for."""
         return np.bincount(self.state, self.counts)
 
+    @property
     def damping(self) -> Array:
-        """Return the factor that holds each state to ten times the typical number of visits."""
-        return damping_factors(self.state_counts)
+        """The factors that hold each state's count to ten times the counts' geometric mean."""
+        counts = self.state_counts
+        return np.minimum(1, tuned.EXTREME * gmean(counts) / counts)
 
     @property
     def outlying(self) -> Array:
@@ -241,3 +285,23 @@ class Observations:
             return np.zeros_like(self.levels, bool)
 
         return cached(self, "outlying", find)
+
+    @property
+    def is_outlier(self) -> Array:
+        """Whether each observation's outcome is `outlying`."""
+        return self.outlying[self.level]
+
+    @property
+    def usual_range(self) -> Array:
+        """The least and the largest outcome that are not `outlying`."""
+        return self.levels[~self.outlying][[0, -1]]
+
+
+def _joined_index(old: Observations, new: Observations) -> Array | None:
+    """Return the labels of the `old` rows and then the `new`; as text if their kinds differ."""
+    if old.index is None and new.index is None:
+        return None
+    first, second = (np.arange(o.n_rows) if o.index is None else o.index for o in (old, new))
+    if first.dtype.kind != second.dtype.kind:
+        first, second = first.astype(str), second.astype(str)
+    return np.append(first, second)

@@ -1,6 +1,7 @@
 """Forecasts of a number: its mean, its quantiles and its whole distribution."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,17 +10,17 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from ..core.gallery import Gallery
-from ..inputs.cells import read_cells
 from ..inputs.labels import read_numbers
 from ..inputs.scaling import OutlierWarning
 from ..inputs.warning import warn
 from ..kernels.types import Array
-from .cases import Cases, Queries
+from .cases import Queries
 from .censoring import LEVELS, has_events, pinball_skill, read_outcomes
 from .distributions import read_levels, read_thresholds
 from .forecaster import Forecaster, Maps
 from .forecasts import NumberForecast
 from .observations import Observations
+from .queries import summaries, weigh_blocks
 from .sample import Sample
 from .spread import INTERVAL, Spread, needed_spreads
 from .trend import Trend
@@ -27,6 +28,24 @@ from .trend_search import TrendSearch
 from .weights import Kernel, Weights
 
 _NO_TREND, _NO_SPREAD = Trend(), Spread()
+
+
+def _summaries_after(forecast: NumberForecast, cells: Array, elapsed: Any, asked: Any) -> Array:
+    """Summarise each query's outcome, given that it exceeds the user's `elapsed`."""
+    times, n_queries = read_thresholds(elapsed, "elapsed"), len(cells)
+    if times.shape not in ((), (n_queries,)):
+        raise ValueError(f"elapsed needs one number, or one for each of {n_queries} rows.")
+    times = np.broadcast_to(times, n_queries)
+
+    def summarise(queries: Queries, weights: Weights, rows: slice) -> Array:
+        return forecast.summarise(queries, weights, times[rows], **asked)
+
+    return np.concatenate(weigh_blocks(forecast.cases, cells, summarise))
+
+
+def _without_mean(found: Array, asked: Array) -> Array:
+    """Return the summaries that follow the mean: as a vector if a single number was `asked`."""
+    return found[:, 1:] if asked.ndim else found[:, 1]
 
 
 class ForecastRegressor(RegressorMixin, Forecaster):
@@ -102,17 +121,19 @@ class ForecastRegressor(RegressorMixin, Forecaster):
         about = {"counts": counts, "groups": groups, "censored": censored}
         return self._partial_fit(X, y, sample_weight=sample_weight, **about)
 
-    def _observe(self, X: Any, cells: Array, y: Any, **about: Any) -> Observations:
-        values, about["censored"] = read_outcomes(y, about.get("censored"), len(cells))
-        return Observations.read(X, cells, values, True, **about)
+    def _observe(
+        self, X: Any, cells: Array, y: Any, *, censored: Any = None, **about: Any
+    ) -> Observations:
+        values, flags = read_outcomes(y, censored, len(cells))
+        return Observations.read(X, cells, values, numeric=True, censored=flags, **about)
 
     def _learn_from(self, seen: Observations) -> None:
         if seen.censored.all():
             raise ValueError("Every outcome is censored. Is True marking those that are known?")
         outliers = seen.levels[seen.outlying]
-        if len(outliers):
+        if n_outliers := len(outliers):
             warn(
-                f"The target y has {len(outliers)} value(s) far outside the rest, such as "
+                f"The target y has {n_outliers} value(s) far outside the rest, such as "
                 f"{outliers[0]:.4g}. They count only for the queries nearest to them. If they "
                 "stand for missing values, drop those rows.",
                 OutlierWarning,
@@ -126,21 +147,30 @@ class ForecastRegressor(RegressorMixin, Forecaster):
 
     def _keep_rows(self, seen: Observations, gallery: Gallery | None = None) -> None:
         super()._keep_rows(seen, gallery)
-        if self._trend.share or not self._trend.centre.size:  # Else it only widens intervals.
+        # With a share of 0 the model only widens intervals, and is fitted just once.
+        if self._trend.share or not self._trend.centre.size:
             self._trend = self._trend.fitted(self._encoder, seen)
 
-    def _check_forecasts(self, cases: Cases, new: Observations, rows: Array) -> Array:
+    def _check_forecasts(
+        self,
+        forecast: NumberForecast,
+        queries: Queries,
+        weights: Weights,
+        new: Observations,
+        rows: Array,
+    ) -> Array:
         """Also add the rows' scores to the spread."""
-        cells, y = new.states[new.state[rows]], new.outcomes[rows]
-        forecast = replace(self._number_forecast(cases), spread=_NO_SPREAD)
-        queries = cases.fill_gaps(cells)
-        means, low, high = forecast.summarise(queries, cases.weigh(queries), levels=INTERVAL).T
+        seen, y = forecast.cases.seen, new.outcomes[rows]
+        forecast = replace(forecast, spread=_NO_SPREAD)
+        means, low, high = forecast.summarise(queries, weights, levels=INTERVAL).T
         censored = new.censored[rows]
         low = np.where(censored, -np.inf, low)  # A lower bound cannot fall short of an interval.
         scores = needed_spreads(y, low, high, forecast.trend.logarithmic)
-        self._spread = self._spread.updated(scores, forecast.horizons(cells), new.mass[rows])
-        errors = np.where(censored, np.maximum(y - means, 0), y - means)
-        return errors**2 / (np.cov(cases.seen.outcomes, aweights=cases.seen.overall, ddof=0) or 1.0)
+        horizons = forecast.horizons(queries.cells)
+        self._spread = self._spread.updated(scores, horizons, new.mass[rows])
+        errors = y - means
+        errors = np.where(censored, np.maximum(errors, 0), errors)
+        return errors**2 / (np.cov(seen.outcomes, aweights=seen.overall, ddof=0) or 1.0)
 
     def _without_rare(self) -> Self:
         twin = super()._without_rare()
@@ -148,25 +178,17 @@ class ForecastRegressor(RegressorMixin, Forecaster):
         twin._spread = self._spread.without_rows()
         return twin
 
-    def _number_forecast(self, cases: Cases) -> NumberForecast:
+    def _forecast(self) -> NumberForecast:
+        cases = self._cases()
         if cases.kernel.is_plain:
             return NumberForecast(cases, _NO_TREND, _NO_SPREAD)
         return NumberForecast(cases, self._trend, self._spread)
 
-    def _distribution(self, X: Any, elapsed: Any, **asked: Array) -> Array:
-        cases = self._cases()
-        forecast = self._number_forecast(cases)
+    def _distribution(self, X: Any, elapsed: Any, **asked: Any) -> Array:
+        """Return a row for each query: its mean, and then what is `asked` of its distribution."""
         if elapsed is None:
-            return self._summary(X, lambda _, queries, w: forecast.summarise(queries, w, **asked))
-        cells, times = read_cells(self, X), read_thresholds(elapsed, "elapsed")
-        if times.shape not in ((), (len(cells),)):
-            raise ValueError(f"elapsed needs one number, or one for each of {len(cells)} rows.")
-        times = np.broadcast_to(times, len(cells))
-
-        def summarise(queries: Queries, weights: Weights, rows: slice) -> Array:
-            return forecast.summarise(queries, weights, times[rows], **asked)
-
-        return np.concatenate(self._in_blocks(cases, cells, summarise))
+            return self._ask(X, summaries, partial(NumberForecast.summarise, **asked))
+        return self._ask(X, _summaries_after, elapsed, asked)
 
     def predict(self, X: Any, *, elapsed: Any = None) -> Array:
         """Return the expected outcome of each row.
@@ -191,8 +213,7 @@ class ForecastRegressor(RegressorMixin, Forecaster):
         stops rising. `elapsed` is as for `predict`.
         """
         at = read_thresholds(values)
-        found = self._distribution(X, elapsed, at=at)
-        return found[:, 1:] if at.ndim else found[:, 1]
+        return _without_mean(self._distribution(X, elapsed, at=at), at)
 
     def predict_quantiles(
         self, X: Any, quantiles: ArrayLike = (0.1, 0.5, 0.9), *, elapsed: Any = None
@@ -203,8 +224,7 @@ class ForecastRegressor(RegressorMixin, Forecaster):
         cross. One that lies beyond the follow-up is infinite. `elapsed` is as for `predict`.
         """
         levels = read_levels(quantiles)
-        found = self._distribution(X, elapsed, levels=levels)
-        return found[:, 1:] if levels.ndim else found[:, 1]
+        return _without_mean(self._distribution(X, elapsed, levels=levels), levels)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, censored: Any = None) -> float:
         """Return R², or with censoring the share of a constant's pinball loss that is removed.
@@ -224,14 +244,15 @@ class ForecastRegressor(RegressorMixin, Forecaster):
             As for `fit`. A model that was fitted with censoring needs it, or a structured `y`.
             False says that no outcome is censored, and asks for R².
         """
-        if not has_events(y) and censored is None and self._cases().seen.censored.any():
+        is_structured = has_events(y)
+        if not is_structured and censored is None and self._cases().seen.censored.any():
             raise ValueError(
                 "This model was fitted with censored outcomes, so score must know which of y are "
                 "censored. Pass censored (False if none is), or give y as a structured array of "
                 "(event, time), which also serves cross_val_score and GridSearchCV."
             )
         values, flags = read_outcomes(y, censored)
-        if not has_events(y) and np.ndim(censored) == 0:
+        if not is_structured and np.ndim(censored) == 0:
             return r2_score(values, self.predict(X), sample_weight=sample_weight)
         quantiles = self.predict_quantiles(X, LEVELS)
         return pinball_skill(read_numbers(values, len(quantiles)), flags, quantiles, sample_weight)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,7 +24,7 @@ _PER_POINT = "ids", "targets", "mass", "visits", "evidence", "states", "copies",
 MOST_POINTS = 2**17
 #: The fewest batches that are drawn from one shuffle of the points.
 _BATCHES_PER_SHUFFLE = 8
-#: A held-out rare outcome tells as much as this many points would if no outcome were rare.
+#: One held-out rare outcome is as informative as this many points with common outcomes.
 _POINTS_PER_RARE = 8
 #: A fit holds this many tables of classes at once. Each has a row for every point, or for every
 #: held-out point and batch, which are about this many.
@@ -45,7 +46,7 @@ class Sample:
     #: A point's weight, and its visits. Both are damped if its state is very common.
     mass: Array
     visits: Array
-    #: Its visits in full.
+    #: Its visits, undamped, and its state.
     evidence: Array
     states: Array
     #: A label that a state shares only with its near copies.
@@ -63,6 +64,11 @@ class Sample:
 
     def __len__(self) -> int:
         return len(self.mass)
+
+    @property
+    def numeric(self) -> bool:
+        """Whether the outcomes are numbers."""
+        return self.scales is not None
 
     @cached_property
     def overall(self) -> Array:
@@ -84,17 +90,17 @@ class Sample:
     @property
     def means(self) -> Array:
         """What a linear model is fitted to: each class's share, or a number's mean."""
-        return self.targets if self.scales is None else self.targets[:, -1:]
+        return self.targets[:, -1:] if self.numeric else self.targets
 
     @property
     def events(self) -> Array:
         """The targets that are chances."""
-        return self.targets if self.scales is None else self.targets[:, :-1]
+        return self.targets[:, :-1] if self.numeric else self.targets
 
     @property
     def counts(self) -> Array:
         """The mass of each class, or of each bin of a number."""
-        shares = self.events if self.scales is None else np.diff(self.events, prepend=0, append=1)
+        shares = np.diff(self.events, prepend=0, append=1) if self.numeric else self.events
         return self.mass[:, None] * np.maximum(shares, 0)
 
     @property
@@ -106,11 +112,9 @@ class Sample:
         """Return each point's fold."""
         return self.positions[self.ids] * n_folds // (self.positions.max() + 1)
 
-    def take(self, rows: Array, mass: Array | None = None) -> Self:
-        """Return these points, with another `mass` if they stand for others too."""
+    def take(self, rows: Array) -> Self:
+        """Return these points."""
         fields: Any = {name: getattr(self, name)[rows] for name in _PER_POINT}
-        if mass is not None:
-            fields["mass"] = mass
         return replace(self, Z=self.Z.take(rows, axis=0), **fields)
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
@@ -131,7 +135,10 @@ class Sample:
 
     def draw(self, size: int, rng: np.random.Generator) -> Self:
         """Return about `size` points that stand for all, or all if there are no more."""
-        return self if size >= len(self) else self.take(*next(self.batches(size, rng)))
+        if size >= len(self):
+            return self
+        rows, mass = next(self.batches(size, rng))
+        return replace(self.take(rows), mass=mass)
 
 
 class Fold(NamedTuple):
@@ -162,7 +169,7 @@ def enough_folds(folds: list[Fold], n_points: float) -> list[Fold]:
     rarity = held.mass * held.rarity
     n_rare = rarity.sum() ** 2 / (rarity @ (rarity / held.visits) + TINY)
     wanted = n_points / min(len(held), _POINTS_PER_RARE * n_rare + TINY)
-    return folds[: int(np.ceil(np.clip(wanted, 1 + held.grouped, len(folds))))]
+    return folds[: max(ceil(wanted), 1 + held.grouped)]
 
 
 def _blocks(
@@ -174,12 +181,12 @@ def _blocks(
         groups = np.where(seen.groups < 0, -1 - stretch, seen.groups)
     elif times is not None or (times := stretches(seen)) is not None:
         return consecutive_blocks(times)
-    elif copies.max() + 1 < len(copies):
+    elif copies.max() + 1 < seen.n_states:
         groups = copies[seen.state]
     else:
         return None
     outcomes = seen.level if seen.numeric else classes
-    contents = np.sqrt(seen.state + 2) * np.sqrt(outcomes + 2)
+    contents = np.sqrt(seen.state + 2) * np.sqrt(outcomes + 2)  # A hash of each row.
     return blocks_of_groups(groups, contents, classes, times, rng)
 
 
@@ -215,20 +222,22 @@ def gather(
     blocks = _blocks(seen, classes, copies, times, rng)
     if blocks is None:
         point_of_row = seen.state
-        ids = states = groups = np.arange(len(copies))
+        ids = states = groups = np.arange(seen.n_states)
     else:
         keys, point_of_row = np.unique(seen.state * tuned.BLOCKS + blocks, return_inverse=True)
         states, groups = np.divmod(keys, tuned.BLOCKS)
         ids = np.arange(len(keys))
-    if seen.numeric:
-        targets, strata = _number_targets(seen, point_of_row, n_bins)
-    else:
-        targets, strata = _class_targets(seen, point_of_row, classes)
-    damping = seen.damping()[states] if damped else 1.0
+    damping = seen.damping[states] if damped else 1.0
     mass = np.bincount(point_of_row, seen.mass) * damping
     evidence = seen.evidence(point_of_row)
-    scales = target_scales(targets, mass) if seen.numeric else None
-    positions = interleave(rng.permutation(ids), strata) if blocks is None else groups
+    if seen.numeric:
+        targets, strata = _number_targets(seen, point_of_row, n_bins)
+        scales = target_scales(targets, mass)
+    else:
+        targets, strata = _class_targets(seen, point_of_row, classes)
+        scales = None
+    grouped = blocks is not None
+    positions = groups if grouped else interleave(rng.permutation(ids), strata)
     return Sample(
         ids=ids,
         point_of_row=point_of_row,
@@ -240,6 +249,6 @@ def gather(
         states=states,
         copies=copies[states],
         groups=groups,
-        grouped=blocks is not None,
+        grouped=grouped,
         positions=positions,
     )

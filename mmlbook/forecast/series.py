@@ -4,7 +4,10 @@ A row gives away the outcome of the next if the outcome and some column both cha
 that were merely sorted look much the same, and most of this file tells the two apart.
 """
 
+from typing import Any
+
 import numpy as np
+from scipy.stats import hmean
 
 from ..inputs.warning import warn
 from ..kernels.dense import spaced_rows
@@ -21,8 +24,8 @@ _SMALLER = 0.9
 #: A long lag is this many runs, or this share of the rows if that is more.
 _LONG_LAG_RUNS = 10
 _LONG_LAG_SHARE = 1 / 40
-#: The series has forgotten a row once the outcome has changed by this share of a random change.
-_FORGOTTEN = 0.85
+#: Two rows are unrelated if their outcomes differ by this share of a random pair's difference.
+_UNRELATED = 0.85
 #: If a typical state recurs in this many stretches, no one visit to it gives much away.
 _MANY_STRETCHES = 50
 
@@ -36,7 +39,7 @@ def _is_monotone(steps: Array) -> Array:
     return steps.min(axis=0) * steps.max(axis=0) >= 0
 
 
-def _leaks(seen: Observations, rows: Array, near: Array, far: Array) -> bool:
+def _leaks(seen: Observations, rows: Array, near: Array, far: Array) -> bool | np.bool_:
     """Say whether the `near` rows give away the outcomes of `rows`, more than the `far` ones do.
 
     They must be more alike in outcome, and in some column. A column in order does not count, nor
@@ -45,11 +48,10 @@ def _leaks(seen: Observations, rows: Array, near: Array, far: Array) -> bool:
     clearly_less = _SMALLER - tuned.STANDARD_ERRORS / np.sqrt(len(rows))
     if _outcome_change(seen, rows, near) >= clearly_less * _outcome_change(seen, rows, far):
         return False
-    ties = np.random.default_rng(0).random(len(seen.level))
+    ties = np.random.default_rng(0).random(seen.n_observations)
     by_outcome = np.lexsort((ties, seen.level))
     same_outcome = by_outcome[np.argsort(by_outcome)[rows] - 1]
-    cells = seen.states[seen.state[[rows, near, far, same_outcome]]]
-    steps = np.nan_to_num(cells[1:] - cells[0])
+    steps = np.nan_to_num(seen.cells_of([near, far, same_outcome]) - seen.cells_of(rows))
     to_near, *to_others = abs(steps).mean(axis=1)
     is_slow = to_near < clearly_less * np.minimum(*to_others)
     return np.any(is_slow & ~_is_monotone(np.sign(steps[0])))
@@ -62,37 +64,36 @@ def _runs(values: Array) -> Array:
     return is_sorted * np.cumsum(is_first)
 
 
-def _is_sorted(seen: Observations) -> bool:
+def _is_sorted(seen: Observations, state_steps: Array) -> Any:
     """Say whether the rows are in the order of their outcomes, or are a sorted table of counts."""
-    if seen.counts.max() > 1 and _is_monotone(np.diff(seen.state)):
+    if seen.counts.max() > 1 and _is_monotone(state_steps):
         return True
     return _is_monotone(np.diff(seen.level)) if seen.numeric else _runs(seen.level).any()
 
 
-def _entities(seen: Observations) -> tuple[Array, Array]:
-    """Return the start and the length of each row's run, in a column that sorts the rows.
+def _entities(seen: Observations) -> tuple[Array, int]:
+    """Return each row's run in a column that sorts the rows, and the number of runs.
 
-    That may be a customer, or a day. If there is no such column, each row is a run.
+    A run may be a customer, or a day. If there is no such column, each row is a run.
     """
-    head = np.nan_to_num(seen.states[seen.state[:_MOST_PAIRS]])
+    head = np.nan_to_num(seen.cells_of(slice(_MOST_PAIRS)))
     changes = np.mean(head[1:] != head[:-1], axis=0)
-    runs, most = np.arange(len(seen.state)), 2
+    most, found = 2, (np.arange(seen.n_observations), seen.n_observations)
     for column in np.flatnonzero(changes < 0.5):
-        numbers = _runs(np.nan_to_num(seen.states[seen.state, column]))
-        if numbers[-1] > most:
-            runs, most = numbers, numbers[-1]
-    sizes = np.bincount(runs)
-    starts = np.cumsum(sizes) - sizes
-    return starts[runs], sizes[runs]
+        runs = _runs(np.nan_to_num(seen.states[seen.state, column]))
+        n_runs = runs[-1]
+        if n_runs > most:
+            most, found = n_runs, (runs, n_runs)
+    return found
 
 
-def _memory(seen: Observations, rows: Array, rng: np.random.Generator) -> int:
-    """Return the lag, a power of two, at which the outcome has all but forgotten the `rows`."""
-    n = len(seen.level)
-    forgotten = _FORGOTTEN * _outcome_change(seen, rows, rng.integers(n, size=len(rows)))
+def _decorrelation_lag(seen: Observations, rows: Array, rng: np.random.Generator) -> int:
+    """Return the lag, a power of two, at which outcomes are all but unrelated to the `rows`'."""
+    n = seen.n_observations
+    unrelated = _UNRELATED * _outcome_change(seen, rows, rng.integers(n, size=len(rows)))
     lag = 1
     while lag < n:
-        if _outcome_change(seen, rows, (rows + lag) % n) >= forgotten:
+        if _outcome_change(seen, rows, (rows + lag) % n) >= unrelated:
             break
         lag *= 2
     return lag
@@ -104,26 +105,30 @@ def stretches(seen: Observations) -> Array | None:
     If the rows are sorted into runs that are unrelated to each other, such as one customer's
     orders, each run is a series of its own, or none.
     """
-    n = len(seen.state)
-    n_pairs = min(_MOST_PAIRS, _MOST_CELLS // seen.states.shape[1])
-    rows = spaced_rows(np.flatnonzero(np.diff(seen.state)), n_pairs)
-    if len(rows) < _FEWEST_PAIRS or _is_sorted(seen):
+    n = seen.n_observations
+    _, n_columns = seen.states.shape
+    state_steps = np.diff(seen.state)
+    rows = spaced_rows(np.flatnonzero(state_steps), min(_MOST_PAIRS, _MOST_CELLS // n_columns))
+    if len(rows) < _FEWEST_PAIRS or _is_sorted(seen, state_steps):
         return None
     rng = np.random.default_rng(0)
-    starts, sizes = _entities(seen)
-    length = n / np.sum(1 / sizes)
+    runs, n_runs = _entities(seen)
+    starts: Any = runs.searchsorted(runs)  # Where each row's run starts, and its number of rows.
+    sizes: Any = np.bincount(runs)[runs]
+    length = n / n_runs
     lag = np.clip(_LONG_LAG_RUNS * length, _LONG_LAG_SHARE * n, n / 2).astype(int)
-    next_run = (rows + sizes[rows]) % n
-    same_run = starts[rows] + rng.integers(sizes[rows])
+    own_sizes = sizes[rows]
+    next_run = (rows + own_sizes) % n
+    same_run = starts[rows] + rng.integers(own_sizes)
     if _leaks(seen, rows, next_run, (rows + lag) % n):  # The whole table is one series.
         starts, sizes, length = 0, n, n
     elif not _leaks(seen, rows, rows + 1, same_run):
         return None
-    stretch_length = 2 * _memory(seen, rows, rng)
+    stretch_length = 2 * _decorrelation_lag(seen, rows, rng)
     count = max(int(length / stretch_length), 2 * tuned.FOLDS)  # At least two to a fold.
     stretch = (np.arange(n) - starts) * count // sizes
     recurrences = np.bincount(np.unique(seen.state * count + stretch) // count)
-    if np.mean(1 / recurrences[seen.state]) < 1 / _MANY_STRETCHES:
+    if hmean(recurrences[seen.state]) > _MANY_STRETCHES:
         return None
     warn(
         "Successive rows are alike in their columns and outcome, as in a time series, so whole "

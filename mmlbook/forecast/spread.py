@@ -5,7 +5,6 @@ spread that its 90% interval would have needed to cover it. See :doc:`/book/late
 """
 
 from dataclasses import field
-from typing import Self
 
 import numpy as np
 from scipy.special import logit, ndtri
@@ -18,9 +17,14 @@ from .distributions import resample
 #: The levels of the interval whose coverage is made right.
 INTERVAL = np.array([0.05, 0.95])
 #: How far a spread of 1 moves an end of the interval, and how far a normal deviation of 1 does.
-_PUSH, _NORMAL_PUSH = logit(0.95), ndtri(0.95)
+_SHIFT, _NORMAL_SHIFT = logit(0.95), ndtri(0.95)
 #: The latest scores that are kept of each kind. So many fix a coverage to about .01.
 _MOST_SCORES = 1000
+
+
+def no_values() -> Array:
+    """Return the default of a field that holds an array."""
+    return np.empty(0)
 
 
 def _distances(first: Array, second: Array, logarithmic: bool) -> Array:
@@ -32,13 +36,13 @@ def _distances(first: Array, second: Array, logarithmic: bool) -> Array:
 
 def needed_spreads(y: Array, low: Array, high: Array, logarithmic: bool) -> Array:
     """Return the spread that would put each outcome on the edge of its interval; 0 if inside."""
-    return _distances(y, y.clip(low, high), logarithmic) / _PUSH
+    return _distances(y, y.clip(low, high), logarithmic) / _SHIFT
 
 
 def spread_for_noise(deviations: Array, low: Array, high: Array, logarithmic: bool) -> Array:
     """Return the spread that adds independent noise of these `deviations` to some intervals."""
     halves = _distances(low, high, logarithmic) / 2
-    return (np.hypot(halves, _NORMAL_PUSH * deviations) - halves) / _PUSH
+    return (np.hypot(halves, _NORMAL_SHIFT * deviations) - halves) / _SHIFT
 
 
 def _conformal(scores: Array) -> float:
@@ -55,17 +59,17 @@ def _latest(old: Array, new: Array) -> Array:
 class Spread:
     """The scores of held-out rows: those within the time of the training rows, and later ones."""
 
-    scores: Array = field(default_factory=lambda: np.empty(0))
-    later_scores: Array = field(default_factory=lambda: np.empty(0))
+    scores: Array = field(default_factory=no_values)
+    later_scores: Array = field(default_factory=no_values)
     #: For each later row, how long after the last training row it came.
-    horizons: Array = field(default_factory=lambda: np.empty(0))
+    horizons: Array = field(default_factory=no_values)
 
-    def updated(self, scores: Array, horizons: Array, weights: Array) -> Self:
+    def updated(self, scores: Array, horizons: Array, weights: Array) -> "Spread":
         """Return the spread with new `scores`, which take the place of the oldest."""
         rows = resample(weights, min(len(weights), _MOST_SCORES))
         is_later = horizons[rows] > 0
         within, later = rows[~is_later], rows[is_later]
-        return type(self)(
+        return Spread(
             _latest(self.scores, scores[within]),
             _latest(self.later_scores, scores[later]),
             _latest(self.horizons, horizons[later]),
@@ -80,11 +84,11 @@ class Spread:
         growth = np.maximum(self.horizons / horizon, 1)
         return _conformal(self.scores), horizon, _conformal(self.later_scores / growth)
 
-    def without_rows(self) -> Self:
+    def without_rows(self) -> "Spread":
         """Return the same spread, without the score of any one row."""
         within, horizon, later = self._values()
         count = min(self.horizons.size, 1)
-        return type(self)(np.full(1, within), np.full(count, later), np.full(count, horizon))
+        return Spread(np.full(1, within), np.full(count, later), np.full(count, horizon))
 
     def __call__(self, own: Array, horizons: Array, extrapolation: Array) -> Array:
         """Return the spread of some queries.

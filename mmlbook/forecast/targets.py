@@ -1,11 +1,10 @@
-"""What a map is taught to forecast of each outcome: its class, or where a number lies."""
+"""What a map learns to forecast of each outcome: its class, or where a number lies."""
 
 import numpy as np
 
 from ..kernels.types import Array
 from . import tuned
 from .censoring import from_each_on, survival
-from .extremes import weighted_median
 from .observations import TINY, Observations
 
 #: The targets of more distinct outcomes than this are kept in float32.
@@ -27,14 +26,14 @@ def class_numbers(seen: Observations) -> Array:
     """Return each observation's class, numbered in an order that the names do not decide."""
     contents = np.bincount(seen.level, seen.mass * np.sqrt(seen.state + 2))
     order = np.argsort(contents, kind="stable")
-    n_absent = np.sum(contents == 0)
-    return np.argsort(order)[seen.level] - n_absent
+    ranks = np.argsort(order)[seen.level]
+    return ranks - ranks.min()  # Classes without a row rank first.
 
 
 def _unit_levels(seen: Observations) -> Array:
     """Return the `levels` on a scale from 0 to 1, with the outliers at its ends."""
     halves = seen.levels / 2  # So that no difference overflows.
-    low, high = halves[~seen.outlying][[0, -1]]
+    low, high = seen.usual_range / 2
     return np.clip((halves - low) / (high - low or 1.0), 0, 1)
 
 
@@ -44,7 +43,8 @@ def _thresholds(values: Array, mass: Array, n_bins: int) -> Array:
     They have about equal `mass`, but a common value, such as zero, uses up only one, and large
     outcomes get their own however rare they are.
     """
-    deviations = abs(values - weighted_median(values, mass))
+    median = np.quantile(values, 0.5, weights=mass, method="inverted_cdf")
+    deviations = abs(values - median)
     sizes = deviations / (np.average(deviations, weights=mass) + TINY)
     widths = capped_shares(mass * (1 + tuned.BINS_BY_SIZE * (sizes - 1)), n_bins)
     middles = np.cumsum(widths) - widths / 2
@@ -59,9 +59,8 @@ def numeric_targets(seen: Observations, n_bins: int) -> Array:
     """
     values = _unit_levels(seen)
     cuts = _thresholds(values, np.bincount(seen.level, seen.mass), n_bins)
-    n_levels = len(values)
-    ranks = np.arange(n_levels)
-    dtype = np.float32 if n_levels > _MOST_IN_FLOAT64 else float
+    ranks = np.arange(seen.n_levels)
+    dtype = np.float32 if seen.n_levels > _MOST_IN_FLOAT64 else float
     targets = np.hstack([ranks[:, None] <= cuts, values[:, None]], dtype=dtype).repeat(2, axis=0)
     if seen.censored.any():
         beyond = np.maximum(survival(ranks, seen.level, seen.censored, seen.mass), TINY)
@@ -89,7 +88,7 @@ def weighted_mean(targets: Array, mass: Array) -> Array:
 
 def bin_counts(seen: Observations, n_bins: int) -> Array:
     """Return each state's mass of each class, or of each bin of a number, lowest first."""
-    table = seen.table(seen.state)
+    table = seen.state_table
     if not seen.numeric:
         return table.toarray()
     return table @ np.diff(numeric_targets(seen, n_bins)[:, :-1], prepend=0, append=1)

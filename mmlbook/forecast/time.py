@@ -11,10 +11,10 @@ from ..kernels.types import Array
 _SHOWN = 5
 
 
-def _orders_rows(dates: Array) -> bool:
+def _orders_rows(dates: Array) -> np.bool_:
     """Say whether no one date, nor the gap, fills half of the rows, as "cancelled on" would."""
-    counts = np.unique(dates, return_counts=True)[1]
-    return bool(2 * counts.max() < len(dates))
+    _, counts = np.unique(dates, return_counts=True)
+    return 2 * counts.max() < len(dates)
 
 
 def _latest_dates(columns: list[Column], states: Array) -> Any:
@@ -32,7 +32,8 @@ def _find(time: Any, columns: list[Column]) -> Column:
     names = [column.name for column in columns]
     if time in names:
         return columns[names.index(time)]
-    if time in range(-len(names), len(names)):
+    width = len(names)
+    if time in range(-width, width):
         return columns[time]
     for column in columns:
         if key_of(column.name) == key_of(time):
@@ -55,10 +56,10 @@ def time_column(time: Any, columns: list[Column], states: Array) -> Any:
     return column.name
 
 
-def times_of(cells: Array, column: int | None) -> Array | None:
-    """Return each row's time, or None if there are no two. A gap counts as the earliest time."""
+def times_of(cells: Array, column: int | None, rows: Any = ...) -> Array | None:
+    """Return the times of some `rows`, or None if all are equal. A gap is the earliest time."""
     if column is None:
         return None
-    times = cells[:, column].astype(float)
+    times = cells[rows, column].astype(float)
     times = np.fmax(times, np.fmin.reduce(times))
     return times if np.ptp(times) > 0 else None

@@ -9,16 +9,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
+from sklearn.preprocessing import normalize
 
 from ..inputs.outliers import shorten_tails
 from ..inputs.parts import part
 from ..kernels.dense import spaced_rows
 from ..kernels.types import Array
 from .cases import Encoder
-from .censoring import inverse_chances, score_horizon
+from .censoring import cut_off
 from .distributions import Adjustment, resample
 from .linear import Rows, refit
 from .observations import TINY, Observations
+from .spread import no_values
 
 #: The most categories, over all columns, that get an effect of their own.
 _MOST_LEVELS = 400
@@ -46,21 +48,18 @@ class Entries(NamedTuple):
 
         An owner has a row of `table`, which is from `Observations.table`, a state and a mass.
         """
-        found = table.tocoo()
-        shares = found.data / table.sum(axis=1)[found.row]
-        each = max(most // len(mass), 1)
-        drawn, counts = np.unique(resample(shares, each * len(mass)), return_counts=True)
-        owner = found.row[drawn]
-        level, censored = np.divmod(found.col[drawn], 2)
-        usual = seen.levels[~seen.outlying]
-        values = seen.levels[level].clip(usual[0], usual[-1])
+        shares, n_owners = normalize(table, "l1").tocoo(), len(mass)
+        each = max(most // n_owners, 1)
+        drawn, counts = np.unique(resample(shares.data, each * n_owners), return_counts=True)
+        owner = shares.row[drawn]
+        level, censored = np.divmod(shares.col[drawn], 2)
+        values = seen.levels[level].clip(*seen.usual_range)
         return cls(owner, states[owner], values, censored == 1, mass[owner] * counts / each)
 
     def without_censoring(self) -> tuple[Array, Array, float]:
         """Return outcomes that are cut off, weights that allow for censoring, and the horizon."""
-        horizon = score_horizon(self.values, self.censored, self.mass)
-        weights = self.mass * inverse_chances(self.values, self.censored, horizon, self.mass)
-        return np.minimum(self.values, horizon), weights, horizon
+        values, factors, horizon = cut_off(self.values, self.censored, self.mass)
+        return values, self.mass * factors, horizon
 
 
 class Design:
@@ -69,7 +68,7 @@ class Design:
     def __init__(self, encoder: Encoder, seen: Observations) -> None:
         self.features, self.states = encoder.features, seen.states
         cells = spaced_rows(seen.states, MOST_ENTRIES)
-        is_category = np.array([column.kind == "category" for column in encoder.columns])
+        is_category = encoder.kinds == "category"
         self.levels = _commonest_levels(cells, np.flatnonzero(is_category))
 
         F = self.features.apply(cells).astype(float)
@@ -88,7 +87,7 @@ class Design:
 
 def _commonest_levels(cells: Array, columns: Array) -> Array:
     """Return (column, code) for the commonest categories of some `columns` that occur twice."""
-    width = cells.shape[1]
+    _, width = cells.shape
     keys = cells[:, columns] * width + columns
     keys, counts = np.unique(keys[keys >= 0].astype(np.int64), return_counts=True)
     order = np.argsort(-counts, kind="stable")[: min(np.sum(counts > 1), _MOST_LEVELS)]
@@ -116,16 +115,16 @@ class Trend:
     #: The penalties of `linear.refit`. With none, there is no model.
     penalties: tuple[float, ...] = ()
     #: The model is ``(features - centre) @ slopes``, plus the effects of the (column, code) levels.
-    centre: Array = field(default_factory=lambda: np.empty(0))
-    slopes: Array = field(default_factory=lambda: np.empty(0))
+    centre: Array = field(default_factory=no_values)
+    slopes: Array = field(default_factory=no_values)
     levels: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))
-    effects: Array = field(default_factory=lambda: np.empty(0))
+    effects: Array = field(default_factory=no_values)
     #: The least and the largest value of the model on the training rows.
     span: tuple[float, float] = (-np.inf, np.inf)
 
-    def without_model(self) -> Self:
-        """Return the trend's settings alone, which tell nothing of any row."""
-        return type(self)(self.share, self.logarithmic, self.never_negative, self.penalties)
+    def without_model(self) -> "Trend":
+        """Return the trend's settings alone, which reveal nothing about any row."""
+        return Trend(self.share, self.logarithmic, self.never_negative, self.penalties)
 
     def regression(self, X: Array, entries: Entries) -> Rows:
         """Return what the model is fitted to, given the `entries` and their regressors."""
@@ -134,20 +133,20 @@ class Trend:
         targets = np.log(values + is_zero) if self.logarithmic else values
         return Rows(X, targets[:, None], weights * np.where(is_zero, TINY, 1))
 
-    def fitted(self, encoder: Encoder, seen: Observations) -> Self:
+    def fitted(self, encoder: Encoder, seen: Observations) -> "Trend":
         """Return the trend with its model fitted to these observations."""
         if not self.penalties:
             return self
         never_negative = bool(seen.levels[0] >= 0)
-        trend = type(self)(self.share, self.logarithmic and never_negative, never_negative)
-        states = spaced_rows(np.arange(len(seen.states)), MOST_ENTRIES)
-        table = seen.table(seen.state)[states]
-        mass = table.sum(axis=1) * seen.damping()[states]
+        trend = Trend(self.share, self.logarithmic and never_negative, never_negative)
+        states = spaced_rows(np.arange(seen.n_states), MOST_ENTRIES)
+        table = seen.state_table[states]
+        mass = table.sum(axis=1) * seen.damping[states]
         entries = Entries.draw(seen, table, states, mass, MOST_ENTRIES)
         design = Design(encoder, seen)
         X = design(entries)
         if not X.size:
-            return type(self)()
+            return Trend()
         coefficients = refit(trend.regression(X, entries), self.penalties)[:, 0]
         slopes, effects = np.split(coefficients, [design.numbers.size])
         used, values = effects != 0, X @ coefficients
@@ -172,14 +171,16 @@ class Trend:
 
     def removed(self, outcomes: Array, baseline: Array) -> Array:
         """Return the outcomes less the trend. `adjustment` adds that of the query."""
+        applied = self.share * baseline
         if self.logarithmic:
-            return outcomes * np.exp(-self.share * baseline)
+            return outcomes * np.exp(-applied)
         is_zero = self.never_negative & (outcomes == 0)
-        return np.where(is_zero, _FAR_BELOW, outcomes - self.share * baseline)
+        return np.where(is_zero, _FAR_BELOW, outcomes - applied)
 
     def adjustment(self, baseline: Array, upper: float = np.inf) -> Adjustment:
         """Return what turns `removed` outcomes into those of queries with this `baseline`."""
+        applied = self.share * baseline
         if self.logarithmic:
-            return Adjustment(factors=np.exp(self.share * baseline), logarithmic=True, upper=upper)
+            return Adjustment(factors=np.exp(applied), logarithmic=True, upper=upper)
         lower = 0.0 if self.never_negative else -np.inf
-        return Adjustment(shifts=self.share * baseline, lower=lower, upper=upper)
+        return Adjustment(shifts=applied, lower=lower, upper=upper)

@@ -1,7 +1,7 @@
 """The weight that a query gives to each training state, and what goes to the overall outcome."""
 
 from dataclasses import field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,11 +15,11 @@ from ..kernels.within import compressed, drop_outliers, weigh_lists
 from . import tuned
 from .observations import Observations
 
-#: A state with an outlying outcome has weight only if fewer visits than this are nearer. Its own
-#: neighbours are then warned of it, and it does not sway the mean of every other query.
+#: A state with an outlying outcome has weight only if fewer visits than this are nearer. So it
+#: still counts for the queries beside it, and does not sway the mean of every other query.
 _OUTLIER_RANK = 20
 #: A few repeats may agree by chance, so `credibility` adds this many states of pure noise.
-_IMAGINARY_STATES = 10
+_PRIOR_STATES = 10
 #: The states that have weight, over the root of all of them, so that a query's cost grows slowly.
 _STATES_PER_ROOT = 8
 #: Shares that differ by less than this differ only by rounding.
@@ -80,11 +80,11 @@ class Kernel:
         """Overwrite squared distances with weights. Query i is the state ``own[i]``, or -1."""
 
         def describe() -> tuple[Array, Array]:
-            damping = seen.damping() if self.damped else 1
-            is_outlier = np.bincount(seen.state, seen.outlying[seen.level]) > 0
+            damping = seen.damping if self.damped else 1
+            is_outlier = np.bincount(seen.state, seen.is_outlier) > 0
             return np.bincount(seen.state, seen.mass) * damping, is_outlier
 
-        masses, is_outlier = cached(seen, self.damped, describe)
+        masses, is_outlier = cached(seen, ("masses", self.damped), describe)
         if is_outlier.any():
             drop_outliers((D.indptr, D.indices, D.data), is_outlier, seen.visits, _OUTLIER_RANK)
         if not self.squared:
@@ -116,7 +116,8 @@ class NearestRows(Kernel):
         n, k = len(own), D.indptr[1]
         votes = 1 + _ROUNDING * 0.5 ** np.arange(k)
         D.data = np.tile(votes / votes.sum(), n)
-        return Weights(D, np.zeros(n), np.full(n, k, float), np.zeros(n))
+        zeros = np.zeros(n)
+        return Weights(D, rests=zeros, sizes=np.full(n, k, float), own=zeros)
 
 
 def credibility(
@@ -142,9 +143,14 @@ def credibility(
     brier = bias + np.vecdot(observed, 1 - observed)
     # A state's residual is a sum of independent parts: its visits, or else its groups. A row holds
     # `parts` of them, each of `size` visits and with the mean squared error `error`.
-    parts, error = (visits, brier) if states is None else (1, bias)
     rows = np.arange(len(visits))
-    by_state = csr_array((visits, (rows if states is None else states, rows)))
+    parts: Any
+    if states is None:
+        states, parts, error = rows, visits, brier
+    else:
+        _, states = np.unique(states, return_inverse=True)  # Their numbers may skip some.
+        parts, error = 1, bias
+    by_state = csr_array((visits, (states, rows)))
     size = visits / parts
     n = by_state.sum(axis=1)
     repeats = n - by_state @ size / n  # The visits that are independent of a typical one.
@@ -160,7 +166,7 @@ def credibility(
     shared = whole - squares  # The products of different parts, in which the noise cancels.
     variance = max(repeats @ whole - n @ shared, 0.0)
     typical_repeats = np.average(repeats, weights=repeats)
-    variance += _IMAGINARY_STATES * brier.mean() * typical_repeats
+    variance += _PRIOR_STATES * brier.mean() * typical_repeats
     cross_terms = np.maximum(squares**2 - fourths, 0).sum()
     evidence = shared.sum() - np.sqrt(2 * cross_terms)
     return float(variance / evidence) if evidence > _ROUNDING * variance else np.inf
