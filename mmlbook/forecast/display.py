@@ -97,18 +97,19 @@ def _outcome_cells(description: Description, case: Case) -> Iterator[tuple[str, 
         yield f"adjusted {name}", f"{bound}{show(case.adjusted_outcome)}"
 
 
-def table(description: Description) -> Array:
-    """Return rows of text, each with its name, the query's cell and then each case's."""
+def _rows(description: Description) -> Iterator[list[str]]:
     query, cases = description.query, description.cases
-    rows = [["", "query", *(f"case {j}" for j, _ in enumerate(cases, 1))]]
+    yield ["", "query", *(f"case {j}" for j, _ in enumerate(cases, 1))]
     for cells in zip(*(_outcome_cells(description, case) for case in cases)):
         (name, *_), texts = zip(*cells)
-        rows.append([name, "", *texts])
+        yield [name, "", *texts]
     for column in query.values:
-        rows.append(
-            [column_name(column), *(as_text(row.values[column]) for row in (query, *cases))]
-        )
-    return np.array(rows)
+        yield [column_name(column), *(as_text(row.values[column]) for row in (query, *cases))]
+
+
+def table(description: Description) -> Array:
+    """Return rows of text, each with its name, the query's cell and then each case's."""
+    return np.array([*_rows(description)])
 
 
 def _row_note(row: Row) -> Iterator[str]:

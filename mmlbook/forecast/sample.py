@@ -221,12 +221,12 @@ def gather(
     classes = 0 * seen.level if seen.numeric else class_numbers(seen)
     blocks = _blocks(seen, classes, copies, times, rng)
     if blocks is None:
-        point_of_row = seen.state
+        point_of_row, grouped = seen.state, False
         ids = states = groups = np.arange(seen.n_states)
     else:
         keys, point_of_row = np.unique(seen.state * tuned.BLOCKS + blocks, return_inverse=True)
         states, groups = np.divmod(keys, tuned.BLOCKS)
-        ids = np.arange(len(keys))
+        ids, grouped = np.arange(len(keys)), True
     damping = seen.damping[states] if damped else 1.0
     mass = np.bincount(point_of_row, seen.mass) * damping
     evidence = seen.evidence(point_of_row)
@@ -236,7 +236,6 @@ def gather(
     else:
         targets, strata = _class_targets(seen, point_of_row, classes)
         scales = None
-    grouped = blocks is not None
     positions = groups if grouped else interleave(rng.permutation(ids), strata)
     return Sample(
         ids=ids,

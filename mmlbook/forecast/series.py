@@ -57,31 +57,34 @@ def _leaks(seen: Observations, rows: Array, near: Array, far: Array) -> bool | n
     return np.any(is_slow & ~_is_monotone(np.sign(steps[0])))
 
 
-def _runs(values: Array) -> Array:
-    """Number the runs of equal values from 1. If a value has several runs, return zeros."""
+def _runs(values: Array) -> tuple[Array, int]:
+    """Number the runs of equal values, and count them. If a value has several, the count is 0."""
     is_first = np.append(True, values[1:] != values[:-1])
-    is_sorted = len(np.unique(values[is_first])) == is_first.sum()
-    return is_sorted * np.cumsum(is_first)
+    n_runs = is_first.sum()
+    is_sorted = len(np.unique(values[is_first])) == n_runs
+    return np.cumsum(is_first), is_sorted * n_runs
 
 
 def _is_sorted(seen: Observations, state_steps: Array) -> Any:
     """Say whether the rows are in the order of their outcomes, or are a sorted table of counts."""
     if seen.counts.max() > 1 and _is_monotone(state_steps):
         return True
-    return _is_monotone(np.diff(seen.level)) if seen.numeric else _runs(seen.level).any()
+    if seen.numeric:
+        return _is_monotone(np.diff(seen.level))
+    _, n_runs = _runs(seen.level)
+    return n_runs > 0
 
 
 def _entities(seen: Observations) -> tuple[Array, int]:
-    """Return each row's run in a column that sorts the rows, and the number of runs.
+    """Return each row's run in the sorting column that has the most runs, and their number.
 
-    A run may be a customer, or a day. If there is no such column, each row is a run.
+    A run may be a customer, or a day. If no such column has three runs, each row is a run.
     """
     head = np.nan_to_num(seen.cells_of(slice(_MOST_PAIRS)))
     changes = np.mean(head[1:] != head[:-1], axis=0)
     most, found = 2, (np.arange(seen.n_observations), seen.n_observations)
     for column in np.flatnonzero(changes < 0.5):
-        runs = _runs(np.nan_to_num(seen.states[seen.state, column]))
-        n_runs = runs[-1]
+        runs, n_runs = _runs(np.nan_to_num(seen.states[seen.state, column]))
         if n_runs > most:
             most, found = n_runs, (runs, n_runs)
     return found

@@ -67,12 +67,12 @@ class Spread:
     def updated(self, scores: Array, horizons: Array, weights: Array) -> "Spread":
         """Return the spread with new `scores`, which take the place of the oldest."""
         rows = resample(weights, min(len(weights), _MOST_SCORES))
-        is_later = horizons[rows] > 0
-        within, later = rows[~is_later], rows[is_later]
+        scores, horizons = scores[rows], horizons[rows]
+        is_later = horizons > 0
         return Spread(
-            _latest(self.scores, scores[within]),
-            _latest(self.later_scores, scores[later]),
-            _latest(self.horizons, horizons[later]),
+            _latest(self.scores, scores[~is_later]),
+            _latest(self.later_scores, scores[is_later]),
+            _latest(self.horizons, horizons[is_later]),
         )
 
     def _values(self) -> tuple[float, float, float]:

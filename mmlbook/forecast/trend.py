@@ -147,7 +147,7 @@ class Trend:
         X = design(entries)
         if not X.size:
             return Trend()
-        coefficients = refit(trend.regression(X, entries), self.penalties)[:, 0]
+        (coefficients,) = refit(trend.regression(X, entries), self.penalties).T
         slopes, effects = np.split(coefficients, [design.numbers.size])
         used, values = effects != 0, X @ coefficients
         return replace(
