@@ -16,7 +16,6 @@ from ..forecast.observations import TINY
 from ..forecast.sample import Sample
 from ..forecast.search import climb
 from ..forecast.validation import Trial, Validation
-from ..inputs.features import is_graded
 from ..kernels.blocks import map_items
 from ..kernels.types import Array
 from .network import Encoding, Network, NetworkMetric, side_by_side
@@ -147,7 +146,7 @@ def likeness_maps(blend: Blend, Z: Array, importances: Array) -> list[NetworkMet
     encoding, sources = blend.maps[0].encoding, blend.validation.held[0].sources
     variances = np.bincount(sources, encoding(Z)[:, : len(sources)].var(axis=0))
     weights = np.sqrt(importances) / np.maximum(variances, 0.25)
-    factors = np.sqrt(weights)[sources] * np.where(is_graded(Z), 1, tuned.MISMATCH)
+    factors = np.sqrt(weights)[sources]
     used = np.argsort(-factors, kind="stable")[: min(np.count_nonzero(factors), _MOST_COMPARED)]
     matrix = (np.arange(len(factors))[:, None] == used) * factors[used]
     return [_linear_map(encoding, matrix)] * len(blend.maps) if len(used) else []

@@ -18,6 +18,8 @@ from .trees import OFF_GRID, Trees
 
 #: The spacing of the possible knots, in standard deviations.
 _GRID = 1 / 64
+#: The most ramps of all the columns together, which bounds the time of a step.
+_MOST_RAMPS = 512
 
 
 @part("encoding")
@@ -47,7 +49,7 @@ class Encoding:
         Knots lie on a fixed grid, so that none gives away a training value.
         """
         d, graded = Z.shape[1], is_graded(Z)
-        n_ramps = ramps * min(tuned.RAMPS, 2 * tuned.BATCH_SIZE // max(graded.sum(), 1))
+        n_ramps = ramps * min(tuned.RAMPS, _MOST_RAMPS // max(graded.sum(), 1))
         plain = cls._plain(d)
         if n_ramps < 2:
             return plain

@@ -28,16 +28,10 @@ from .weights import Kernel
 _LEVELS = LEVELS[::2]
 #: So a held-out row has at most about 128 neighbours. All of them gave the same shares.
 _LEAST_WEIGHT = 1 / 128
-#: How much the pinball loss, the RMSE and the pinball loss of the ranks count. Without the ranks,
-#: a log of batch jobs took a trend that raised its Brier score from .123 to .138.
-_LOSS_WEIGHTS = 0.4, 0.4, 0.2
 #: The share of the loss that the whole trend may cost, since it also serves beyond the rows' range.
 _ALLOWANCE = 0.008
 #: The least `belief` in a model's slope with which it is used: near to three standard errors.
 _LEAST_BELIEF = 0.9
-#: What the neighbours keep of their weight if a trend leaves them only noise. Trying this saved 7%
-#: of the pinball loss on one of eight later tables, and it tells the trend's two forms apart.
-_KEPT = 0.25
 
 
 class Candidate(NamedTuple):
@@ -124,7 +118,7 @@ class TrendSearch:
         )
         forecasts = map_items(partial(self._forecasts, neighbours), candidates)
         losses = np.array(map_items(self._losses, forecasts)) + TINY
-        ratios = losses / losses.min(axis=0) @ _LOSS_WEIGHTS
+        ratios = losses / losses.min(axis=0) @ tuned.TREND_LOSS_WEIGHTS
         shares = np.array([each.trend.share * each.kept for each in candidates])
         allowances = _ALLOWANCE * shares + self._slack(rmse=losses[0, 1]) * (shares > 0)
         best = np.argmin(ratios - allowances)
@@ -137,10 +131,10 @@ class TrendSearch:
         models = self._linear_models() if share else []
         believed = [model for model in models if model.is_believed]
         if isinstance(share, str):
-            tried = [(0.5, 1.0), (1.0, 1.0), (1.0, _KEPT)]
+            tried = [(0.5, 1.0), (1.0, 1.0), (1.0, tuned.NEIGHBOURS_SHARE)]
             unadjusted = believed[-1:] or [self.no_trend]
         else:
-            tried = [(share, 1.0), (share, _KEPT)]
+            tried = [(share, 1.0), (share, tuned.NEIGHBOURS_SHARE)]
             unadjusted = [] if models else [self.no_trend]
             believed = believed or models[:1]
         return unadjusted + [model.with_share(*each) for model in believed for each in tried]
