@@ -47,7 +47,7 @@ def fitted(learner):
 def permuted(model, X, y):
     """Return each column's share of the rise in squared error, by scikit-learn's shuffling."""
     scoring = "neg_mean_squared_error" if is_regressor(model) else "neg_brier_score"
-    found = permutation_importance(model, X, y, scoring=scoring, n_repeats=2, random_state=0)
+    found = permutation_importance(model, X, y, scoring=scoring, n_repeats=8, random_state=0)
     return found.importances_mean / found.importances_mean.sum()
 
 

@@ -3,7 +3,7 @@
 Their squares add. Each part is a list with a map for every fold, and last the map that is kept.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -63,21 +63,25 @@ class Blend:
         They must lower the loss by the share `margin`, since the networks will gain more than they
         when the folds' maps are joined.
         """
-        share, blend = self._best_mixture(others, _SHARES, _SHARES.index(0.25), -margin)
+        if not others:
+            return 0.0, self
+        share, blend = climb(self._mixer(others), _SHARES, _SHARES.index(0.25), -margin)
         return (share, blend) if blend.loss < self.loss * (1 - margin) else (0.0, self)
 
     def with_likeness(self, plain: list[NetworkMetric], share: float | str) -> tuple[float, Self]:
         """Mix in a `share` of likeness; for "auto" the most, up to half, that costs little."""
-        gain = self.validation.constant.loss / (self.loss + TINY) - 1
-        shares = _SMALL_SHARES if isinstance(share, str) else (share,)
-        return self._best_mixture(plain, shares, 0, _PRICE * np.clip(2 * gain, 0, 1))
-
-    def _best_mixture(
-        self, others: list[NetworkMetric], shares: Sequence[float], start: int, slack: float
-    ) -> tuple[float, Self]:
-        """Climb to the best of the `shares` for the `others`, at an equal mean squared distance."""
-        if not others:
+        if not plain:
             return 0.0, self
+        shares = _SMALL_SHARES if isinstance(share, str) else (share,)
+        blends = list(map(self._mixer(plain), shares))
+        losses = np.array([blend.loss for blend in blends])
+        gain = self.validation.constant.loss / self.loss - 1
+        price = _PRICE * np.clip(2 * gain, 0, 1)  # A map of little skill can spare little.
+        most = np.flatnonzero(losses <= losses.min() * (1 + price))[-1]
+        return shares[most], blends[most]
+
+    def _mixer(self, others: list[NetworkMetric]) -> Callable[[float], Self]:
+        """Return the function that gives the `others` a share of the mean squared distance."""
         theirs = self.validation.measure(others[:-1])
         unit = _total(self.distances) / (_total(theirs) or 1.0)
         rate = self.rate
@@ -93,7 +97,7 @@ class Blend:
             maps = [side_by_side(two, factors) for two in zip(self.maps, others)]
             return replace(self, maps=maps, distances=distances, trial=trial)
 
-        return climb(mixture, shares, start, slack)
+        return mixture
 
 
 def _total(distances: list[Array]) -> float:

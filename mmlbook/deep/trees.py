@@ -20,8 +20,8 @@ _ROUND = 20
 #: Bounds on time: the trees of a fold, and the rows and the cells that they are grown on. Of
 #: California's 10,800 rows, taking 8,192 raised the trees' error by 1%.
 _MOST_TREES, _MOST_ROWS, _MOST_CELLS = 1200, 20_000, 2**22
-#: A level chooses among the root of the number of features, as in a random forest, or these.
-_FEWEST_TRIED = 4
+#: The fewest and the most features that a level chooses among.
+_TRIED = 4, 32
 
 
 @part("trees")
@@ -108,7 +108,7 @@ class Booster:
     def advance(self) -> float:
         """Grow a round of trees; return the sum of the held-out squared errors."""
         n_features = len(self.edges)
-        n_tried = max(round(np.sqrt(n_features)), _FEWEST_TRIED)
+        n_tried = np.clip(round(tuned.TREE_FEATURES * n_features), *_TRIED)
         orders = self.rng.random((_ROUND, tuned.TREE_DEPTH, n_features)).argsort()
         for features in orders[..., :n_tried].copy():
             self._grow(features)

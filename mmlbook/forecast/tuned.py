@@ -96,6 +96,9 @@ RAMPS = 4
 #: The trees' depth and learning rate. With 3, the tables lost 1%; with .2, they lost .8%.
 TREE_DEPTH = 5
 TREE_RATE = 0.1
+#: The share of the features that a level chooses among. With the root of their number, as in a
+#: random forest, the skill on three events of the outside fab fell from .62 to .51.
+TREE_FEATURES = 0.35
 
 # Familiarity
 

@@ -17,8 +17,9 @@ from .sample import Fold, Sample
 from .search import climb
 from .weights import Kernel
 
-#: The numbers of observations that the overall distribution may be worth.
-_PRIORS = 4.0 ** np.arange(-5, 4)
+#: The numbers of observations that the overall distribution may be worth. With 16, a noisy held-out
+#: score halved the forecasts of rare claims; forecasts without skill are the floor's to shrink.
+_PRIORS = 4.0 ** np.arange(-5, 2)
 #: The powers of a step by which a kernel's rate may change.
 _POWERS = range(-12, 13)
 #: With many classes, fewer points are held out: their forecasts hold about so many numbers.
