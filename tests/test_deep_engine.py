@@ -16,7 +16,7 @@ from mmlbook.deep.objectives import (
     neighbour_loss,
     squared_score,
 )
-from mmlbook.deep.training import random_start
+from mmlbook.deep.training import near_parts, random_start
 from mmlbook.deep.trees import Trees
 from mmlbook.kernels.boosting import RIDGE, add_leaves, grow_tree
 
@@ -85,6 +85,15 @@ def test_networks_side_by_side_add_their_squared_distances():
     networks = [random_start(Encoding.fit(Z, False), 2, size, rng) for size in (0, 3, 5)]
     *each, joint = (n.forward(Z)[0] for n in [*networks, Network.side_by_side(networks)])
     assert_allclose(cdist(joint, joint) ** 2, np.sum([cdist(E, E) ** 2 for E in each], axis=0))
+
+
+def test_near_parts_hold_each_point_once_and_keep_far_clusters_whole():
+    rng = np.random.default_rng(0)
+    clusters = rng.permutation(np.arange(64) % 4)
+    E = 1000 * clusters[:, None] * np.ones(3) + rng.normal(size=(64, 3))
+    parts = near_parts(E, 2, rng)
+    assert_array_equal(np.sort(parts, axis=None), np.arange(64))
+    assert parts.shape == (4, 16) and not np.ptp(clusters[parts], axis=1).any()
 
 
 def test_adam_takes_the_textbook_steps():

@@ -1,6 +1,8 @@
 """Training a network for each fold by mini-batches, for as long as the held-out loss falls."""
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +22,9 @@ from .objectives import log_score, neighbour_loss, squared_score
 
 #: Dropping idle columns takes about this many steps, so the search starts there.
 _FIRST_STEPS = 100
+#: The batches that a draw is cut into. With 1, Letter's accuracy fell from .978 to .969, and the
+#: RMSE on a log of batch jobs rose from 7.2 to 7.9, as a mean of four seeds.
+_MOST_PARTS = 8
 #: Up to this many features in all, a fold's points are encoded once and not for each batch.
 _MOST_ENCODED = 2**22
 #: With more classes, a row's target is its class's number, which is quicker than a column for each.
@@ -47,6 +52,22 @@ def random_start(encoding: Encoding, k: int, n_hidden: int, rng: np.random.Gener
     )
 
 
+def near_parts(E: Array, n_cuts: int, rng: np.random.Generator) -> Array:
+    """Halve the points `E` so many times; return each part's row numbers, as the rows of a matrix.
+
+    Each cut is across a random direction, which is likely to be one of large spread.
+    """
+    parts = np.arange(len(E) - len(E) % 2**n_cuts)[None]
+    for _ in range(n_cuts):
+        points = E[parts]
+        mixture = rng.standard_normal(parts.shape, np.float32)
+        mixture -= mixture.mean(axis=1, keepdims=True)  # As if the points were centred.
+        directions = mixture[:, None] @ points
+        order = np.argsort(np.vecdot(points, directions))
+        parts = np.take_along_axis(parts, order, axis=1).reshape(2 * len(parts), -1)
+    return parts
+
+
 class Trainer:
     """A network being trained on some `points`. It is kept as it stands at each checkpoint."""
 
@@ -54,7 +75,9 @@ class Trainer:
         self, points: Sample, start: NetworkMetric, checkpoints: list[int], rng: np.random.Generator
     ) -> None:
         self.points, self.encoding, self.checkpoints = points, start.encoding, checkpoints
-        self.batches = points.batches(tuned.BATCH_SIZE, rng)
+        self.batches = self._batches(rng)
+        #: Where each point was embedded when it was last in a batch.
+        self.positions = np.zeros((len(points), start.width), np.float32)
         self.sources = self.encoding.sources
         self.penalty = tuned.SPARSITY * np.sqrt(points.Z.shape[1] / len(points))
         self.adam = Adam(start.network.flatten(), tuned.LEARNING_RATE, tuned.WEIGHT_DECAY)
@@ -80,12 +103,25 @@ class Trainer:
                 self.maps[self.adam.steps] = NetworkMetric(self.encoding, average)
         return self.maps[checkpoint]
 
+    def _batches(self, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+        """Yield points and their mass: at first at random, and then in batches of near points.
+
+        Random batches find the broad shape of the map. The detail needs near neighbours, which a
+        larger draw has. Cut into parts, it costs no more for each step.
+        """
+        yield from islice(self.points.batches(tuned.BATCH_SIZE, rng), tuned.HALVING_STEPS)
+        n_cuts = int(np.log2(np.clip(len(self.points) / tuned.BATCH_SIZE, 1, _MOST_PARTS)))
+        for rows, mass in self.points.batches(tuned.BATCH_SIZE * 2**n_cuts, rng):
+            parts = near_parts(self.positions[rows], n_cuts, rng)
+            yield from zip(rows[parts], mass[parts])
+
     def _step(self, batch: Array, mass: Array) -> None:
         if self.encoded is None:
             F = self.encoding(self.points.Z[batch], np.float32)
         else:
             F = self.encoded.take(batch, axis=0)
         E, hidden = self.network.forward(F)
+        self.positions[batch] = E
         weights = np.maximum(mass / mass.max(), 1e-9, dtype=np.float32)
         targets = self.targets.take(batch, axis=0)
         groups = self.exclusions[batch]

@@ -74,11 +74,12 @@ EXTRAPOLATION_SPREAD = 0.4
 
 #: The coordinates of one fold's network. With 4, the tables lost .9%.
 WIDTH = 16
-#: The rows of a batch. With 128, the tables lost .9%. Four times the candidates gained nothing.
+#: The rows of a batch. With 128, the tables lost .9%.
 BATCH_SIZE = 256
 #: The size of Adam's first step. With .03, House prices lost 2% and the others gained little.
 LEARNING_RATE = 0.02
-#: The steps after which Adam's step is half as long. If it never falls, the tables lose .7%.
+#: The steps after which Adam's step is half as long, and batches hold near points. If the step
+#: never falls, the tables lose .7%.
 HALVING_STEPS = 300
 #: With no weight decay, House prices and Cylinder bands, which are short and wide, lost 2%.
 WEIGHT_DECAY = 0.1
