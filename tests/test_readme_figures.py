@@ -73,7 +73,7 @@ def stochastic_nca():
 
 def outside_fab():
     skill = stored("outside_fab").query("outcome == 'lots'").groupby("method").skill.mean()
-    assert skill["StochasticNCARegressor"] < skill["the same as now"]
+    assert skill["StochasticNCARegressor"] > skill["the same as now"]
     return [
         f"`DeepNCARegressor` has a skill of {score(skill['DeepNCARegressor'])}",
         f"lasso regression {score(skill['lasso'])}",
