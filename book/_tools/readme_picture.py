@@ -52,7 +52,7 @@ def draw_table(ax):
     for status, marker in ("good", "o"), ("bad", "s"):
         ax.plot(*points[y[2000:2500] == status].T, marker, markersize=2, label=status)
     ax.set(title="A raw table, mapped", xlabel="applications for credit", xticks=[], yticks=[])
-    ax.legend(handlelength=0.5, borderaxespad=0, markerscale=2, loc="lower right")
+    ax.legend(handlelength=0.5, borderaxespad=0, markerscale=2, loc="upper left")
 
 
 def main():

@@ -58,18 +58,23 @@ def neighbour_loss(
     loss : float
     gradient : ndarray of shape (n, k)
     """
-    D = E @ np.ascontiguousarray(E.T)
+    queries, own = E[:n_queries], targets[:n_queries]
+    D = queries @ np.ascontiguousarray(E.T)
     products_to_distances(D, np.vecdot(E, E), groups)
     P = np.empty_like(D)
     pick_probabilities(D, 1.0, weights, P)
     if targets.ndim == 1:
-        same = np.equal.outer(targets, targets).astype(E.dtype)
-        losses, slopes = score(np.vecdot(P, same)[:, None], np.ones((len(E), 1), E.dtype))
+        same = np.equal.outer(own, targets).astype(E.dtype)
+        losses, slopes = score(np.vecdot(P, same)[:, None], np.ones((n_queries, 1), E.dtype))
         W = slopes * same
     else:
-        losses, slopes = score(P @ targets, targets)
+        losses, slopes = score(P @ targets, own)
         W = slopes @ targets.T
-    shares = weights / weights[:n_queries].sum()
-    shares[n_queries:] = 0
-    pair_weights(W, P, D, shares, np.zeros_like(shares))
-    return float(shares @ losses), W @ E + W.T @ E
+    shares = weights[:n_queries] / weights[:n_queries].sum()
+    sums = np.zeros_like(weights)
+    pair_weights(W, P, D, shares, sums)
+    gradient = W.T @ queries
+    gradient[:n_queries] += W @ E
+    if n_queries < len(E):  # The other rows have no place on the diagonal of W.
+        gradient[n_queries:] -= sums[n_queries:, None] * E[n_queries:]
+    return float(shares @ losses), gradient

@@ -68,6 +68,21 @@ def near_parts(E: Array, n_cuts: int, rng: np.random.Generator) -> Array:
     return parts
 
 
+def _batches(
+    points: Sample, positions: Array, rng: np.random.Generator
+) -> Iterator[tuple[Array, Array]]:
+    """Yield points and their mass: at first at random, and then by their latest `positions`.
+
+    Random batches find the broad shape of the map. The detail needs near neighbours, which a
+    larger draw has. Cut into parts of near points, it costs no more for each step.
+    """
+    yield from islice(points.batches(tuned.BATCH_SIZE, rng), tuned.HALVING_STEPS)
+    n_cuts = int(np.log2(np.clip(len(points) / tuned.BATCH_SIZE, 1, _MOST_PARTS)))
+    for rows, mass in points.batches(tuned.BATCH_SIZE * 2**n_cuts, rng):
+        parts = near_parts(positions[rows], n_cuts, rng)
+        yield from zip(rows[parts], mass[parts])
+
+
 class Trainer:
     """A network being trained on some `points`. It is kept as it stands at each checkpoint."""
 
@@ -75,9 +90,9 @@ class Trainer:
         self, points: Sample, start: NetworkMetric, checkpoints: list[int], rng: np.random.Generator
     ) -> None:
         self.points, self.encoding, self.checkpoints = points, start.encoding, checkpoints
-        self.batches = self._batches(rng)
         #: Where each point was embedded when it was last in a batch.
         self.positions = np.zeros((len(points), start.width), np.float32)
+        self.batches = _batches(points, self.positions, rng)
         self.sources = self.encoding.sources
         self.penalty = tuned.SPARSITY * np.sqrt(points.Z.shape[1] / len(points))
         self.adam = Adam(start.network.flatten(), tuned.LEARNING_RATE, tuned.WEIGHT_DECAY)
@@ -102,18 +117,6 @@ class Trainer:
                 average = self.network.over(self.adam.average.copy())
                 self.maps[self.adam.steps] = NetworkMetric(self.encoding, average)
         return self.maps[checkpoint]
-
-    def _batches(self, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
-        """Yield points and their mass: at first at random, and then in batches of near points.
-
-        Random batches find the broad shape of the map. The detail needs near neighbours, which a
-        larger draw has. Cut into parts, it costs no more for each step.
-        """
-        yield from islice(self.points.batches(tuned.BATCH_SIZE, rng), tuned.HALVING_STEPS)
-        n_cuts = int(np.log2(np.clip(len(self.points) / tuned.BATCH_SIZE, 1, _MOST_PARTS)))
-        for rows, mass in self.points.batches(tuned.BATCH_SIZE * 2**n_cuts, rng):
-            parts = near_parts(self.positions[rows], n_cuts, rng)
-            yield from zip(rows[parts], mass[parts])
 
     def _step(self, batch: Array, mass: Array) -> None:
         if self.encoded is None:

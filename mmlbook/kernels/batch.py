@@ -88,7 +88,7 @@ def pair_weights(A: Array, P: Array, D: Array, shares: Array, sums: Array) -> No
     """Overwrite each row of ``A = df/dP`` with its share of ``-(df/dD) / D``.
 
     The diagonal then gets minus half the sum of each point's weights, which are added up in `sums`.
-    So the gradient in the points E is ``A @ E + A.T @ E``.
+    So if all the points E are queries, their gradient is ``A @ E + A.T @ E``.
     """
     real = A.dtype.type
     for i in range(len(A)):
