@@ -9,6 +9,7 @@ from ..core.metrics import EmbeddedMetric
 from ..forecast import tuned
 from ..forecast.forecaster import TIME, Forecaster, Maps
 from ..forecast.importances import permutation_importances
+from ..forecast.linear import MOST_CLASSES
 from ..forecast.sample import Fold, Sample
 from ..forecast.validation import Validation
 from ..forecast.weights import Kernel
@@ -19,8 +20,6 @@ from .blend import Blend, likeness_maps, linear_maps, principal_axes, tree_maps
 from .network import Encoding, NetworkMetric
 from .training import random_start, train_networks
 
-#: Trees and a linear model are fitted for a number, and for up to this many classes.
-_MOST_CLASSES = 10
 #: The points that forecast the held-out ones while the parts are chosen. More gained nothing.
 _SEARCHED = tuned.SAMPLE_SIZE // 2
 
@@ -91,7 +90,8 @@ class DeepLearner(Forecaster):
 
     @property
     def _has_few_outputs(self) -> bool:
-        return self._numeric or len(self._seen.levels) <= _MOST_CLASSES
+        """Whether trees and a linear model are fitted."""
+        return self._numeric or len(self._seen.levels) <= MOST_CLASSES
 
     def _fit_networks(
         self, validation: Validation, encoding: Encoding, rng: np.random.Generator

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -29,14 +28,6 @@ _MOST_PARTS = 8
 _MOST_ENCODED = 2**22
 #: With more classes, a row's target is its class's number, which is quicker than a column for each.
 _MOST_COLUMNS = 32
-
-
-class Training(NamedTuple):
-    """The folds' networks at their best step, the mean losses up to it, and the steps taken."""
-
-    blend: Blend
-    losses: Array
-    n_steps: int
 
 
 def random_start(encoding: Encoding, k: int, n_hidden: int, rng: np.random.Generator) -> Network:
@@ -157,8 +148,11 @@ def train_networks(
     max_iter: int,
     title: str | None,
     rng: np.random.Generator,
-) -> Training:
-    """Train each fold's network from its start, all equally long, with a progress bar's `title`."""
+) -> tuple[Blend, Array, int]:
+    """Train each fold's network from its start, all equally long, with a progress bar's `title`.
+
+    Return the networks at their best step, the mean losses up to it, and the steps taken.
+    """
     folds = validation.folds
     checkpoints = _checkpoints(len(folds[0].train) + len(folds[0].held), max_iter)
 
@@ -182,4 +176,4 @@ def train_networks(
         bar.total = max(blends)
     best = min(blends, key=lambda steps: blends[steps].loss)
     losses = np.mean([each.losses[:best] for each in trainers], axis=0)
-    return Training(blends[best], losses, max(blends))
+    return blends[best], losses, max(blends)

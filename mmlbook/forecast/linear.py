@@ -16,6 +16,8 @@ from . import tuned
 from .observations import TINY
 from .search import climb
 
+#: The learners fit a linear model for a number, and for up to this many classes.
+MOST_CLASSES = 10
 #: The penalties that each pass tries, for features of variance about 1, and the most passes.
 _PENALTIES = 4.0 ** np.arange(-14, 3)
 _PASSES = range(5)

@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from ..kernels.blocks import block_rows, run_blocks
+from ..kernels.dense import spaced_rows
 from ..kernels.types import Array
 from .categories import FEWEST_ROWS
 from .columns import Column
 from .dates import DAYS_IN_YEAR, LEAST_SPANS, PERIODS, YEAR, calendar
 from .means import SAMPLE_ROWS, FoldMeans, LevelMeans
 from .parts import cached, part
-from .streaming import evenly_spaced
 
 #: The most categories of a column that get an indicator each, commonest first.
 _MOST_INDICATORS = 32
@@ -35,7 +35,7 @@ def is_graded(F: Array) -> Array:
 
 def _typical(values: Array) -> float:
     """Return the mean of the middle half of the values that are not gaps, or 0 if all are."""
-    some = evenly_spaced(values, SAMPLE_ROWS)
+    some = spaced_rows(values, SAMPLE_ROWS)
     ordered = np.sort(some[~np.isnan(some)]).astype(float)
     n = len(ordered)
     quarter = n // 4

@@ -11,11 +11,11 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
+from ..kernels.dense import spaced_rows
 from ..kernels.types import Array
 from .categories import FEWEST_ROWS
 from .parts import cached, part
 from .series import factorize
-from .streaming import evenly_spaced
 
 #: A token is a Chinese or Japanese character, a word, or a mark of punctuation. Saved files depend
 #: on these arguments.
@@ -73,9 +73,9 @@ class TextEmbedding:
     @classmethod
     def fit(cls, texts: Collection[str]) -> Self | None:
         """Fit distinct `texts`. Return None unless most are phrases, with some words in common."""
-        texts = evenly_spaced(sorted(texts), _MOST_TEXTS)
+        texts = spaced_rows(sorted(texts), _MOST_TEXTS)
         n_texts = len(texts)
-        judged = evenly_spaced(texts, _MOST_JUDGED)
+        judged = spaced_rows(texts, _MOST_JUDGED)
         if np.mean([_is_phrase(text) for text in judged]) < 0.5:
             return None
         occurrences = _occurrences(texts)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..kernels.dense import spaced_rows
 from ..kernels.types import Array
-from .streaming import evenly_spaced
 
 #: About this many rows give a column's typical value, and the outcomes' principal axes.
 SAMPLE_ROWS = 4096
@@ -17,7 +17,7 @@ _TINY = 1e-300
 def _principal_targets(targets: Array, weights: Array) -> Array:
     """Return the centred targets on their first principal axes, whose signs are fixed."""
     centred = targets - np.average(targets, axis=0, weights=weights)
-    some = evenly_spaced(centred, SAMPLE_ROWS)
+    some = spaced_rows(centred, SAMPLE_ROWS)
     _, _, axes = np.linalg.svd(some, full_matrices=False)
     width = centred.shape[1]
     axes = axes[: np.clip(width - 1, 1, _MOST_MEANS)]

@@ -23,11 +23,6 @@ def sample(rows: Array, size: int, rng: np.random.Generator) -> Array:
     return rng.choice(rows, min(size, len(rows)), replace=False)
 
 
-def evenly_spaced(values: Any, most: int) -> Any:
-    """Return at most `most` of the `values`, at equal steps from the first."""
-    return values[:: 1 + len(values) // most]
-
-
 @dataclass(frozen=True, eq=False)
 class ScaledRows:
     """Stands for ``scaling.apply(X, rows)``, and scales only the rows that are asked for."""

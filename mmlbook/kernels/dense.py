@@ -89,7 +89,7 @@ def low_rank(X: Any, L: Array) -> bool:
 
 def spaced_rows(X: Any, most: int) -> Any:
     """Return at most `most` evenly spaced rows of `X`, from the first on."""
-    return X[:: 1 + X.shape[0] // most]
+    return X[:: 1 + len(X) // most]
 
 
 def middle(X: Array) -> Array:

@@ -2,13 +2,10 @@
 
 import numpy as np
 
-from ..forecast.linear import Rows, fit_linear
+from ..forecast.linear import MOST_CLASSES, Rows, fit_linear
 from ..forecast.observations import TINY
 from ..forecast.sample import Sample
 from ..kernels.types import Array
-
-#: A linear model is fitted for a number, and for up to this many classes.
-_MOST_CLASSES = 10
 
 
 def centred(points: Sample, values: Array) -> Array:
@@ -50,7 +47,7 @@ def linear_directions(train: list[Sample], held: list[Sample]) -> list[Array]:
     """
     points = train[0]
     n_outputs = points.means.shape[1]
-    if n_outputs > _MOST_CLASSES:
+    if n_outputs > MOST_CLASSES:
         return [points.Z[:0]] * (len(train) + 1)
 
     def rows(samples: list[Sample]) -> list[Rows]:
